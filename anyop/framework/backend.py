@@ -1,0 +1,155 @@
+"""What a backend is. Every method has a default that is already right, so a backend adds speed."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+from weakref import WeakKeyDictionary
+
+from .evaluate import apply, evaluate, run_node
+from .graph import Graph, Node, Value
+from .namespace import Namespace, namespace_of
+from .op import Constant, Op
+from .types import Array, Type
+
+
+@dataclass(frozen=True)
+class Preferences:
+    """All that a backend tells the pass pipeline."""
+
+    channels_last: bool = False
+    #: Whether chains of elementwise ops should become `Fused` nodes.
+    fuses: bool = False
+    #: The ops that can run such a chain as an epilogue.
+    anchors: tuple[type[Op], ...] = ()
+
+
+class Override(NamedTuple):
+    """A faster `compute` for one op class. Both functions take `(op, xp, *arrays)`."""
+
+    compute: Callable[..., Any]
+    takes: Callable[..., bool] | None = None  # the cases that it is for; None is all of them
+
+
+class Step(NamedTuple):
+    """How one node runs, for `inspect` and `bench`."""
+
+    node: Node
+    kernel: str  # "portable" for the op's own body
+    seconds: float = 0.0
+
+
+class Backend:
+    """Runs ops on one library's arrays. Register a subclass in the `anyop.backends` entry points.
+
+    The constructor takes no arguments, and raises BackendError if the backend cannot work here.
+    """
+
+    name: ClassVar[str] = "portable"
+    preferences: ClassVar[Preferences] = Preferences()
+    overrides: ClassVar[Mapping[type[Op], Override]] = {}
+
+    def describe(self) -> str:
+        """What the backend runs on, in a few words."""
+        return "the op definitions, on the arrays' own library"
+
+    def scope(self, arrays: Sequence[Array]) -> AbstractContextManager[object]:
+        """Library settings that hold for the whole of one call on `arrays`."""
+        return nullcontext()
+
+    def adopt(self, array: Array) -> Array:
+        """An array of any library as one of this backend's, without a copy if possible."""
+        return array
+
+    def namespace(self, arrays: Sequence[Array]) -> Namespace:
+        """The namespace in which to compute with adopted `arrays`."""
+        return namespace_of(*arrays)
+
+    def override(self, op: Op, xp: Namespace, inputs: Sequence[Array]) -> Override | None:
+        found = self.overrides.get(type(op))
+        return found if found and (not found.takes or found.takes(op, xp, *inputs)) else None
+
+    def run(
+        self, op: Op, xp: Namespace, inputs: Sequence[Array], types: Sequence[Type]
+    ) -> tuple[Array, ...]:
+        """Run one canonical op whose results have `types`."""
+        found = self.override(op, xp, inputs)
+        return apply(op, xp, inputs, types, partial(found.compute, op) if found else None)
+
+    def wait(self, arrays: Sequence[Array]) -> None:
+        """Return once `arrays` are computed, on a device that works behind the caller's back."""
+
+    def session(self, xp: Namespace, threads: int | None) -> Session:
+        return Session(self, xp)
+
+
+class Session:
+    """What the plans of one model share on one device: above all, its weights."""
+
+    def __init__(self, backend: Backend, xp: Namespace) -> None:
+        self.backend = backend
+        self.xp = xp
+        self._uploaded: WeakKeyDictionary[Constant, Array] = WeakKeyDictionary()
+
+    def upload(self, constant: Constant) -> Array:
+        """`constant` on the device, copied there once."""
+        if constant not in self._uploaded:
+            self._uploaded[constant] = self.xp.constant(constant.value)
+        return self._uploaded[constant]
+
+    def run(
+        self, op: Op, xp: Namespace, inputs: Sequence[Array], types: Sequence[Type]
+    ) -> tuple[Array, ...]:
+        if isinstance(op, Constant):
+            return (self.upload(op),)
+        return self.backend.run(op, xp, inputs, types)
+
+    def prepare(self, graph: Graph) -> Executable:
+        """Make ready to run `graph`, whose types are all static and whose ops are all resolved."""
+        return Executable(self, graph)
+
+
+class Executable:
+    """A graph that is ready to run. This one interprets it, so it takes any graph."""
+
+    def __init__(self, session: Session, graph: Graph) -> None:
+        self.session = session
+        self.graph = graph
+
+    def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        """The outputs, which share memory with no input, weight or other output."""
+        xp = self.session.xp
+        return [own(xp, y) for y in evaluate(self.graph, xp, inputs, self.session.run)]
+
+    def steps(self) -> list[Step]:
+        """Which kernel each node has."""
+        overridden = self.session.backend.overrides
+        return [
+            Step(node, self.session.backend.name if type(node.op) in overridden else "portable")
+            for node in self.graph.nodes
+            if not isinstance(node.op, Constant)
+        ]
+
+    def profile(self, inputs: Sequence[Array]) -> list[Step]:
+        """Run once, node by node, and return `steps` with their times."""
+        arrays: dict[Value, Array] = dict(zip(self.graph.inputs, inputs, strict=True))
+        seconds = {}
+        for node in self.graph.nodes:
+            operands = [value and arrays[value] for value in node.inputs]
+            began = time.perf_counter()
+            results = run_node(node, self.session.xp, operands, self.session.run)
+            self.session.backend.wait(results)
+            seconds[node] = time.perf_counter() - began
+            arrays.update(zip(node.outputs, results, strict=True))
+        return [step._replace(seconds=seconds[step.node]) for step in self.steps()]
+
+
+def own(xp: Namespace, y: Array) -> Array:
+    """A copy of a tensor, a sequence or an optional."""
+    if isinstance(y, list):
+        return [own(xp, each) for each in y]
+    return None if y is None else xp.copy(y)

@@ -1,0 +1,79 @@
+"""Portable forms of the primitives that take more than a line."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from .dtypes import DType, FloatFormat, Kind
+from .types import Array
+
+# Minimax fits, lowest power first: erf(x) / x in x^2 on [0, 1], and log(erfc(x)) on [1, 4].
+_ERF_NEAR = (
+    1.12837917, -0.376126271, 0.112836002, -0.0268544446, 0.00518953534, -0.000802084128,
+    7.88911954e-05,
+)  # fmt: skip
+_LOG_ERFC = (
+    0.000118052829, -1.12925678, -0.633840467, -0.107767788, 0.0248081551, -0.00406054922,
+    0.000413275677, -1.94069951e-05,
+)  # fmt: skip
+
+
+def polynomial(xp: Any, x: Array, coefficients: Sequence[float]) -> Array:
+    """Horner's rule, lowest power first."""
+    *lower, highest = coefficients
+    total: Array = highest
+    for coefficient in reversed(lower):
+        total = xp.multiply_add(total, x, coefficient)
+    return total
+
+
+def erf(xp: Any, x: Array) -> Array:
+    """The error function, to a few units in the last place."""
+    if DType.of(x.dtype) is DType.float64:
+        return _erf_float64(xp, x)
+    # Each branch sees only its own range, which keeps gradients finite.
+    small = xp.minimum(xp.maximum(x, -1.0), 1.0)
+    large = xp.minimum(xp.maximum(xp.abs(x), 1.0), 4.0)
+    near = small * polynomial(xp, small * small, _ERF_NEAR)
+    far = 1.0 - xp.exp(polynomial(xp, large, _LOG_ERFC))
+    return xp.where(xp.abs(x) < 1.0, near, xp.where(x < 0.0, -far, far))
+
+
+def _erf_float64(xp: Any, x: Array) -> Array:
+    """A series of positive terms below 2.5, and erfc's continued fraction above."""
+    small = xp.minimum(xp.maximum(x, -2.5), 2.5)
+    terms = [2.0**n / math.prod(range(1, 2 * n + 2, 2)) for n in range(40)]
+    near = 2.0 * small * xp.exp(-small * small) * polynomial(xp, small * small, terms)
+    fraction = large = xp.minimum(xp.maximum(xp.abs(x), 2.5), 6.5)
+    for n in range(40, 0, -1):
+        fraction = large + (n / 2) / fraction
+    far = 1.0 - xp.exp(-large * large) / (fraction * math.sqrt(math.pi))
+    return xp.where(xp.abs(x) < 2.5, near / math.sqrt(math.pi), xp.where(x < 0.0, -far, far))
+
+
+def round_float(xp: Any, x: Array, target: FloatFormat) -> Array:
+    """The nearest value of a narrow float type, ties to even, held in the dtype of `x`."""
+    magnitude = xp.minimum(xp.maximum(xp.abs(x), 2.0**target.min_exponent), target.largest)
+    # log2 errs only next to a power of two, and either exponent then rounds to that power.
+    step = 2.0 ** (xp.floor(xp.log2(magnitude)) - target.fraction_bits)
+    rounded = xp.round(x / step) * step
+    rounded = xp.where(xp.abs(rounded) > target.largest, rounded * target.overflow, rounded)
+    return rounded if target.signed_zero else rounded + 0.0
+
+
+def wrap_integer(xp: Any, x: Array, target: DType) -> Array:
+    """The low bits of 8-bit integers, read as the sub-byte type `target`."""
+    low = x & ((1 << target.bits) - 1)
+    sign = 1 << target.bits - 1
+    return (low ^ sign) - sign if target.kind is Kind.SIGNED else low
+
+
+def multiply_q31(a: Array, b: Array, rounds: bool) -> Array:
+    """The high word of a doubled product, from 16-bit halves, so that no step leaves int32."""
+    a_high, a_low, b_high, b_low = a >> 16, a & 0xFFFF, b >> 16, b & 0xFFFF
+    carry = (a_low * (b_low >> 1) + ((a_low * (b_low & 1)) >> 1)) >> 15
+    first = a_high * b_low + carry
+    second = a_low * b_high + (first & 0xFFFF)
+    return 2 * (a_high * b_high + (first >> 16)) + (((second >> 14) + int(rounds)) >> 1)

@@ -1,0 +1,186 @@
+"""The graph: nodes in an order in which they can run. Graphs are never edited, only rebuilt."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .dtypes import DType
+from .errors import DTypeError
+from .op import Constant, Op, OpT
+from .types import Shape, TensorType, Type
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Value:
+    """A graph input, or one result of a node. `name` is the tensor's name in the source file."""
+
+    type: Type
+    name: str = ""
+    producer: Node | None = None
+
+    @property
+    def tensor(self) -> TensorType:
+        if not isinstance(self.type, TensorType):
+            raise DTypeError(f"{self.name or 'the value'} is a {self.type}, not a tensor")
+        return self.type
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensor.dtype
+
+    @property
+    def shape(self) -> Shape | None:
+        return self.tensor.shape
+
+    @property
+    def rank(self) -> int | None:
+        return self.tensor.rank
+
+    @property
+    def constant(self) -> np.ndarray | None:
+        """The elements, if a Constant produces them."""
+        op = self.producer.op if self.producer else None
+        return op.value if isinstance(op, Constant) else None
+
+    def __repr__(self) -> str:
+        return f"Value({self.name!r}: {self.type})"
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Node:
+    """One use of an op. `sources` names the nodes of the source file that it stands for."""
+
+    op: Op
+    inputs: tuple[Value | None, ...]  # None for an omitted operand; never None at the end
+    outputs: tuple[Value, ...]
+    sources: tuple[str, ...] = ()
+
+    @classmethod
+    def create(
+        cls,
+        op: Op,
+        inputs: Sequence[Value | None],
+        types: Iterable[Type],
+        sources: tuple[str, ...],
+    ) -> Node:
+        node = cls(op, tuple(inputs), (), sources)
+        node.outputs = tuple(Value(each, producer=node) for each in types)
+        return node
+
+    def input(self, index: int) -> Value:
+        """An operand that the op requires."""
+        value = self.inputs[index]
+        assert value is not None, f"{self.label} lacks operand {index}"
+        return value
+
+    def optional(self, index: int) -> Value | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    @property
+    def operands(self) -> list[Value]:
+        """The inputs that are not omitted."""
+        return [value for value in self.inputs if value is not None]
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    @property
+    def label(self) -> str:
+        return label(self.op, self.sources)
+
+    def __repr__(self) -> str:
+        return f"Node({self.label})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """Inputs, nodes and named outputs.
+
+    A graph is closed. One that is an op's attribute gets what it captures from the enclosing graph
+    as inputs of its own, which are that op's operands.
+    """
+
+    inputs: tuple[Value, ...]
+    nodes: tuple[Node, ...]
+    outputs: Mapping[str, Value]
+    name: str = "graph"
+
+    def values(self) -> Iterator[Value]:
+        yield from self.inputs
+        for node in self.nodes:
+            yield from node.outputs
+
+    def uses(self) -> Counter[Value]:
+        """How often each value is read. Being an output counts as a read."""
+        counts = Counter(value for node in self.nodes for value in node.inputs if value is not None)
+        counts.update(self.outputs.values())
+        return counts
+
+    def pruned(self) -> Graph:
+        """This graph without the nodes that no output depends on."""
+        live: set[Value | None] = set(self.outputs.values())
+        kept = []
+        for node in reversed(self.nodes):
+            if not live.isdisjoint(node.outputs):
+                kept.append(node)
+                live.update(node.inputs)
+        return self if len(kept) == len(self.nodes) else replace(self, nodes=tuple(kept[::-1]))
+
+    def __str__(self) -> str:
+        from .printing import format_graph
+
+        return format_graph(self)
+
+    def __repr__(self) -> str:
+        return f"<Graph {self.name!r}: {len(self.nodes)} nodes>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Flat, since pickle would follow the producers of a deep graph past the recursion limit.
+        index = {value: i for i, value in enumerate(self.values())}
+        values = [(value.type, value.name) for value in index]
+        nodes = [
+            (n.op, [v and index[v] for v in n.inputs], [index[v] for v in n.outputs], n.sources)
+            for n in self.nodes
+        ]
+        outputs = {name: index[value] for name, value in self.outputs.items()}
+        return _unflatten, (values, len(self.inputs), nodes, outputs, self.name)
+
+
+def _unflatten(
+    described: list[tuple[Type, str]],
+    input_count: int,
+    flat_nodes: list[Any],
+    outputs: dict[str, int],
+    name: str,
+) -> Graph:
+    values = [Value(*each) for each in described]
+    nodes = []
+    for op, read, made, sources in flat_nodes:
+        inputs = tuple(None if i is None else values[i] for i in read)
+        nodes.append(Node(op, inputs, tuple(values[i] for i in made), sources))
+        for value in nodes[-1].outputs:
+            value.producer = nodes[-1]
+    named = {key: values[i] for key, i in outputs.items()}
+    return Graph(tuple(values[:input_count]), tuple(nodes), named, name)
+
+
+def label(op: Op, sources: Sequence[str]) -> str:
+    """How messages refer to a node."""
+    return f"{op.name} {sources[0]!r}" if sources else op.name
+
+
+def produced_by(value: Value | None, op_class: type[OpT]) -> tuple[OpT, Node] | None:
+    """The op and node behind `value`, if the op is an `op_class`."""
+    node = value.producer if value else None
+    return (node.op, node) if node and isinstance(node.op, op_class) else None
+
+
+def subgraphs(op: Op) -> dict[str, Graph]:
+    """The attributes of `op` that are graphs."""
+    return {name: value for name, value in vars(op).items() if isinstance(value, Graph)}

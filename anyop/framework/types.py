@@ -1,0 +1,131 @@
+"""The types of graph values, and arithmetic on shapes that may be only partly known."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any, TypeAlias
+
+from .dtypes import DType, Kind
+from .errors import DTypeError, ShapeError
+
+Array: TypeAlias = Any  # the standard defines no class that arrays share
+Dim: TypeAlias = int | str | None  # a size, a symbol, or unknown
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    """An element type and a shape. A shape of None means that even the rank is unknown."""
+
+    dtype: DType
+    shape: Shape | None
+
+    @staticmethod
+    def of(array: Array) -> TensorType:
+        return TensorType(DType.of(array.dtype), tuple(array.shape))
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return self.shape is not None and all(isinstance(dim, int) for dim in self.shape)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape of a static type."""
+        if not self.is_static:
+            raise ShapeError(f"the sizes of {self} are not known yet")
+        return self.shape  # type: ignore[return-value]
+
+    def dims(self, rank: int) -> Shape:
+        """The shape, with an unknown rank taken to be `rank`."""
+        return (None,) * rank if self.shape is None else self.shape
+
+    def reshaped(self, shape: Iterable[Dim] | None) -> TensorType:
+        return TensorType(self.dtype, None if shape is None else tuple(shape))
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{format_shape(self.shape)}"
+
+
+@dataclass(frozen=True, slots=True)
+class SequenceType:
+    """Any number of tensors. At run time, a list of arrays."""
+
+    element: TensorType
+
+    def __str__(self) -> str:
+        return f"sequence<{self.element}>"
+
+
+@dataclass(frozen=True, slots=True)
+class OptionalType:
+    """A value that may be absent. At run time, the value or None."""
+
+    element: TensorType | SequenceType
+
+    def __str__(self) -> str:
+        return f"optional<{self.element}>"
+
+
+Type: TypeAlias = TensorType | SequenceType | OptionalType
+
+
+def format_shape(shape: Shape | None) -> str:
+    if shape is None:
+        return "[...]"
+    return f"[{', '.join('?' if dim is None else str(dim) for dim in shape)}]"
+
+
+def differ(a: Dim, b: Dim) -> bool:
+    """Whether two dimensions are known to be unequal."""
+    return isinstance(a, int) and isinstance(b, int) and a != b
+
+
+def unify(a: Dim, b: Dim) -> Dim:
+    """The better known of two dimensions that have to be equal."""
+    return b if a is None or isinstance(b, int) else a
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    factors = [dim for dim in dims if dim != 1]
+    sizes = [dim for dim in factors if isinstance(dim, int)]
+    if len(sizes) == len(factors) or 0 in sizes:
+        return math.prod(sizes)
+    return factors[0] if len(factors) == 1 else None
+
+
+def broadcast(*shapes: Shape | None) -> Shape | None:
+    known = [shape for shape in shapes if shape is not None]
+    result: list[Dim] = []
+    for dims in zip_longest(*map(reversed, known), fillvalue=1):
+        stretched = set(dims) - {1}
+        sizes = {dim for dim in stretched if isinstance(dim, int)}
+        if len(sizes) > 1:
+            raise ShapeError(
+                f"shapes {' and '.join(map(format_shape, shapes))} do not broadcast",
+                hint="Counted from the last axis, sizes must be equal or 1.",
+            )
+        # Of two different symbols either may turn out to be 1.
+        result.append(None if len(sizes or stretched) > 1 else next(iter(sizes or stretched), 1))
+    return tuple(reversed(result)) if len(known) == len(shapes) else None
+
+
+def common_dtype(*operands: TensorType | None, kind: Kind = Kind.ANY) -> DType:
+    """The one dtype that all operands have. Libraries promote differently, so anyop never does."""
+    dtype, *others = (operand.dtype for operand in operands if operand is not None)
+    for other in others:
+        if other is not dtype:
+            raise DTypeError(
+                f"the operands must have one dtype, but {dtype} meets {other}",
+                hint=f"Cast one of them, for example to {dtype}.",
+            )
+    if dtype.kind not in kind:
+        families = " or ".join(str(member.name).lower() for member in kind)
+        raise DTypeError(f"{dtype} is not a {families} type")
+    return dtype

@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of real models and graphs that others made, which is not part of the project."""
+    folder = os.environ.get("ANYOP_CORPUS")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("ANYOP_CORPUS does not name the corpus folder")
+    return Path(folder)
