@@ -1,0 +1,303 @@
+"""Arithmetic, comparisons and casts.
+
+Backends compile these bodies by tracing them, so a body may not branch on an element.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..framework import Array, DType, Kind, Namespace, Op, TensorType, Trait, op
+from ..framework.eager import call, literal, type_of
+from ..framework.errors import DTypeError
+from ..framework.types import broadcast, common_dtype
+
+
+class Elementwise(Op):
+    """An op whose operands broadcast. Unless it says otherwise, all have the result's dtype."""
+
+    traits = Trait.ELEMENTWISE
+    accepts: ClassVar[Kind] = Kind.FLOAT
+
+    def infer(self, *operands: TensorType | None) -> TensorType:
+        shape = broadcast(*(operand.shape for operand in operands if operand))
+        return TensorType(self.result_dtype(*operands), shape)
+
+    def result_dtype(self, *operands: Any, **_: Any) -> DType:
+        return common_dtype(*operands, kind=self.accepts)
+
+
+class Comparison(Elementwise):
+    accepts = Kind.REAL
+
+    def result_dtype(self, *operands: TensorType) -> DType:
+        common_dtype(*operands, kind=self.accepts)
+        return DType.bool
+
+
+@op
+class Add(Elementwise):
+    """a + b. Integers wrap."""
+
+    accepts = Kind.NUMBER
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return a + b
+
+
+@op
+class Subtract(Elementwise):
+    """a - b. Integers wrap."""
+
+    accepts = Kind.NUMBER
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return a - b
+
+
+@op
+class Multiply(Elementwise):
+    """a * b. Integers wrap."""
+
+    accepts = Kind.NUMBER
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return a * b
+
+
+@op
+class Divide(Elementwise):
+    """a / b. An integer quotient is truncated toward zero, and is 0 where b is 0."""
+
+    accepts = Kind.NUMBER
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        if DType.of(a.dtype).kind in Kind.INEXACT:
+            return xp.divide(a, b)
+        divisor = xp.where(b == 0, 1, b)
+        floor = a // divisor
+        is_short = (floor < 0) & (floor * divisor != a)
+        return xp.where(b == 0, 0, xp.where(is_short, floor + 1, floor))
+
+
+@op
+class Pow(Elementwise):
+    """a to the power b."""
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return xp.pow(a, b)
+
+
+@op
+class Maximum(Elementwise):
+    """The larger of a and b, or NaN if either is."""
+
+    accepts = Kind.REAL
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return xp.maximum(a, b)
+
+
+@op
+class Minimum(Elementwise):
+    """The smaller of a and b, or NaN if either is."""
+
+    accepts = Kind.REAL
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return xp.minimum(a, b)
+
+
+@op
+class Negative(Elementwise):
+    """-x."""
+
+    accepts = Kind.SIGNED | Kind.INEXACT
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        return -x
+
+
+@op
+class Abs(Elementwise):
+    """|x|."""
+
+    accepts = Kind.REAL
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        return xp.abs(x)
+
+
+@op
+class Floor(Elementwise):
+    """The nearest whole number at or below x."""
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        return xp.floor(x)
+
+
+@op
+class Ceil(Elementwise):
+    """The nearest whole number at or above x."""
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        return xp.ceil(x)
+
+
+@op
+class Round(Elementwise):
+    """The nearest whole number, ties to even."""
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        return xp.round(x)
+
+
+@op
+class Sqrt(Elementwise):
+    """The square root."""
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        return xp.sqrt(x)
+
+
+@op
+class Exp(Elementwise):
+    """e to the power x."""
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        return xp.exp(x)
+
+
+@op
+class Log(Elementwise):
+    """The natural logarithm."""
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        return xp.log(x)
+
+
+@op
+class Erf(Elementwise):
+    """The error function."""
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        return xp.erf(x)
+
+
+@op
+class Equal(Comparison):
+    """a == b."""
+
+    accepts = Kind.ANY
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return a == b
+
+
+@op
+class Less(Comparison):
+    """a < b."""
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return a < b
+
+
+@op
+class LessEqual(Comparison):
+    """a <= b."""
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return a <= b
+
+
+@op
+class Select(Elementwise):
+    """a where the condition holds, and b elsewhere."""
+
+    def result_dtype(self, condition: TensorType, a: TensorType, b: TensorType) -> DType:
+        common_dtype(condition, kind=Kind.BOOL)
+        return common_dtype(a, b)
+
+    def compute(self, xp: Namespace, condition: Array, a: Array, b: Array) -> Array:
+        return xp.where(condition, a, b)
+
+
+@op
+class Cast(Elementwise):
+    """x in another dtype.
+
+    Floats round to nearest, ties to even; with `saturate`, what would overflow becomes the largest
+    finite value. A float becomes an integer by truncation, saturating, with NaN as 0. An integer
+    becomes a shorter one by dropping its high bits.
+    """
+
+    dtype: DType
+    saturate: bool = False
+
+    def result_dtype(self, x: TensorType) -> DType:
+        if x.dtype.kind is Kind.COMPLEX and self.dtype.kind is not Kind.COMPLEX:
+            raise DTypeError(f"a cast from {x.dtype} to {self.dtype} would drop the imaginary part")
+        return self.dtype
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        is_float = DType.of(x.dtype).kind is Kind.FLOAT
+        if is_float and self.dtype.kind in Kind.INTEGER:
+            return to_integer(xp, x, self.dtype)
+        if not (is_float and self.dtype.kind is Kind.FLOAT):
+            x = xp.astype(x, xp.storage(self.dtype.carrier))
+        if self.saturate and self.dtype.kind is Kind.FLOAT:
+            x = clamp(xp, x, *self.dtype.limits)
+        return x  # rounding to the result's dtype is the same for every op, and done for it
+
+
+def clamp(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
+    """Unlike `xp.clip`, this is defined when low > high, and alike in every library."""
+    return xp.minimum(xp.maximum(x, low), high)
+
+
+def to_integer(xp: Namespace, x: Array, dtype: DType) -> Array:
+    """Truncate floats and saturate. Libraries disagree on NaN and overflow, so none sees them."""
+    low, high = (dtype if dtype.is_narrow else xp.stored_as(dtype)).limits
+    nearest = DType.of(x.dtype).numpy.type(high)
+    inside = float(nearest if int(nearest) <= high else np.nextafter(nearest, nearest * 0))
+    safe = clamp(xp, xp.where(xp.isnan(x), 0.0, x), float(low), inside)
+    whole = xp.astype(safe, xp.storage(dtype.carrier))
+    return whole if inside == high else xp.where(x > inside, xp.filled((), high, whole), whole)
+
+
+def _binary(op: Op, a: Any, b: Any, backend: str | None) -> Array:
+    """Either operand may be a Python number, which takes the other's dtype."""
+    dtype = type_of(b if isinstance(a, int | float | complex) else a).dtype
+    return call(op, literal(a, dtype), literal(b, dtype), backend=backend)
+
+
+def add(a: Array, b: Array, *, backend: str | None = None) -> Array:
+    """a + b, for operands of one dtype."""
+    return _binary(Add(), a, b, backend)
+
+
+def subtract(a: Array, b: Array, *, backend: str | None = None) -> Array:
+    """a - b, for operands of one dtype."""
+    return _binary(Subtract(), a, b, backend)
+
+
+def multiply(a: Array, b: Array, *, backend: str | None = None) -> Array:
+    """a * b, for operands of one dtype."""
+    return _binary(Multiply(), a, b, backend)
+
+
+def divide(a: Array, b: Array, *, backend: str | None = None) -> Array:
+    """a / b, for operands of one dtype. Integers are truncated toward zero."""
+    return _binary(Divide(), a, b, backend)
+
+
+def erf(x: Array, *, backend: str | None = None) -> Array:
+    """The error function."""
+    return call(Erf(), x, backend=backend)
+
+
+def cast(x: Array, dtype: object, *, saturate: bool = False, backend: str | None = None) -> Array:
+    """`x` in another dtype. A library that lacks a narrow dtype gets its values in a wider one."""
+    return call(Cast.of(dtype=dtype, saturate=saturate), x, backend=backend)

@@ -1,0 +1,258 @@
+"""Ops that select, join and pad."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from ..framework import Array, Axes, Axis, Dim, DType, Kind, Namespace, Op, TensorType, Trait, op
+from ..framework.eager import call, literal, type_of
+from ..framework.errors import InputError, InvalidAttributeError, ShapeError
+from ..framework.op import normalize_axis
+from ..framework.types import common_dtype, differ, format_shape, unify
+from .shape import vector_length
+from .slicing import pad_axis, slice_axis
+from .vocabulary import Amounts, Count, Ints, per_axis
+
+
+@op
+class Slice(Op):
+    """`starts[i]:ends[i]:steps[i]` along each of `axes`, by Python's rules.
+
+    One difference: with a negative step, a start before the beginning still takes element 0.
+    `axes` defaults to the first ones.
+    """
+
+    starts: tuple[int, ...]
+    ends: tuple[int, ...]
+    steps: tuple[int, ...] = ()
+    axes: Axes | None = None
+
+    traits = Trait.MOVES_DATA | Trait.VIEW | Trait.AXISWISE
+    host = ("starts", "ends", "steps", "axes")
+
+    def validate(self) -> None:
+        lists = (self.starts, self.ends, self.steps or self.starts, self.axes or self.starts)
+        if len(set(map(len, lists))) > 1:
+            raise InvalidAttributeError("starts, ends, steps and axes differ in length")
+        if 0 in self.steps:
+            raise InvalidAttributeError("a step cannot be 0")
+
+    def canonical(self, x: TensorType) -> Self:
+        count = len(self.starts)
+        if self.axes and self.steps:
+            return super().canonical(x)
+        full = replace(
+            self, axes=self.axes or tuple(range(count)), steps=self.steps or (1,) * count
+        )
+        return Op.canonical(full, x)
+
+    def ranges(self, shape: Sequence[Dim]) -> dict[int, range | None]:
+        """The indices taken along each sliced axis; None where its length is unknown."""
+        taken: dict[int, range | None] = {}
+        for axis, start, end, step in zip(
+            self.axes or (), self.starts, self.ends, self.steps, strict=True
+        ):
+            size = shape[axis]
+            taken[axis] = (
+                range(size)[max(start, -size) : end : step] if isinstance(size, int) else None
+            )
+        return taken
+
+    def infer(self, x: TensorType) -> TensorType:
+        if x.shape is None:
+            return x
+        sizes = {a: None if r is None else len(r) for a, r in self.ranges(x.shape).items()}
+        return x.reshaped(sizes.get(axis, dim) for axis, dim in enumerate(x.shape))
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        for axis, taken in self.ranges(x.shape).items():
+            assert taken is not None
+            rising = taken if taken.step > 0 else taken[::-1]  # torch has no negative steps
+            x = slice_axis(x, axis, rising.start, len(rising), rising.step if rising[1:] else 1)
+            x = x if taken.step > 0 else xp.flip(x, axis=axis)
+        return x
+
+
+@op
+class Split(Op):
+    """x cut along `axis` into `parts`: of `sizes`, or else equal but for a shorter last one."""
+
+    parts: Count
+    sizes: Amounts = ()
+    axis: Axis = 0
+
+    traits = Trait.MOVES_DATA | Trait.VIEW | Trait.AXISWISE
+    host = ("sizes",)
+
+    def validate(self) -> None:
+        if len(self.sizes) not in (0, self.parts):
+            raise InvalidAttributeError(f"there are {len(self.sizes)} sizes for {self.parts} parts")
+
+    @classmethod
+    def outline(cls, known: Mapping[str, Any], x: TensorType, sizes: TensorType) -> Any:
+        return (Op.outline({"axes": (known.get("axis", 0),)}, x),) * known["parts"]
+
+    def lengths(self, size: int) -> tuple[int, ...]:
+        share = -(-size // self.parts)
+        lengths = self.sizes or (*(share,) * (self.parts - 1), size - share * (self.parts - 1))
+        if sum(lengths) != size or lengths[-1] < 0:
+            raise ShapeError(f"an axis of {size} cannot be split into {self.sizes or self.parts}")
+        return lengths
+
+    def infer(self, x: TensorType) -> tuple[TensorType, ...]:
+        if x.shape is None:
+            return (x,) * self.parts
+        head, (size, *tail) = x.shape[: self.axis], x.shape[self.axis :]
+        lengths = self.lengths(size) if isinstance(size, int) else self.sizes
+        return tuple(x.reshaped((*head, each, *tail)) for each in lengths or (None,) * self.parts)
+
+    def compute(self, xp: Namespace, x: Array) -> tuple[Array, ...]:
+        lengths = self.lengths(x.shape[self.axis])
+        return tuple(slice_axis(x, self.axis, sum(lengths[:i]), n) for i, n in enumerate(lengths))
+
+
+@op
+class Concat(Op):
+    """The parts joined along `axis`."""
+
+    axis: Axis = 0
+
+    traits = Trait.MOVES_DATA | Trait.AXISWISE
+
+    def canonical(self, *parts: TensorType) -> Self:
+        if not parts:
+            raise ShapeError("there is nothing to join")
+        return super().canonical(*(part for part in parts if part.shape is not None))
+
+    def infer(self, *parts: TensorType) -> TensorType:
+        dtype = common_dtype(*parts)
+        ranks = {part.rank for part in parts if part.rank is not None}
+        if not ranks:
+            return TensorType(dtype, None)
+        shapes = [part.dims(max(ranks)) for part in parts]
+        shape: list[Dim] = []
+        for axis, dims in enumerate(zip(*shapes, strict=False)):
+            sizes = [dim for dim in dims if isinstance(dim, int)]
+            if len(ranks) > 1 or (axis != self.axis and len(set(sizes)) > 1):
+                break
+            total = sum(sizes) if len(sizes) == len(dims) else None
+            shape.append(total if axis == self.axis else reduce(unify, dims))
+        if len(shape) < max(ranks):
+            listed = " and ".join(map(format_shape, shapes))
+            raise ShapeError(f"shapes {listed} may differ only along axis {self.axis}")
+        return TensorType(dtype, tuple(shape))
+
+    def compute(self, xp: Namespace, *parts: Array) -> Array:
+        return xp.concat(list(parts), axis=self.axis)
+
+
+@op
+class Pad(Op):
+    """x lengthened at both ends of `axes`, which default to all. A negative amount crops first.
+
+    "constant" fills with `value`, or zero. "reflect" mirrors about the outermost element,
+    "symmetric" about the edge itself, "edge" repeats that element and "wrap" starts again.
+    """
+
+    pads_begin: tuple[int, ...] = ()
+    pads_end: tuple[int, ...] = ()
+    axes: Axes | None = None
+    mode: Literal["constant", "reflect", "symmetric", "edge", "wrap"] = "constant"
+
+    traits = Trait.MOVES_DATA | Trait.AXISWISE
+    host = ("pads_begin", "pads_end", "axes")
+
+    def canonical(self, x: TensorType, value: TensorType | None = None) -> Self:
+        if self.axes is None and x.rank is not None:
+            return replace(self, axes=tuple(range(x.rank)))
+        return super().canonical(x)
+
+    def amounts(self) -> dict[int, tuple[int, int]]:
+        """(before, after) for each axis that changes."""
+        axes = self.axes or ()
+        before = per_axis("pads_begin", self.pads_begin, len(axes), 0)
+        after = per_axis("pads_end", self.pads_end, len(axes), 0)
+        return {a: (b, e) for a, b, e in zip(axes, before, after, strict=True) if b or e}
+
+    def infer(self, x: TensorType, value: TensorType | None = None) -> TensorType:
+        common_dtype(x, value)
+        if value and differ(vector_length(value), 1):
+            raise ShapeError("the value to pad with must be a single element")
+        if x.shape is None:
+            return x
+        shape = list(x.shape)
+        for axis, (before, after) in self.amounts().items():
+            size, shape[axis] = shape[axis], None
+            if isinstance(size, int):
+                left = size + min(before, 0) + min(after, 0)
+                if left < 0 or (left == 0 and self.mode != "constant" and max(before, after) > 0):
+                    raise ShapeError(f"an axis of {size} cannot be padded by {before} and {after}")
+                shape[axis] = size + before + after
+        return x.reshaped(shape)
+
+    def compute(self, xp: Namespace, x: Array, value: Array | None = None) -> Array:
+        for axis, (before, after) in self.amounts().items():
+            if self.mode == "constant":
+                fill = 0 if value is None else xp.reshape(value, ())
+                x = pad_axis(xp, x, axis, before, after, fill)
+            else:
+                sources = xp.constant(self.sources(axis, x.shape[axis]), DType.int64)
+                x = xp.take(x, sources, axis=axis)
+        return x
+
+    def sources(self, axis: int, size: int) -> np.ndarray:
+        """Which element each place of a padded axis copies, in the modes that have no fill."""
+        before, after = self.amounts()[axis]
+        kept = np.arange(max(-before, 0), size + min(after, 0))
+        return np.asarray(np.pad(kept, (max(before, 0), max(after, 0)), self.mode))
+
+
+@op
+class Gather(Op):
+    """The slices of x along `axis` that `indices` name. A negative index counts from the end."""
+
+    axis: Axis = 0
+
+    traits = Trait.MOVES_DATA
+
+    def infer(self, x: TensorType, indices: TensorType) -> TensorType:
+        common_dtype(indices, kind=Kind.INTEGER)
+        if x.shape is None or indices.shape is None:
+            return x.reshaped(None)
+        axis = normalize_axis(self.axis, len(x.shape))
+        return x.reshaped((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
+
+    def compute(self, xp: Namespace, x: Array, indices: Array) -> Array:
+        size = x.shape[self.axis]
+        flat = xp.astype(xp.reshape(indices, (-1,)), xp.storage(DType.int64))
+        if not xp.holds((flat >= -size) & (flat < size)):
+            raise InputError(f"an index is outside axis {self.axis}, whose length is {size}")
+        taken = xp.take(x, xp.where(flat < 0, flat + size, flat), axis=self.axis)
+        return xp.reshape(taken, self.infer(TensorType.of(x), TensorType.of(indices)).sizes)
+
+
+def concat(parts: Sequence[Array], axis: int = 0, *, backend: str | None = None) -> Array:
+    """`parts` joined along `axis`."""
+    return call(Concat(axis=axis), *parts, backend=backend)
+
+
+def pad(
+    x: Array,
+    pads_begin: Ints,
+    pads_end: Ints,
+    *,
+    axes: Ints | None = None,
+    mode: str = "constant",
+    value: Array = None,
+    backend: str | None = None,
+) -> Array:
+    """Pad `axes`, by default all, in mode "constant", "reflect", "symmetric", "edge" or "wrap"."""
+    op = Pad.of(pads_begin=pads_begin, pads_end=pads_end, axes=axes, mode=mode)
+    if value is not None and op.mode != "constant":
+        raise InvalidAttributeError(f"mode {mode!r} takes no value").at(op.name)
+    return call(op, x, literal(value, type_of(x).dtype), backend=backend)

@@ -1,0 +1,44 @@
+"""One-axis array helpers for op bodies."""
+
+from __future__ import annotations
+
+from ..framework import Array, Namespace
+from .vocabulary import layout_order
+
+
+def slice_axis(x: Array, axis: int, start: int, count: int, step: int = 1) -> Array:
+    """`count` elements of `axis`. The standard leaves slices that overshoot undefined."""
+    if count == 0:
+        span = slice(0, 0)
+    else:
+        stop = start + (count - 1) * step + (1 if step > 0 else -1)
+        span = slice(start, stop if stop >= 0 else None, step)
+    return x[(*(slice(None),) * axis, span, ...)]
+
+
+def pad_axis(xp: Namespace, x: Array, axis: int, before: int, after: int, fill: Array = 0) -> Array:
+    """Lengthen `axis` with `fill`, a number or a 0-d array. A negative amount shortens it."""
+    if before > 0 or after > 0:
+        fill = xp.filled((), fill, x) if isinstance(fill, int | float) else fill
+        head, tail = (
+            xp.broadcast_to(fill, with_size(x.shape, axis, max(amount, 0)))
+            for amount in (before, after)
+        )
+        x = xp.concat([head, x, tail], axis=axis)
+    if before < 0 or after < 0:
+        start = max(-before, 0)
+        x = slice_axis(x, axis, start, x.shape[axis] - start + min(after, 0))
+    return x
+
+
+def with_size(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def along(axis: int, rank: int, size: int = -1) -> tuple[int, ...]:
+    """The shape in which a vector broadcasts along `axis`."""
+    return with_size((1,) * rank, axis, size)
+
+
+def convert_layout(xp: Namespace, x: Array, source: str, target: str) -> Array:
+    return x if source == target else xp.permute_dims(x, layout_order(source, target, x.ndim))

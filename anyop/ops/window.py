@@ -1,0 +1,142 @@
+"""The geometry of a sliding window, which convolutions and pools share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..framework import Array, Dim, Namespace, Op, TensorType
+from ..framework.errors import InvalidAttributeError, ShapeError
+from .slicing import pad_axis, slice_axis
+from .vocabulary import Amounts, AutoPad, Counts, DataFormat, Ints, per_axis, rearranged
+
+
+class Slide(NamedTuple):
+    """How a window moves along one axis: place `o` and tap `k` meet at `position(o, k)`."""
+
+    size: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+    places: int
+
+    @property
+    def extent(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def reach(self) -> int:
+        """How far past the end of the data the last window goes; negative if it stops short."""
+        return (self.places - 1) * self.stride + self.extent - self.before - self.size
+
+    def position(self, place: Any, tap: Any) -> Any:
+        return place * self.stride + tap * self.dilation - self.before
+
+    def positions(self) -> np.ndarray:
+        """All positions, as [place, tap]."""
+        return np.asarray(self.position(np.arange(self.places)[:, None], np.arange(self.kernel)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Windowed(Op):
+    """An op that slides a window over the spatial axes of its first operand."""
+
+    strides: Counts = ()
+    dilations: Counts = ()
+    pads_begin: Amounts = ()
+    pads_end: Amounts = ()
+    auto_pad: AutoPad = "none"
+    data_format: DataFormat = "NCX"
+
+    def validate(self) -> None:
+        if self.auto_pad != "none" and any(self.pads_begin + self.pads_end):
+            raise InvalidAttributeError(f"give either pads or auto_pad={self.auto_pad!r}, not both")
+
+    def canonical(self, x: TensorType, *others: TensorType | None) -> Self:
+        if x.rank is None:
+            return self
+        if x.rank < 3:
+            raise ShapeError(
+                f"the input has rank {x.rank}, but needs a batch, channels and a spatial axis",
+                hint="For a single item, add a batch axis of length 1 in front.",
+            )
+        full: dict[str, Any] = {
+            name: per_axis(name, getattr(self, name), x.rank - 2, default)
+            for name, default in self.per_axis_defaults().items()
+            if len(getattr(self, name)) != x.rank - 2
+        }
+        return replace(self, **full) if full else self
+
+    def per_axis_defaults(self) -> dict[str, int]:
+        return {"strides": 1, "dilations": 1, "pads_begin": 0, "pads_end": 0}
+
+    def split_padding(self, total: int) -> tuple[int, int]:
+        """The odd unit goes after for same_upper, and before otherwise."""
+        before = total // 2 if self.auto_pad == "same_upper" else total - total // 2
+        return before, total - before
+
+    def slide(self, axis: int, size: int, kernel: int) -> Slide:
+        """The geometry of spatial axis number `axis`, with `auto_pad` resolved."""
+        stride, dilation = self.strides[axis], self.dilations[axis]
+        before, after = self.pads_begin[axis], self.pads_end[axis]
+        extent = (kernel - 1) * dilation + 1
+        if self.auto_pad.startswith("same"):
+            places = -(-size // stride)
+            before, after = self.split_padding(max((places - 1) * stride + extent - size, 0))
+        else:
+            places = self.count_places(size, before, after, extent, stride)
+        return Slide(size, kernel, stride, dilation, before, after, places)
+
+    def count_places(self, size: int, before: int, after: int, extent: int, stride: int) -> int:
+        if size + before + after < extent:
+            raise ShapeError(
+                f"a window of {extent} does not fit an axis of {size} padded by {before + after}",
+                hint=f"The axis needs a length of at least {extent - before - after} here.",
+            )
+        return (size + before + after - extent) // stride + 1
+
+    def slides(self, shape: Sequence[int], kernel: Sequence[int]) -> list[Slide]:
+        """The geometry of each spatial axis of an input of `shape`."""
+        sizes = rearranged(shape, self.data_format, "NCX")[2:]
+        return [self.slide(i, n, k) for i, (n, k) in enumerate(zip(sizes, kernel, strict=True))]
+
+    def output_sizes(self, sizes: Sequence[Dim], kernel: Sequence[Dim]) -> list[Dim]:
+        return [
+            self.output_size(axis, size, taps)
+            if isinstance(size, int) and isinstance(taps, int)
+            else None
+            for axis, (size, taps) in enumerate(zip(sizes, kernel, strict=True))
+        ]
+
+    def output_size(self, axis: int, size: int, kernel: int) -> int:
+        return self.slide(axis, size, kernel).places
+
+
+def taps(slides: Sequence[Slide]) -> Iterator[tuple[int, ...]]:
+    """Every cell of the window, in row-major order."""
+    return product(*(range(slide.kernel) for slide in slides))
+
+
+def pad_for(xp: Namespace, x: Array, axis: int, slide: Slide, fill: Array = 0) -> Array:
+    """Pad `axis` so that every window lies inside it."""
+    return pad_axis(xp, x, axis, slide.before, max(slide.reach, 0), fill)
+
+
+def under_tap(padded: Array, axis: int, slide: Slide, tap: int) -> Array:
+    """The elements that `tap` meets as the window takes each of its places."""
+    return slice_axis(padded, axis, tap * slide.dilation, slide.places, slide.stride)
+
+
+def padding(pads: Ints, pads_begin: Ints, pads_end: Ints) -> dict[str, Any]:
+    """The attributes that a plain function's three padding arguments stand for."""
+    if np.size(pads) == 0:
+        return {"pads_begin": pads_begin, "pads_end": pads_end}
+    if np.size(pads_begin) or np.size(pads_end):
+        raise InvalidAttributeError("give either pads, or pads_begin and pads_end")
+    return {"pads_begin": pads, "pads_end": pads}
