@@ -1,0 +1,20 @@
+"""Passes take a graph and return a new one that means the same."""
+
+from .affine import FoldAffine
+from .folding import FoldConstants
+from .fusion import Fuse
+from .layout import ChannelsLast
+from .pipeline import Pipeline, default_pipeline
+from .simplify import EliminateCommonSubexpressions, EliminateDeadNodes, Simplify
+
+__all__ = [
+    "ChannelsLast",
+    "EliminateCommonSubexpressions",
+    "EliminateDeadNodes",
+    "FoldAffine",
+    "FoldConstants",
+    "Fuse",
+    "Pipeline",
+    "Simplify",
+    "default_pipeline",
+]

@@ -1,0 +1,74 @@
+"""Constant folding, and the shape arithmetic that is done again for each input size."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..framework import Builder, Deferred, Graph, Node, Op, Trait, Type
+from ..framework.evaluate import is_static, run_node
+from ..framework.namespace import HOST
+from ..ops.shape import ShapeOf
+from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
+
+# Folding may shrink or keep the size of a model, but may grow it only by this many elements a node.
+_MAX_GROWTH = 1 << 16
+
+
+@rule(Deferred, exact=True)
+def resolve_host_operands(op: Deferred, node: Node, build: Rewriter) -> Replacement:
+    """Host operands that are constant are attributes."""
+    data, host = op.split(node.inputs)
+    values = [value.constant for value in host if value and value.constant is not None]
+    if len(values) < len(host):
+        return None
+    resolved = build.node(op.resolve(values), data)
+    return fold_constant_operands.function(resolved.op, resolved, build) or resolved.outputs
+
+
+@rule(ShapeOf, exact=True)
+def fold_known_sizes(op: ShapeOf, node: Node, build: Rewriter) -> Replacement:
+    """Sizes that the type gives need no array."""
+    shape = node.input(0).shape
+    if shape is None or op.axes is None:
+        return None
+    sizes = [shape[axis] for axis in op.axes]
+    is_known = all(isinstance(size, int) for size in sizes)
+    return build.constant(np.array(sizes, np.int64)) if is_known else None
+
+
+@rule(Op, exact=True)
+def fold_constant_operands(op: Op, node: Node, build: Rewriter) -> Replacement:
+    """A pure op on constants is a constant. The definition computes it, alike for every backend."""
+    operands = node.operands
+    if not operands or Trait.IMPURE in op.traits or any(v.constant is None for v in operands):
+        return None
+    if not all(is_static(value.type) for value in node.outputs):
+        return None
+    made, read = (sum(math.prod(v.tensor.sizes) for v in each) for each in (node.outputs, operands))
+    if made > read + _MAX_GROWTH:
+        return None
+    results = run_node(node, HOST, [value and value.constant for value in node.inputs])
+    return [build.constant(array) for array in results]
+
+
+FOLDING = (resolve_host_operands, fold_known_sizes, fold_constant_operands)
+
+
+class FoldConstants(RulePass):
+    """Computes whatever does not depend on the inputs' elements."""
+
+    def rules(self) -> Sequence[Rule]:
+        return FOLDING
+
+
+def specialize(graph: Graph, types: Sequence[Type], known: dict[int, np.ndarray]) -> Graph:
+    """`graph` for inputs of `types`, of which those at the indices of `known` have these values."""
+    if known:
+        build = Builder()
+        inputs = [build.input(v.name, type) for v, type in zip(graph.inputs, types, strict=True)]
+        given = [build.constant(known[i]) if i in known else v for i, v in enumerate(inputs)]
+        graph = build.finish(dict(zip(graph.outputs, build.inline(graph, given), strict=True)))
+    return Rewriter(FOLDING).sweep(graph, types)

@@ -1,0 +1,137 @@
+"""Channels-last layout.
+
+Each windowed op is wrapped in a pair of transposes. The second of each pair then sinks through
+the ops that do not care, until it meets and cancels the first of the next pair.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..framework import Deferred, Node, Op, Trait, Value
+from ..framework.graph import produced_by
+from ..ops.indexing import Concat
+from ..ops.reduction import ArgMax, Reduce
+from ..ops.shape import Reshape, ShapeOf, Transpose, inverse
+from ..ops.vocabulary import layout_order
+from ..ops.window import Windowed
+from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
+
+Order = tuple[int, ...]
+
+
+@rule(Windowed, exact=True)
+def to_channels_last(op: Windowed, node: Node, build: Rewriter) -> Replacement:
+    """The data format only says which axis is which."""
+    x = node.input(0)
+    if op.data_format == "NXC" or x.rank is None or len(node.outputs) > 1:
+        return None
+    order = layout_order("NCX", "NXC", x.rank)
+    y = build(replace(op, data_format="NXC"), build(Transpose(order=order), x), *node.inputs[1:])
+    return build(Transpose(order=inverse(order)), y)
+
+
+@rule(Transpose, exact=True)
+def merge_transposes(op: Transpose, node: Node, build: Rewriter) -> Replacement:
+    """Two permutations in a row are one permutation, or none at all."""
+    if op.order is None:
+        return None
+    source, order = node.input(0), op.order
+    if found := _transposed(source):
+        source, order = found[0], tuple(found[1][axis] for axis in order)
+    if order == tuple(sorted(order)):
+        return source
+    return build(Transpose(order=order), source) if found else None
+
+
+@rule(Trait.ELEMENTWISE, exact=True)
+def sink_through_elementwise(op: Op, node: Node, build: Rewriter) -> Replacement:
+    """Transposing every operand alike transposes the result."""
+    return _sink(op, node, build, len(node.inputs))
+
+
+@rule(Op, exact=True)
+def sink_through_axiswise(op: Op, node: Node, build: Rewriter) -> Replacement:
+    """An op that names its axes can as well name where they were before the transpose."""
+    if isinstance(op, Deferred):
+        is_named = op.attributes.get("axes") is not None or "axis" in op.attributes
+        is_axiswise = is_named and Trait.AXISWISE in op.kind.traits
+    else:
+        is_axiswise = Trait.AXISWISE in op.traits
+    if not is_axiswise:
+        return None
+    return _sink(op, node, build, len(node.inputs) if isinstance(op, Concat) else 1)
+
+
+@rule((Reduce, ArgMax), exact=False)
+def sink_through_reduction(op: Reduce | ArgMax, node: Node, build: Rewriter) -> Replacement:
+    """The same elements are combined, and the axes that remain are transposed afterwards."""
+    found = _transposed(node.input(0))
+    if not found:
+        return None
+    source, order = found
+    moved = op.map_axes(order.__getitem__)
+    gone = (moved.axis,) if isinstance(moved, ArgMax) else moved.axes or ()
+    kept = [axis for axis in order if op.keep_dims or axis not in gone]
+    remaining = tuple(sorted(kept).index(axis) for axis in kept)
+    return build(Transpose(order=remaining), build(moved, source))
+
+
+@rule(ShapeOf, exact=True)
+def read_shape_before_transpose(op: ShapeOf, node: Node, build: Rewriter) -> Replacement:
+    """A transpose only reorders the sizes."""
+    found = _transposed(node.input(0))
+    return build(op.map_axes(found[1].__getitem__), found[0]) if found else None
+
+
+def _transposed(value: Value | None) -> tuple[Value, Order] | None:
+    found = produced_by(value, Transpose)
+    return (found[1].input(0), found[0].order) if found and found[0].order else None
+
+
+def _sink(op: Op, node: Node, build: Rewriter, count: int) -> Replacement:
+    """Apply `op` before a transpose, if undoing that on its first `count` operands is free."""
+    transposes = (found for value in node.inputs[:count] if (found := _transposed(value)))
+    order = next((order for _, order in transposes if len(order) == node.output.rank), None)
+    if order is None:
+        return None
+    inputs = list(node.inputs)
+    for i, value in enumerate(node.inputs[:count]):
+        if value:
+            inputs[i] = _untransposed(value, order, build)
+            if inputs[i] is None:
+                return None
+    moved = build.node(op.map_axes(order.__getitem__), inputs)
+    return [build(Transpose(order=order), value) for value in moved.outputs]
+
+
+def _untransposed(value: Value, order: Order, build: Rewriter) -> Value | None:
+    """What `order` would transpose into `value`, if that takes no copy at run time."""
+    found = _transposed(value)
+    if found and found[1] == order:
+        return found[0]
+    if value.shape is None or all(dim == 1 for dim in value.shape):
+        return None if value.shape is None else value
+    missing = len(order) - len(value.shape)
+    if value.constant is not None:
+        return build.constant(value.constant[(None,) * missing].transpose(inverse(order)))
+    shape = (1,) * missing + value.shape
+    long_axes = [axis for axis in inverse(order) if shape[axis] != 1]
+    target = tuple(dim if isinstance(dim := shape[axis], int) else -1 for axis in inverse(order))
+    is_reshape = long_axes == sorted(long_axes) and target.count(-1) <= 1 and 0 not in target
+    return build(Reshape(shape=target), value) if is_reshape else None
+
+
+class ChannelsLast(RulePass):
+    """Makes convolutions and pools NXC, with as few transposes between them as can be had."""
+
+    def rules(self) -> Sequence[Rule]:
+        return (
+            to_channels_last,
+            merge_transposes,
+            sink_through_elementwise,
+            sink_through_reduction,
+            read_shape_before_transpose,
+            sink_through_axiswise,
+        )
