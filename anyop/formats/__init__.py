@@ -1,0 +1,42 @@
+"""Model files to graphs, and graphs to ONNX. A format translates; it never computes."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..framework import Graph
+from ..framework.errors import AnyopError
+from .files import read_file, write_file
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+__all__ = ["load", "save"]
+
+
+def load(source: str | PathLike[str] | bytes | ModelProto) -> Graph:
+    """Read a model from a path, from a file's bytes, or from an ONNX ModelProto."""
+    if not isinstance(source, str | PathLike):
+        return _read(source, None)
+    path = Path(source)
+    try:
+        return _read(read_file(path), path.parent)
+    except AnyopError as error:
+        raise error.at(str(path)) from None
+
+
+def _read(source: bytes | ModelProto, folder: Path | None) -> Graph:
+    from .onnx.load import parse_model, read_model
+
+    # Rebinding the name frees a large file's bytes before its weights are copied out.
+    source = parse_model(source)
+    return read_model(source, folder)
+
+
+def save(graph: Graph, path: str | PathLike[str], *, native: bool = False) -> None:
+    """Write `graph` as standard ONNX or, with `native`, with anyop's own ops kept as they are."""
+    from .onnx.save import write_model
+
+    write_file(Path(path), write_model(graph, native=native).SerializeToString())
