@@ -1,0 +1,33 @@
+"""Neural-network ops and whole models on any array library."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from . import ops
+from .framework import Graph
+from .framework.errors import AnyopError
+from .framework.registry import use_backend
+
+if TYPE_CHECKING:
+    from .backends.model import Model, compile
+    from .formats import load, save
+
+__all__ = ["AnyopError", "Graph", "Model", "compile", "load", "ops", "save", "use_backend"]
+
+# Imported on first use, so that a library which only calls `anyop.ops` pays for nothing else.
+_LAZY = {
+    "Model": ".backends.model",
+    "compile": ".backends.model",
+    "load": ".formats",
+    "save": ".formats",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

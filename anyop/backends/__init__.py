@@ -1,0 +1,1 @@
+"""The built-in backends, and the model runtime that all backends share."""

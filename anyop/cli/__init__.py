@@ -1,0 +1,5 @@
+"""The `anyop` command."""
+
+from .app import main
+
+__all__ = ["main"]

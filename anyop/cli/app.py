@@ -1,0 +1,33 @@
+"""The list of commands, and the one place where an error becomes a message."""
+
+from __future__ import annotations
+
+import sys
+
+import typer
+
+from ..framework.errors import AnyopError
+from .backends import backends
+from .bench import bench
+from .demo import demo
+from .inspect import inspect
+from .run import run
+from .terminal import printable
+
+app = typer.Typer(
+    help="Run neural-network models on any array library.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for _command in (demo, run, bench, inspect, backends):
+    app.command()(_command)
+
+
+def main() -> None:
+    try:
+        app()
+    except AnyopError as error:
+        lines = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
+        print(printable("\n  ".join(lines)), file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,60 @@
+"""anyop bench"""
+
+from __future__ import annotations
+
+import statistics
+import time
+from typing import Annotated
+
+import typer
+
+from ..backends.model import compile
+from ..formats import load
+from ..framework import Node
+from ..framework.evaluate import is_static
+from . import options
+from .inputs import fill_inputs, read_inputs
+from .inspect import portable_summary
+from .terminal import say, show_table
+from .timing import median_time, time_call
+
+_PROFILED_RUNS = 7
+
+
+def bench(
+    model: options.ModelPath,
+    inputs: options.Inputs = None,
+    shape: options.Shapes = None,
+    seconds: Annotated[float, typer.Option(min=0, help="How long to keep measuring.")] = 1.0,
+    mean: options.Mean = "0",
+    std: options.Std = "1",
+    backend: options.BackendName = None,
+    threads: options.Threads = None,
+) -> None:
+    """Time a model, whole and node by node. Inputs that have no file are random."""
+    began = time.perf_counter()
+    graph = load(model)
+    feeds = fill_inputs(graph, read_inputs(graph, inputs, mean, std), shape)
+    compiled = compile(graph, backend, threads=threads)
+    time_call(compiled, feeds)
+    first = time.perf_counter() - began
+    median = median_time(compiled, feeds, seconds)
+
+    runs = [compiled.steps(feeds, timed=True) for _ in range(_PROFILED_RUNS)]
+    times = [statistics.median(step.seconds for step in same) for same in zip(*runs, strict=True)]
+    rows = []
+    for (node, kernel, _), spent in zip(runs[0], times, strict=True):
+        rate = f"{_flops(node) / spent / 1e9:.0f}" if spent and _flops(node) else ""
+        name = next(iter(node.sources), "")
+        rows.append((name, node.op.name, str(node.output.type), kernel, f"{spent * 1e3:.3f}", rate))
+    show_table(("node", "op", "result", "kernel", "ms", "GFLOP/s"), rows, numeric=2)
+    say(f"\n{portable_summary(runs[0])}")
+    say(f"From loading to the first result: {first:.2f} s")
+    rate = f"{sum(_flops(step.node) for step in runs[0]) / median / 1e9:.0f} GFLOP/s"
+    say(f"Median: {median * 1e3:.3f} ms, {rate}")
+
+
+def _flops(node: Node) -> int:
+    if not all(is_static(value.type) for value in node.operands):
+        return 0
+    return node.op.flops(*(value and value.type for value in node.inputs))

@@ -1,0 +1,26 @@
+"""Wall-clock times of a model."""
+
+from __future__ import annotations
+
+import statistics
+import time
+
+from ..backends.model import Model
+from ..framework.registry import select
+from .inputs import Feeds
+
+
+def time_call(model: Model, feeds: Feeds) -> float:
+    backend = select(model.backend, list(feeds.values()))
+    began = time.perf_counter()
+    backend.wait(list(model(**feeds).values()))
+    return time.perf_counter() - began
+
+
+def median_time(model: Model, feeds: Feeds, seconds: float) -> float:
+    """The median of as many calls as fill `seconds`, and of three at least."""
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(times) < 3 or time.perf_counter() < end:
+        times.append(time_call(model, feeds))
+    return statistics.median(times)
