@@ -9,6 +9,7 @@ from .activation import clip, gelu, hard_sigmoid, hard_swish, relu, sigmoid
 from .convolution import conv, conv_transpose
 from .elementwise import add, cast, divide, erf, multiply, subtract
 from .indexing import concat, pad
+from .integer import integer_conv, integer_matmul, requantize
 from .linear import matmul
 from .normalization import batch_norm, softmax
 from .pooling import avg_pool, max_pool
@@ -32,6 +33,8 @@ __all__ = [
     "gelu",
     "hard_sigmoid",
     "hard_swish",
+    "integer_conv",
+    "integer_matmul",
     "matmul",
     "max_pool",
     "multiply",
@@ -41,6 +44,7 @@ __all__ = [
     "reduce_mean",
     "reduce_sum",
     "relu",
+    "requantize",
     "resample",
     "reshape",
     "sigmoid",
