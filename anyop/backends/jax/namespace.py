@@ -1,0 +1,90 @@
+"""The primitives in XLA's terms, and the fences that keep its rewrites from changing results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.core import Tracer
+
+from ...framework import Array, DType, Kind, Namespace
+from ...framework.errors import DTypeError, UnsupportedError
+
+_WIDE = (DType.int64, DType.uint64, DType.float64, DType.complex128)
+
+_postponed: ContextVar[list[Array] | None] = ContextVar("postponed", default=None)
+
+
+@contextmanager
+def postponed_checks() -> Iterator[list[Array]]:
+    """Collects the traced conditions that `holds` had to take on trust."""
+    conditions: list[Array] = []
+    token = _postponed.set(conditions)
+    try:
+        yield conditions
+    finally:
+        _postponed.reset(token)
+
+
+class JaxNamespace(Namespace):
+    """`jax.numpy`, with or without its 64-bit types."""
+
+    def __init__(self, has_x64: bool) -> None:
+        super().__init__(jnp)
+        self.has_x64 = has_x64
+
+    def find_dtype(self, dtype: DType) -> Any:
+        return dtype.numpy if self.has_x64 or dtype not in _WIDE else None
+
+    def stored_as(self, dtype: DType) -> DType:
+        if self.native(dtype) is None and dtype.kind in Kind.INEXACT:
+            raise DTypeError(
+                f"there is no {dtype} inside a JAX transform while 64-bit types are off",
+                hint="Put `with jax.enable_x64(True):` round the transform and its arguments.",
+            )
+        return super().stored_as(dtype)
+
+    def narrow(self, x: Array, dtype: DType) -> Array:
+        y = super().narrow(x, dtype)
+        # XLA may keep excess precision: it drops a narrowing that is widened again.
+        return lax.optimization_barrier(y) if dtype.narrow_format and y is not x else y
+
+    def to_host(self, x: Array) -> np.ndarray:
+        if isinstance(x, Tracer):
+            raise UnsupportedError(
+                "a shape or a choice here depends on elements, which a JAX transform hides",
+                hint="Call the model outside the transform, or pass that input as a plain array.",
+            )
+        return np.asarray(x)
+
+    def holds(self, condition: Array) -> bool:
+        passes = jnp.all(condition)
+        if not isinstance(passes, Tracer):
+            return bool(passes)
+        if (conditions := _postponed.get()) is not None:
+            conditions.append(passes)
+        return True
+
+    def rounded(self, x: Array) -> Array:
+        # A barrier is gone by the time that LLVM contracts a product and a sum. A select is not.
+        return jnp.where(jnp.isnan(x), jnp.nan, x) if jnp.issubdtype(x.dtype, jnp.floating) else x
+
+    def divide(self, a: Array, b: Array) -> Array:
+        dtype = jnp.result_type(a, b)
+        if not jnp.issubdtype(dtype, jnp.floating):
+            return jnp.divide(a, b)
+        # A GPU divides float32 approximately. The float64 quotient rounds to the exact one.
+        wide = jnp.float64 if self.has_x64 and jax.default_backend() != "cpu" else dtype
+        a, b = lax.optimization_barrier(jnp.asarray(a, wide)), jnp.asarray(b, wide)
+        # XLA multiplies by the reciprocal of a divisor that is broadcast, by `vmap` as well. This
+        # one depends on the dividend, so it never is.
+        return (a / jnp.where(jnp.isnan(a), a, b)).astype(dtype)
+
+    def erf(self, x: Array) -> Array:
+        return lax.erf(x)

@@ -1,0 +1,105 @@
+"""Windowed ops as single `lax` primitives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jax import lax
+
+from ...framework import Array, DType, Namespace, Op, Override
+from ...ops.convolution import Conv, Convolution, ConvTranspose
+from ...ops.pooling import AvgPool, MaxPool, Pool
+from ...ops.slicing import along, convert_layout
+from ...ops.vocabulary import channel_axis, layout_order, rearranged
+from ...ops.window import Slide
+
+
+def conv(op: Conv, xp: Namespace, x: Array, weight: Array, bias: Array = None) -> Array:
+    slides = op.slides(x.shape, op.kernel(weight.shape))
+    y = lax.conv_general_dilated(
+        x,
+        weight,
+        op.strides,
+        _padding(slides),
+        rhs_dilation=op.dilations,
+        dimension_numbers=_dimension_numbers(op, op.weights_format, x.ndim),
+        feature_group_count=op.groups,
+    )
+    return _add_bias(op, y, bias)
+
+
+def conv_transpose(
+    op: ConvTranspose, xp: Namespace, x: Array, weight: Array, bias: Array = None
+) -> Array:
+    """A convolution of the input, spread out by the strides, with the mirrored kernel."""
+    slides = op.slides(x.shape, op.kernel(weight.shape))
+    weight = convert_layout(xp, weight, op.weights_format, "XIO")
+    *kernel, inputs, outputs = weight.shape
+    grouped = weight.reshape(*kernel, op.groups, inputs // op.groups, outputs).swapaxes(-3, -2)
+    weight = grouped.reshape(*kernel, inputs // op.groups, op.groups * outputs)
+    y = lax.conv_general_dilated(
+        x,
+        lax.rev(weight, range(len(kernel))),
+        (1,) * len(kernel),
+        [(slide.extent - 1 - slide.before, slide.extent - 1 - slide.reach) for slide in slides],
+        lhs_dilation=op.strides,
+        rhs_dilation=op.dilations,
+        dimension_numbers=_dimension_numbers(op, "XIO", x.ndim),
+        feature_group_count=op.groups,
+    )
+    return _add_bias(op, y, bias)
+
+
+def max_pool(op: MaxPool, xp: Namespace, x: Array) -> Array:
+    return _reduce_windows(op, x, lax.max, xp.lowest(x))
+
+
+def avg_pool(op: AvgPool, xp: Namespace, x: Array) -> Array:
+    counts = xp.constant(op.counts(x.shape), DType.of(x.dtype))
+    return _reduce_windows(op, x, lax.add, 0) / convert_layout(xp, counts, "NCX", op.data_format)
+
+
+def has_elements(op: Op, xp: Namespace, x: Array, weight: Array, *others: Array) -> bool:
+    """`lax` refuses a convolution without channels."""
+    return bool(x.size and weight.size)
+
+
+def is_dense(op: Pool, xp: Namespace, x: Array) -> bool:
+    """JAX cannot differentiate every dilated window."""
+    return max(op.dilations) == 1 and x.size > 0
+
+
+def _padding(slides: Sequence[Slide]) -> list[tuple[int, int]]:
+    return [(slide.before, max(slide.reach, 0)) for slide in slides]
+
+
+def _dimension_numbers(op: Convolution, weights_format: str, rank: int) -> Any:
+    data = layout_order(op.data_format, "NCX", rank)
+    return lax.ConvDimensionNumbers(data, layout_order(weights_format, "OIX", rank), data)
+
+
+def _add_bias(op: Convolution, y: Array, bias: Array) -> Array:
+    axis = channel_axis(op.data_format, y.ndim)
+    return y if bias is None else y + bias.reshape(along(axis, y.ndim))
+
+
+def _reduce_windows(op: Pool, x: Array, combine: Callable[..., Array], identity: float) -> Array:
+    padding = _padding(op.slides(x.shape, op.kernel))
+    return lax.reduce_window(
+        x,
+        np.array(identity, x.dtype),  # on the host, or JAX picks a form that has no derivative
+        combine,
+        rearranged((1, 1, *op.kernel), "NCX", op.data_format),
+        rearranged((1, 1, *op.strides), "NCX", op.data_format),
+        rearranged(((0, 0), (0, 0), *padding), "NCX", op.data_format),
+    )
+
+
+WINDOWED: dict[type[Op], Override] = {
+    Conv: Override(conv, has_elements),
+    ConvTranspose: Override(conv_transpose, has_elements),
+    MaxPool: Override(max_pool, is_dense),
+    AvgPool: Override(avg_pool, is_dense),
+}
