@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache, reduce
+from operator import add
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from ..framework import Array, Axes, Dim, DType, Kind, Namespace, Op, TensorType, Trait, op
+from ..framework import Array, Axes, Dim, DType, Kind, Namespace, TensorType, Trait, op
+from ..framework.attributes import attributes_of
 from ..framework.eager import call, type_of
-from ..framework.errors import InvalidAttributeError, ShapeError
-from ..framework.types import common_dtype
+from ..framework.errors import DTypeError, InvalidAttributeError, ShapeError
+from ..framework.namespace import HOST
+from ..framework.types import Shape, common_dtype
+from .elementwise import clamp, to_integer
+from .resampling_conventions import convention
+from .resampling_filters import HALF, WHOLE, Sampling, Span, build_taps
 from .slicing import along
 from .vocabulary import Amounts, Ints, per_axis
+
+_LONGEST = 2**53  # positions are float64
 
 
 class AxisFilter(NamedTuple):
@@ -26,112 +36,255 @@ class AxisFilter(NamedTuple):
 
 
 @op
-class Resample(Op):
-    """x at other lengths along `axes`, by default all: `sizes`, or `factors` times as long."""
+class Resample(Sampling):
+    """x at other lengths along `axes`, by default all: `sizes`, or `factors` times as long.
+
+    Axes are filtered in the order in which they are listed. Integers are filtered as floats, then
+    rounded, ties to even, and saturated.
+    """
 
     sizes: Amounts = ()
     factors: tuple[float, ...] = ()
     axes: Axes | None = None
-    mode: Literal["nearest", "linear"] = "nearest"
-    coordinate_transformation_mode: Literal[
-        "half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"
-    ] = "half_pixel"
-    nearest_mode: Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"] = (
-        "round_prefer_floor"
-    )
+    #: Other than "stretch", `sizes` bound the result, and one scale serves all the axes.
+    keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch"
+    #: How a size times a factor becomes a length. The product is float64 unless the name says so.
+    length_rounding: Literal["floor", "floor_float32", "round"] = "floor"
+    #: Factors only choose the lengths, and the ratio of the lengths places the outputs.
+    recompute_scale: bool = False
+    #: For tf_crop_and_resize: every axis's start, then every end, as fractions of the axis.
+    roi: tuple[float, ...] = ()
+    #: What an output is where `roi` reaches outside x.
+    extrapolation_value: float = 0.0
+    #: 8-bit images can take integer weights instead, and be rounded half up after each axis. The
+    #: weights have 22 fraction bits, or as many as let them fit in 16 bits.
+    byte_arithmetic: Literal["float", "fixed_point_22", "fixed_point_16"] = "float"
 
     traits = Trait.AXISWISE
-    host = ("sizes", "factors")
+    host = ("sizes", "factors", "roi")
 
     def validate(self) -> None:
+        super().validate()
         if bool(self.sizes) == bool(self.factors):
             raise InvalidAttributeError("give either sizes or factors")
         if not all(0 < factor < math.inf for factor in self.factors):
-            raise InvalidAttributeError(f"factors must be positive, not {self.factors}")
+            raise InvalidAttributeError(f"factors must be positive and finite, not {self.factors}")
+        if self.factors and self.keep_aspect_ratio_policy != "stretch":
+            raise InvalidAttributeError("keep_aspect_ratio_policy goes with sizes, not factors")
+        is_crop = self.coordinate_transformation_mode == "tf_crop_and_resize"
+        if (self.roi or self.extrapolation_value) and not is_crop:
+            raise InvalidAttributeError("roi and extrapolation_value need tf_crop_and_resize")
+        if not all(abs(bound) < _LONGEST for bound in self.roi):
+            raise InvalidAttributeError(f"roi must hold fractions of the axes, not {self.roi}")
 
     def canonical(self, x: TensorType) -> Self:
         if self.axes is None and x.rank is not None:
             return replace(self, axes=tuple(range(x.rank)))
         return super().canonical(x)
 
-    def _length(self, entry: int, size: Dim) -> Dim:
-        count = len(self.axes or ())
-        if self.sizes:
-            return per_axis("sizes", self.sizes, count, 0)[entry]
-        factor = per_axis("factors", self.factors, count, 1.0)[entry]
-        if isinstance(size, int):
-            return int(size * factor)
-        return size if factor == 1 else None
-
     def infer(self, x: TensorType) -> TensorType:
-        common_dtype(x, kind=Kind.ANY if self.mode == "nearest" else Kind.FLOAT)
+        common_dtype(x, kind=Kind.ANY if self.mode == "nearest" else Kind.NUMBER)
+        if x.dtype.bits < 8 and (self.mode == "cubic" or self.extrapolation_value):
+            raise DTypeError(f"the result may not fit {x.dtype}", hint="Cast x to 8 bits first.")
         if x.shape is None:
             return x
+        axes = self.axes or ()
+        if len(self.roi) not in (0, 2 * len(axes)):
+            raise InvalidAttributeError(f"roi has {len(self.roi)} entries for {len(axes)} axes")
         shape = list(x.shape)
-        for entry, axis in enumerate(self.axes or ()):
-            shape[axis] = self._length(entry, x.shape[axis])
-            if x.shape[axis] == 0 and shape[axis]:
+        for axis, length in zip(axes, self._lengths(x.shape), strict=True):
+            if x.shape[axis] == 0 and length:
                 raise ShapeError(f"axis {axis} is empty, so there is nothing to sample")
+            shape[axis] = length
         return x.reshaped(shape)
+
+    def _lengths(self, shape: Shape) -> Sequence[Dim]:
+        dims = [shape[axis] for axis in self.axes or ()]
+        if self.factors:
+            return list(map(self._scaled, dims, per_axis("factors", self.factors, len(dims), 1.0)))
+        bounds = per_axis("sizes", self.sizes, len(dims), 0)
+        if self.keep_aspect_ratio_policy == "stretch":
+            return bounds
+        sizes = [dim for dim in dims if isinstance(dim, int)]
+        if len(sizes) < len(dims):
+            return [None] * len(dims)
+        scale = self._common_scale(sizes)
+        return [math.floor(size * scale + HALF) for size in sizes]
+
+    def _scaled(self, size: Dim, factor: float) -> Dim:
+        if not isinstance(size, int):
+            return size if factor == 1 else None
+        if size * factor >= _LONGEST:
+            raise ShapeError(f"no axis can be {factor} times as long as {size}")
+        if self.length_rounding == "floor_float32" and factor != 1:
+            return int(np.float32(size) * np.float32(factor))
+        return round(size * factor) if self.length_rounding == "round" else int(size * factor)
+
+    def _common_scale(self, sizes: Sequence[int]) -> Fraction:
+        bounds = per_axis("sizes", self.sizes, len(sizes), 0)
+        scales = [Fraction(bound, size) for bound, size in zip(bounds, sizes, strict=True) if size]
+        choose = min if self.keep_aspect_ratio_policy == "not_larger" else max
+        return choose(scales or [Fraction(1)])
+
+    def spans(self, shape: tuple[int, ...]) -> dict[int, Span]:
+        """What becomes of each axis that changes."""
+        axes = self.axes or ()
+        sizes = [shape[axis] for axis in axes]
+        lengths = self.infer(TensorType(DType.float32, shape)).sizes
+        scales = [Fraction(lengths[axis] or 1, shape[axis] or 1) for axis in axes]
+        if self.keep_aspect_ratio_policy != "stretch" and not self.recompute_scale:
+            scales = [self._common_scale(sizes)] * len(axes)
+        elif self.factors and not self.recompute_scale:
+            scales = list(map(intended, per_axis("factors", self.factors, len(axes), 1.0)))
+        roi = list(map(intended, self.roi))
+        spans = {
+            axis: Span(
+                shape[axis],
+                lengths[axis],
+                scales[i],
+                (roi[i], roi[i + len(axes)]) if roi else WHOLE,
+            )
+            for i, axis in enumerate(axes)
+        }
+        return {axis: span for axis, span in spans.items() if not span.is_identity}
 
     def filters(self, shape: tuple[int, ...]) -> list[AxisFilter]:
         """A filter for each axis that changes, in the order in which they are applied."""
-        found = []
-        for entry, axis in enumerate(self.axes or ()):
-            size, length = shape[axis], self._length(entry, shape[axis])
-            assert isinstance(length, int)
-            factors = per_axis("factors", self.factors, len(self.axes or ()), 0.0)
-            scale = Fraction(factors[entry]) or Fraction(length or 1, size or 1)
-            if length != size or scale != 1:
-                found.append(self._filter(axis, size, length, scale))
-        return sorted(found, key=lambda each: each.axis)
+        return list(_filters(self, tuple(shape)))
 
-    def _filter(self, axis: int, size: int, length: int, scale: Fraction) -> AxisFilter:
-        o = np.arange(length, dtype=object)
-        match self.coordinate_transformation_mode:
-            case "align_corners":
-                top, bottom = o * (size - 1), max(length - 1, 1)
-            case "asymmetric":
-                top, bottom = o * scale.denominator, scale.numerator
-            case "pytorch_half_pixel" if length == 1:
-                top, bottom = o, 1
-            case _:
-                top = (2 * o + 1) * scale.denominator - scale.numerator
-                bottom = 2 * scale.numerator
-        floor, rest = (top // bottom).astype(np.int64), top % bottom
-        if self.mode == "linear":
-            fraction = (rest / bottom).astype(np.float64)
-            indices = np.clip(np.stack([floor, floor + 1], axis=1), 0, size - 1)
-            return AxisFilter(axis, indices, np.stack([1 - fraction, fraction], axis=1))
-        up = {
-            "round_prefer_floor": 2 * rest > bottom,
-            "round_prefer_ceil": 2 * rest >= bottom,
-            "floor": False,
-            "ceil": rest > 0,
-        }[self.nearest_mode]
-        return AxisFilter(axis, np.clip(floor + up, 0, size - 1)[:, None], None)
+    def is_plain(self, dtype: DType) -> bool:
+        """Whether the result is just `filters` in turn, and for integers `to_codes` after them."""
+        is_cropped_inside = all(0 <= bound <= 1 for bound in self.roi)
+        return is_cropped_inside and not self.is_fixed_point(dtype)
+
+    def is_fixed_point(self, dtype: DType) -> bool:
+        """Whether `byte_arithmetic` takes effect on an input of `dtype`."""
+        is_byte = dtype.carrier in (DType.int8, DType.uint8)
+        return is_byte and self.mode != "nearest" and self.byte_arithmetic != "float"
+
+    def to_codes(self, xp: Namespace, y: Array, dtype: DType) -> Array:
+        """Filtered values as the integer type `dtype`."""
+        return to_integer(xp, xp.round(y), dtype)
 
     def compute(self, xp: Namespace, x: Array) -> Array:
-        for axis, indices, weights in self.filters(x.shape):
-            total = None
-            for tap in range(indices.shape[1]):
-                term = xp.take(x, xp.constant(indices[:, tap], DType.int64), axis=axis)
-                if weights is not None:
-                    column = weights[:, tap].reshape(along(axis, x.ndim, len(weights)))
-                    term = term * xp.constant(column, DType.of(x.dtype))
-                total = term if total is None else total + term
-            x = total
-        return x
+        dtype, filters = DType.of(x.dtype), self.filters(x.shape)
+        if dtype.kind in Kind.INEXACT or all(each.weights is None for each in filters):
+            y = reduce(lambda y, each: _apply(xp, y, each), filters, x)
+        elif self.is_fixed_point(dtype):
+            y = reduce(lambda y, each: self._apply_fixed_point(xp, y, each), filters, x)
+        else:
+            y = xp.astype(x, xp.storage(DType.float32 if dtype.bits <= 16 else DType.float64))
+            y = reduce(lambda y, each: _apply(xp, y, each, is_fenced=True), filters, y)
+            y = self.to_codes(xp, y, dtype)
+        return self._extrapolate(xp, y, x.shape) if self.roi else y
+
+    def _apply_fixed_point(self, xp: Namespace, x: Array, filter: AxisFilter) -> Array:
+        if filter.weights is None:
+            return _apply(xp, x, filter)
+        bits = 22
+        while self.byte_arithmetic == "fixed_point_16" and (
+            filter.weights.max() * 2**bits + 0.5 >= 2**15
+        ):
+            bits -= 1
+        weights = np.trunc(filter.weights * 2**bits + np.copysign(0.5, filter.weights))
+        sums = _apply(xp, xp.astype(x, xp.int32), filter._replace(weights=weights))
+        codes = clamp(xp, (sums + 2 ** (bits - 1)) >> bits, *DType.of(x.dtype).limits)
+        return xp.astype(codes, x.dtype)
+
+    def _extrapolate(self, xp: Namespace, y: Array, shape: tuple[int, ...]) -> Array:
+        dtype, fill = DType.of(y.dtype), np.asarray(self.extrapolation_value)
+        if dtype.kind in Kind.INTEGER:
+            fill = self.to_codes(HOST, fill, dtype)
+        for axis, span in self.spans(shape).items():
+            positions = self.place(span).positions(span.length).reshape(along(axis, y.ndim))
+            is_outside = (positions < 0) | (positions > span.size - 1)
+            if is_outside.any():
+                y = xp.where(xp.constant(is_outside), xp.constant(fill, dtype), y)
+        return y
+
+
+@lru_cache(maxsize=64)
+def _filters(op: Resample, shape: tuple[int, ...]) -> tuple[AxisFilter, ...]:
+    # Without its sizes and axes, so that ops which treat an axis alike share its taps.
+    sampling = Sampling(**{name: getattr(op, name) for name in attributes_of(Sampling)})
+    spans = op.spans(shape)
+    return tuple(AxisFilter(axis, *build_taps(sampling, span)) for axis, span in spans.items())
+
+
+def intended(number: float) -> Fraction:
+    """The simple fraction that was rounded to `number`, if there is one: 6/5 for 1.2."""
+    exact = Fraction(number)
+    simple = exact.limit_denominator(4096)
+    return simple if number in (float(simple), float(np.float32(simple))) else exact
+
+
+def _apply(xp: Namespace, x: Array, filter: AxisFilter, is_fenced: bool = False) -> Array:
+    """`x` filtered along one axis. Fenced, each product is rounded before it is added."""
+    axis, indices, weights = filter
+    taps = (xp.take(x, xp.constant(column), axis=axis) for column in indices.T)
+    if weights is None:
+        return next(taps)
+    dtype, shape = DType.of(x.dtype), along(axis, x.ndim)
+    shares = (xp.constant(column.reshape(shape), dtype) for column in weights.T)
+    terms = (tap * share for tap, share in zip(taps, shares, strict=True))
+    return reduce(add, map(xp.rounded, terms) if is_fenced else terms)
 
 
 def resample(
     x: Array,
     *,
     sizes: Ints = (),
-    factors: float | tuple[float, ...] = (),
+    factors: float | Sequence[float] = (),
     mode: str = "nearest",
+    like: str | None = None,
+    axes: Ints | None = None,
+    data_format: str = "NCX",
+    antialias: bool | None = None,
+    coordinate_transformation_mode: str | None = None,
+    nearest_mode: str | None = None,
+    cubic_coeff_a: float | None = None,
+    exclude_outside: bool | None = None,
+    keep_aspect_ratio_policy: str | None = None,
+    recompute_scale: bool | None = None,
+    roi: Sequence[float] | None = None,
+    extrapolation_value: float | None = None,
     backend: str | None = None,
 ) -> Array:
-    """Resample the spatial axes of an NCX array."""
-    axes = range(2, type_of(x).rank or 0)
-    return call(Resample.of(sizes=sizes, factors=factors, axes=axes, mode=mode), x, backend=backend)
+    """`x` with `axes` at `sizes`, or `factors` times as long: nearest, linear, cubic or by area.
+
+    `axes` default to the spatial axes of `data_format`. Options left at None are those of the
+    library `like`, which is "torch", "pillow", "opencv", "jax" or "onednn", or else ONNX's.
+    """
+    options = {
+        "antialias": antialias,
+        "coordinate_transformation_mode": coordinate_transformation_mode,
+        "nearest_mode": nearest_mode,
+        "cubic_coeff_a": cubic_coeff_a,
+        "exclude_outside": exclude_outside,
+        "keep_aspect_ratio_policy": keep_aspect_ratio_policy,
+        "recompute_scale": recompute_scale,
+        "roi": roi,
+        "extrapolation_value": extrapolation_value,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    axes = _spatial_axes(type_of(x), data_format) if axes is None else axes
+    op = Resample.of(sizes=sizes, factors=factors, axes=axes, **convention(like, mode, given))
+    return call(op if op.byte_arithmetic == "float" else _last_axis_first(op), x, backend=backend)
+
+
+def _spatial_axes(x: TensorType, data_format: str) -> range:
+    if data_format not in ("NCX", "NXC"):
+        raise InvalidAttributeError(f"data_format must be 'NCX' or 'NXC', not {data_format!r}")
+    first = data_format.index("X")
+    axes = range(first, first + len(x.sizes) - 2)
+    if not axes:
+        hint = "Name the axes to resample, for example axes=(0, 1)."
+        raise ShapeError(f"{x} has no spatial axis as {data_format}", hint=hint)
+    return axes
+
+
+def _last_axis_first(op: Resample) -> Resample:
+    """Libraries that round after each axis filter along the rows first."""
+    ends, starts = op.roi[len(op.roi) // 2 :], op.roi[: len(op.roi) // 2]
+    lists = {name: getattr(op, name)[::-1] for name in ("sizes", "factors", "axes")}
+    return replace(op, roi=starts[::-1] + ends[::-1], **lists)

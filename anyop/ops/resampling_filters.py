@@ -1,0 +1,213 @@
+"""The weight builder: which samples of one axis make up each output, and in what shares.
+
+A position counts input samples, so that sample `j` is at `j` and covers `j - 1/2` to `j + 1/2`.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..framework import Op
+from ..framework.errors import InvalidAttributeError
+
+HALF = Fraction(1, 2)
+#: The start and end of a region of interest that is the whole axis.
+WHOLE = (Fraction(0), Fraction(1))
+
+
+class Span(NamedTuple):
+    """One axis of `size` samples, of which `length` are made."""
+
+    size: int
+    length: int
+    scale: Fraction  # differs from length / size where a length was rounded
+    roi: tuple[Fraction, Fraction] = WHOLE
+
+    @property
+    def is_identity(self) -> bool:
+        return self.size == self.length and self.scale == 1 and self.roi == WHOLE
+
+
+class Placement(NamedTuple):
+    """Output `o` is at `(o + shift) * step + offset`."""
+
+    step: Fraction
+    shift: Fraction = Fraction(0)
+    offset: Fraction = Fraction(0)
+
+    def positions(self, count: int) -> np.ndarray:
+        """Whole numbers divided once, so a position that is a tie comes out as exactly that."""
+        start = self.shift * self.step + self.offset
+        divisor = min(math.lcm(start.denominator, self.step.denominator), 2**53)
+        return (np.arange(count) * float(self.step * divisor) + float(start * divisor)) / divisor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling(Op):
+    """The attributes that turn a `Span` into weights. Names and defaults are ONNX's."""
+
+    mode: Literal["nearest", "linear", "cubic", "area"] = "nearest"
+    coordinate_transformation_mode: Literal[
+        "half_pixel",
+        "half_pixel_symmetric",
+        "pytorch_half_pixel",
+        "align_corners",
+        "asymmetric",
+        "tf_half_pixel_for_nn",
+        "tf_crop_and_resize",
+    ] = "half_pixel"
+    #: "simple" is ceil on an axis that shrinks and floor on one that grows.
+    nearest_mode: Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "simple"] = (
+        "round_prefer_floor"
+    )
+    #: Libraries find positions in floating point, and so break some ties the other way.
+    nearest_arithmetic: Literal[
+        "exact", "float32", "float32_reciprocal", "float64", "float64_running_sum"
+    ] = "exact"
+    #: Samples count by their overlap with the output, or all that it touches count alike, or all
+    #: whose centres it covers.
+    area_mode: Literal["overlap", "adaptive", "box"] = "overlap"
+    cubic_coeff_a: float = -0.75
+    #: Stretch the linear or cubic kernel over an axis that shrinks.
+    antialias: bool = False
+    #: Share the weight that falls beyond an edge among the rest, instead of repeating the edge.
+    exclude_outside: bool = False
+
+    def validate(self) -> None:
+        coordinates = self.coordinate_transformation_mode
+        if self.mode == "area" and coordinates != "half_pixel":
+            raise InvalidAttributeError(f"an area needs half_pixel coordinates, not {coordinates}")
+        if not math.isfinite(self.cubic_coeff_a):
+            raise InvalidAttributeError(f"cubic_coeff_a must be finite, not {self.cubic_coeff_a}")
+
+    def place(self, span: Span) -> Placement:
+        size, length, scale, (start, end) = span
+        match self.coordinate_transformation_mode:
+            case "align_corners":
+                return Placement(Fraction(size - 1, max(length - 1, 1)))
+            case "asymmetric":
+                return Placement(1 / scale)
+            case "tf_half_pixel_for_nn":
+                return Placement(1 / scale, HALF)
+            case "tf_crop_and_resize" if length == 1:
+                return Placement(Fraction(0), offset=(start + end) * (size - 1) / 2)
+            case "tf_crop_and_resize":
+                extent = (end - start) * (size - 1)
+                return Placement(extent / (length - 1), offset=start * (size - 1))
+            case "pytorch_half_pixel" if length == 1:
+                return Placement(Fraction(0))
+            case "half_pixel_symmetric":
+                return Placement(1 / scale, HALF, (size - length / scale) / 2 - HALF)
+            case _:
+                return Placement(1 / scale, HALF, -HALF)
+
+
+@lru_cache(maxsize=64)
+def build_taps(sampling: Sampling, span: Span) -> tuple[np.ndarray, np.ndarray | None]:
+    """Indices and weights, a row for each output. With a single tap there are no weights."""
+    if span.length == 0:
+        return _shared(np.zeros((0, 1), np.int64)), None
+    if sampling.mode == "nearest":
+        return _shared(_in_range(_nearest(sampling, span)[:, None], span)), None
+
+    indices, weights = (_area if sampling.mode == "area" else _interpolate)(sampling, span)
+    if sampling.exclude_outside or sampling.mode == "area":
+        inside = np.where((indices >= 0) & (indices < span.size), weights, 0.0)
+        weights = np.where(inside.sum(axis=1, keepdims=True) != 0, inside, weights)
+    weights = weights / weights.sum(axis=1, keepdims=True)
+
+    # An idle tap reads the heaviest one's sample, so that no NaN spreads by way of a zero weight.
+    heaviest = np.take_along_axis(indices, weights.argmax(axis=1, keepdims=True), axis=1)
+    indices = _in_range(np.where(weights == 0, heaviest, indices), span)
+    used = weights.any(axis=0)
+    return _shared(indices[:, used]), _shared(weights[:, used]) if used.sum() > 1 else None
+
+
+def _nearest(sampling: Sampling, span: Span) -> np.ndarray:
+    positions = _nearest_positions(sampling, span)
+    whole = np.floor(positions)
+    part = positions - whole
+    rounds_up = {
+        "round_prefer_floor": part > 0.5,
+        "round_prefer_ceil": part >= 0.5,
+        "floor": False,
+        "ceil": part > 0,
+        "simple": (part > 0) & (span.scale < 1),
+    }
+    return np.asarray(whole + rounds_up[sampling.nearest_mode])
+
+
+def _nearest_positions(sampling: Sampling, span: Span) -> np.ndarray:
+    step, shift, offset = placement = sampling.place(span)
+    if sampling.nearest_arithmetic == "exact" or not step:
+        return placement.positions(span.length)
+    outputs = np.arange(span.length) + float(shift)
+    match sampling.nearest_arithmetic:
+        case "float32":
+            scaled = outputs.astype(np.float32) * np.float32(step)
+        case "float32_reciprocal":
+            stride = np.float32(step * span.length) * (1 / np.float32(span.length))
+            scaled = outputs.astype(np.float32) * stride
+        case "float64":
+            scaled = outputs * (1 / float(1 / step))
+        case _:
+            scaled = np.cumsum(np.diff(outputs, prepend=0) * float(step))
+    return np.asarray(scaled, np.float64) + float(offset)
+
+
+def _interpolate(sampling: Sampling, span: Span) -> tuple[np.ndarray, np.ndarray]:
+    stretch = max(1 / span.scale, 1) if sampling.antialias else 1
+    radius = (1 if sampling.mode == "linear" else 2) * stretch
+    # Only a crop reaches further out, and those outputs are filled in afterwards.
+    positions = np.clip(sampling.place(span).positions(span.length), -1, span.size)[:, None]
+    indices = np.floor(positions - float(radius)) + np.arange(1, math.ceil(2 * radius) + 1)
+    distances = np.abs(indices - positions) / float(stretch)
+    if sampling.mode == "linear":
+        return indices, np.maximum(1 - distances, 0)
+    return indices, _keys_cubic(distances, sampling.cubic_coeff_a)
+
+
+def _keys_cubic(d: np.ndarray, a: float) -> np.ndarray:
+    """Keys's cubic convolution kernel, factored so that it is exactly zero at 1 and at 2."""
+    near = (d - 1) * (((a + 2) * d - 1) * d - 1)
+    far = a * (d - 1) * (d - 2) ** 2
+    return np.select([d < 1, d < 2], [near, far])
+
+
+def _area(sampling: Sampling, span: Span) -> tuple[np.ndarray, np.ndarray]:
+    """Here sample `j` covers `j` to `j + 1`, and an output covers `low` to `high`."""
+    step = 1 / span.scale
+    edges = Placement(step).positions(span.length + 1)[:, None]
+    low, high = edges[:-1], edges[1:]
+    indices = np.floor(low) + np.arange(math.ceil(step) + 1)
+    if sampling.area_mode == "box":
+        return indices, _box(indices, float(step))
+    overlaps = np.maximum(np.minimum(high, indices + 1) - np.maximum(low, indices), 0)
+    return indices, overlaps if sampling.area_mode == "overlap" else np.sign(overlaps)
+
+
+def _box(indices: np.ndarray, step: float) -> np.ndarray:
+    """A centre on an edge falls as it does in Pillow, which tests it twice, in float64."""
+    centres = (np.arange(len(indices))[:, None] + 0.5) * step
+    width = max(step, 1.0)
+    first, stop = (np.floor(centres + side * width / 2 + 0.5) for side in (-1, 1))
+    distances = (indices - centres + 0.5) * (1 / width)
+    is_inside = (first <= indices) & (indices < stop) & (distances > -0.5) & (distances <= 0.5)
+    return np.where(is_inside, 1.0, 0.0)
+
+
+def _in_range(indices: np.ndarray, span: Span) -> np.ndarray:
+    return np.asarray(np.clip(indices, 0, span.size - 1), np.int64)
+
+
+def _shared(table: np.ndarray) -> np.ndarray:
+    """A table as the cache hands it to every caller."""
+    table = np.ascontiguousarray(table)
+    table.flags.writeable = False
+    return table
