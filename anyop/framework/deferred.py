@@ -62,6 +62,11 @@ class Deferred(Op):
         return resolved.compute(xp, *data)
 
 
+def kind_of(op: Op) -> type[Op]:
+    """The class of `op`, or the class that it will have once it is resolved."""
+    return op.kind if isinstance(op, Deferred) else type(op)
+
+
 def as_attribute(kind: type[Op], name: str, value: np.ndarray) -> object:
     """A host operand's value as the attribute `name`. Exporters often wrap a scalar in a list."""
     attribute = attributes_of(kind)[name]

@@ -52,6 +52,7 @@ class DType(Enum):
     uint16 = (Kind.UNSIGNED, 16)
     uint32 = (Kind.UNSIGNED, 32)
     uint64 = (Kind.UNSIGNED, 64)
+    float4_e2m1fn = (Kind.FLOAT, 4, FloatFormat(1, 0, 6.0, 6.0))
     float8_e4m3fn = (Kind.FLOAT, 8, FloatFormat(3, -6, 448.0, np.nan))
     float8_e4m3fnuz = (Kind.FLOAT, 8, FloatFormat(3, -7, 240.0, np.nan, signed_zero=False))
     float8_e5m2 = (Kind.FLOAT, 8, FloatFormat(2, -14, 57344.0, np.inf))

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 from .dtypes import DType, FloatFormat, Kind
 from .types import Array
+
+#: One step of a scan: (state, one item of each sequence) to (new state, results).
+Step: TypeAlias = Callable[
+    [Sequence[Array], Sequence[Array]], tuple[Sequence[Array], Sequence[Array]]
+]
 
 # Minimax fits, lowest power first: erf(x) / x in x^2 on [0, 1], and log(erfc(x)) on [1, 4].
 _ERF_NEAR = (
@@ -59,7 +64,8 @@ def round_float(xp: Any, x: Array, target: FloatFormat) -> Array:
     # log2 errs only next to a power of two, and either exponent then rounds to that power.
     step = 2.0 ** (xp.floor(xp.log2(magnitude)) - target.fraction_bits)
     rounded = xp.round(x / step) * step
-    rounded = xp.where(xp.abs(rounded) > target.largest, rounded * target.overflow, rounded)
+    rounded = xp.where(rounded > target.largest, target.overflow, rounded)
+    rounded = xp.where(rounded < -target.largest, -target.overflow, rounded)
     return rounded if target.signed_zero else rounded + 0.0
 
 
@@ -77,3 +83,37 @@ def multiply_q31(a: Array, b: Array, rounds: bool) -> Array:
     first = a_high * b_low + carry
     second = a_low * b_high + (first & 0xFFFF)
     return 2 * (a_high * b_high + (first >> 16)) + (((second >> 14) + int(rounds)) >> 1)
+
+
+def scatter(xp: Any, x: Array, rows: Array, updates: Array, reduction: str) -> Array:
+    """A scatter as a gather: sort the updates by row, and let each row look for its last one."""
+    count = rows.shape[0]
+    if count == 0:
+        return xp.copy(x)
+    order = xp.argsort(rows, stable=True)
+    rows, updates = xp.take(rows, order), xp.take(updates, order, axis=0)
+    column = (-1, *(1,) * (x.ndim - 1))
+    combine = None if reduction == "none" else getattr(xp, reduction)
+    span = 1
+    while combine and span < count:  # each update absorbs the earlier ones of its row
+        is_same = xp.reshape(rows[span:] == rows[:-span], column)
+        earlier, later = updates[:-span, ...], updates[span:, ...]
+        merged = xp.where(is_same, combine(earlier, later), later)
+        updates = xp.concat([updates[:span, ...], merged], axis=0)
+        span *= 2
+    wanted = xp.arange(x.shape[0], dtype=rows.dtype, device=xp.device)
+    last = xp.maximum(xp.searchsorted(rows, wanted, side="right") - 1, 0)
+    found = xp.take(updates, last, axis=0)
+    is_hit = xp.reshape(xp.take(rows, last) == wanted, column)
+    return xp.where(is_hit, combine(x, found) if combine else found, x)
+
+
+def scan(
+    xp: Any, step: Step, state: Sequence[Array], sequences: Sequence[Array]
+) -> tuple[Sequence[Array], Sequence[Array]]:
+    """A Python loop over the first axis."""
+    rows = []
+    for i in range(sequences[0].shape[0]):
+        state, row = step(state, [sequence[i, ...] for sequence in sequences])
+        rows.append(row)
+    return state, [xp.stack(list(column)) for column in zip(*rows, strict=True)]

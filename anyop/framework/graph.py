@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from .deferred import kind_of
 from .dtypes import DType
 from .errors import DTypeError
-from .op import Constant, Op, OpT
+from .op import Constant, Op, OpT, Trait
 from .types import Shape, TensorType, Type
 
 
@@ -184,3 +185,9 @@ def produced_by(value: Value | None, op_class: type[OpT]) -> tuple[OpT, Node] | 
 def subgraphs(op: Op) -> dict[str, Graph]:
     """The attributes of `op` that are graphs."""
     return {name: value for name, value in vars(op).items() if isinstance(value, Graph)}
+
+
+def is_pure(op: Op) -> bool:
+    """Whether `op` gives the same results each time, as all the ops inside it must."""
+    inner = (node.op for graph in subgraphs(op).values() for node in graph.nodes)
+    return Trait.IMPURE not in kind_of(op).traits and all(map(is_pure, inner))

@@ -116,6 +116,12 @@ def broadcast(*shapes: Shape | None) -> Shape | None:
     return tuple(reversed(result)) if len(known) == len(shapes) else None
 
 
+def stretches(shape: Shape, target: Shape) -> bool:
+    """Whether `shape` may broadcast to `target`, which stays as it is."""
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and not any(a != 1 and differ(a, b) for a, b in pairs)
+
+
 def common_dtype(*operands: TensorType | None, kind: Kind = Kind.ANY) -> DType:
     """The one dtype that all operands have. Libraries promote differently, so anyop never does."""
     dtype, *others = (operand.dtype for operand in operands if operand is not None)

@@ -5,7 +5,7 @@ Backends compile these bodies by tracing them, so a body may not branch on an el
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -83,6 +83,42 @@ class Divide(Elementwise):
 
 
 @op
+class FloorDivide(Elementwise):
+    """floor(a / b). An integer quotient is 0 where b is 0."""
+
+    accepts = Kind.REAL
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        if DType.of(a.dtype).kind is Kind.FLOAT:
+            return xp.floor(xp.divide(a, b))
+        return xp.where(b == 0, 0, a // xp.where(b == 0, 1, b))
+
+
+@op
+class Remainder(Elementwise):
+    """What division leaves: with the sign of b, or with `truncate` the sign of a, as in C.
+
+    An integer remainder is 0 where b is 0.
+    """
+
+    truncate: bool = False
+
+    accepts = Kind.REAL
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        if DType.of(a.dtype).kind is Kind.FLOAT:
+            left = xp.remainder(xp.abs(a), xp.abs(b))  # exact, and alike in every library
+            if self.truncate:
+                return xp.copysign(left, a)
+            crosses = (left != 0) & ((a < 0) != (b < 0))
+            return xp.copysign(xp.where(crosses, xp.abs(b) - left, left), b)
+        left = xp.remainder(a, xp.where(b == 0, 1, b))
+        return (
+            xp.where((left != 0) & ((a < 0) != (b < 0)), left - b, left) if self.truncate else left
+        )
+
+
+@op
 class Pow(Elementwise):
     """a to the power b."""
 
@@ -131,6 +167,17 @@ class Abs(Elementwise):
 
 
 @op
+class Sign(Elementwise):
+    """-1, 0 or 1, and NaN for NaN."""
+
+    accepts = Kind.REAL
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        capped = xp.where(x > 0, 1, x)
+        return capped if DType.of(x.dtype).kind is Kind.UNSIGNED else xp.where(x < 0, -1, capped)
+
+
+@op
 class Floor(Elementwise):
     """The nearest whole number at or below x."""
 
@@ -176,6 +223,19 @@ class Log(Elementwise):
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         return xp.log(x)
+
+
+@op
+class Elementary(Elementwise):
+    """One of the array API's other elementary functions."""
+
+    function: Literal[
+        "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh",
+        "expm1", "log1p",
+    ]  # fmt: skip
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        return getattr(xp, self.function)(x)
 
 
 @op

@@ -11,9 +11,10 @@ import numpy as np
 
 from ..framework import Array, Axes, Axis, Dim, DType, Kind, Namespace, Op, TensorType, Trait, op
 from ..framework.eager import call, literal, type_of
-from ..framework.errors import InputError, InvalidAttributeError, ShapeError
+from ..framework.errors import InvalidAttributeError, ShapeError
 from ..framework.op import normalize_axis
 from ..framework.types import common_dtype, differ, format_shape, unify
+from .addressing import wrapped
 from .shape import vector_length
 from .slicing import pad_axis, slice_axis
 from .vocabulary import Amounts, Count, Ints, per_axis
@@ -228,11 +229,8 @@ class Gather(Op):
         return x.reshaped((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
     def compute(self, xp: Namespace, x: Array, indices: Array) -> Array:
-        size = x.shape[self.axis]
-        flat = xp.astype(xp.reshape(indices, (-1,)), xp.storage(DType.int64))
-        if not xp.holds((flat >= -size) & (flat < size)):
-            raise InputError(f"an index is outside axis {self.axis}, whose length is {size}")
-        taken = xp.take(x, xp.where(flat < 0, flat + size, flat), axis=self.axis)
+        flat = wrapped(xp, xp.reshape(indices, (-1,)), self.axis, x.shape[self.axis])
+        taken = xp.take(x, flat, axis=self.axis)
         return xp.reshape(taken, self.infer(TensorType.of(x), TensorType.of(indices)).sizes)
 
 

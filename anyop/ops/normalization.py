@@ -1,13 +1,15 @@
-"""Batch normalisation and softmax."""
+"""Batch and layer normalisation, and softmax."""
 
 from __future__ import annotations
 
 from typing import Annotated
 
+import numpy as np
+
 from ..framework import Array, AtLeast, Axis, Kind, Namespace, Op, TensorType, Trait, op
 from ..framework.eager import call
 from ..framework.errors import ShapeError
-from ..framework.types import common_dtype, differ
+from ..framework.types import common_dtype, differ, format_shape, stretches
 from .slicing import along
 from .vocabulary import DataFormat, channel_axis
 
@@ -45,6 +47,39 @@ class BatchNorm(Op):
 
 
 @op
+class LayerNorm(Op):
+    """x with zero mean and unit variance over the axes from `begin_norm_axis` on.
+
+    The result is then scaled by `gamma` and shifted by `beta`, which broadcast to those axes.
+    """
+
+    begin_norm_axis: Axis = -1
+    epsilon: Annotated[float, AtLeast(0)] = 1e-5
+
+    def infer(
+        self, x: TensorType, gamma: TensorType | None = None, beta: TensorType | None = None
+    ) -> TensorType:
+        common_dtype(x, kind=Kind.FLOAT)
+        for each in filter(None, (gamma, beta)):
+            common_dtype(each, kind=Kind.FLOAT)
+            if x.shape is not None and not stretches(each.dims(0), x.shape[self.begin_norm_axis :]):
+                normalized = format_shape(x.shape[self.begin_norm_axis :])
+                raise ShapeError(f"{each} does not broadcast to the normalised axes, {normalized}")
+        return x
+
+    def compute(
+        self, xp: Namespace, x: Array, gamma: Array | None = None, beta: Array | None = None
+    ) -> Array:
+        if 0 in x.shape:
+            return x
+        axes = tuple(range(self.begin_norm_axis, x.ndim))
+        centred = x - xp.mean(x, axis=axes, keepdims=True)
+        y = centred / xp.sqrt(xp.mean(centred * centred, axis=axes, keepdims=True) + self.epsilon)
+        y = y if gamma is None else y * xp.astype(gamma, x.dtype)
+        return y if beta is None else y + xp.astype(beta, x.dtype)
+
+
+@op
 class Softmax(Op):
     """exp(x), scaled to sum to 1 along `axis`."""
 
@@ -63,6 +98,30 @@ class Softmax(Op):
         return weights / xp.sum(weights, axis=self.axis, keepdims=True)
 
 
+@op
+class LogSoftmax(Op):
+    """The logarithm of the softmax along `axis`, with all its digits even next to zero."""
+
+    axis: Axis = -1
+
+    traits = Trait.AXISWISE
+
+    def infer(self, x: TensorType) -> TensorType:
+        common_dtype(x, kind=Kind.FLOAT)
+        return x
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        if x.shape[self.axis] == 0:
+            return x
+        shifted = x - xp.max(x, axis=self.axis, keepdims=True)
+        # The largest element's term is exactly 1, which would swamp small ones in a plain sum.
+        places = xp.constant(np.arange(x.shape[self.axis]).reshape(along(self.axis, x.ndim)))
+        is_largest = places == xp.argmax(x, axis=self.axis, keepdims=True)
+        terms = xp.exp(shifted)
+        excess = xp.sum(xp.where(is_largest, terms - 1.0, terms), axis=self.axis, keepdims=True)
+        return shifted - xp.log1p(excess)
+
+
 def batch_norm(
     x: Array,
     gamma: Array,
@@ -77,6 +136,20 @@ def batch_norm(
     """Normalise each channel with the given statistics, then scale and shift it."""
     op = BatchNorm.of(epsilon=epsilon, data_format=data_format)
     return call(op, x, gamma, beta, mean, variance, backend=backend)
+
+
+def layer_norm(
+    x: Array,
+    gamma: Array | None = None,
+    beta: Array | None = None,
+    *,
+    begin_norm_axis: int = -1,
+    epsilon: float = 1e-5,
+    backend: str | None = None,
+) -> Array:
+    """Normalise over the axes from `begin_norm_axis` on, then scale and shift."""
+    op = LayerNorm(begin_norm_axis=begin_norm_axis, epsilon=epsilon)
+    return call(op, x, gamma, beta, backend=backend)
 
 
 def softmax(x: Array, axis: int = -1, *, backend: str | None = None) -> Array:

@@ -1,16 +1,29 @@
-"""Reductions over some axes."""
+"""Reductions over some axes, running totals, and the largest elements."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from ..framework import Array, Axes, Axis, DType, Kind, Namespace, Op, TensorType, op
+from ..framework import (
+    Array,
+    AtLeast,
+    Axes,
+    Axis,
+    DType,
+    Kind,
+    Namespace,
+    Op,
+    TensorType,
+    Trait,
+    op,
+)
 from ..framework.eager import call
 from ..framework.errors import ShapeError
 from ..framework.types import common_dtype
+from .slicing import slice_axis
 from .vocabulary import Ints
 
 
@@ -68,6 +81,17 @@ class ReduceSum(Reduce):
 
 
 @op
+class ReduceProd(Reduce):
+    """The product, in the input's dtype."""
+
+    def of_nothing(self, xp: Namespace, x: Array) -> float:
+        return 1
+
+    def reduce(self, xp: Namespace, x: Array, **where: Any) -> Array:
+        return xp.prod(x, dtype=x.dtype, **where)
+
+
+@op
 class ReduceMean(Reduce):
     """The mean; NaN for no elements."""
 
@@ -82,45 +106,115 @@ class ReduceMean(Reduce):
 
 @op
 class ReduceMax(Reduce):
-    """The largest element; the dtype's lowest value for no elements."""
+    """The largest element; the dtype's lowest value for no elements. Of booleans, "any"."""
+
+    accepts = Kind.REAL | Kind.BOOL
 
     def of_nothing(self, xp: Namespace, x: Array) -> float:
         return xp.lowest(x)
 
     def reduce(self, xp: Namespace, x: Array, **where: Any) -> Array:
-        return xp.max(x, **where)
+        return (xp.any if DType.of(x.dtype) is DType.bool else xp.max)(x, **where)
 
 
 @op
 class ReduceMin(Reduce):
-    """The smallest element; the dtype's highest value for no elements."""
+    """The smallest element; the dtype's highest value for no elements. Of booleans, "all"."""
+
+    accepts = Kind.REAL | Kind.BOOL
 
     def of_nothing(self, xp: Namespace, x: Array) -> float:
         dtype = DType.of(x.dtype)
         return math.inf if dtype.kind is Kind.FLOAT else dtype.limits[1]
 
     def reduce(self, xp: Namespace, x: Array, **where: Any) -> Array:
-        return xp.min(x, **where)
+        return (xp.all if DType.of(x.dtype) is DType.bool else xp.min)(x, **where)
 
 
 @op
 class ArgMax(Op):
-    """The index of the largest element along `axis`: the first of equals, or the last."""
+    """The index of the largest element along `axis`, or the smallest: of equals the first or last."""
 
     axis: Axis = -1
     keep_dims: bool = False
     last: bool = False
+    smallest: bool = False
 
     def infer(self, x: TensorType) -> TensorType:
         common_dtype(x, kind=Kind.REAL)
         if x.shape is not None and x.shape[self.axis] == 0:
-            raise ShapeError(f"axis {self.axis} is empty, so it has no largest element")
+            raise ShapeError(f"axis {self.axis} is empty, so it has no element to choose")
         return TensorType(DType.int64, reduced(x, (self.axis,), self.keep_dims).shape)
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         ordered = xp.flip(x, axis=self.axis) if self.last else x
-        index = xp.argmax(ordered, axis=self.axis, keepdims=self.keep_dims)
+        find = xp.argmin if self.smallest else xp.argmax
+        index = find(ordered, axis=self.axis, keepdims=self.keep_dims)
         return x.shape[self.axis] - 1 - index if self.last else index
+
+
+@op
+class Cumulative(Op):
+    """The running sum or product along `axis`. With `exclusive`, each stops before its element."""
+
+    function: Literal["sum", "prod"] = "sum"
+    axis: Axis = 0
+    exclusive: bool = False
+    reverse: bool = False
+
+    traits = Trait.AXISWISE
+    host = ("axis",)
+
+    @classmethod
+    def outline(cls, known: Mapping[str, Any], x: TensorType, axis: TensorType) -> TensorType:
+        return x
+
+    def infer(self, x: TensorType) -> TensorType:
+        common_dtype(x, kind=Kind.REAL)
+        return x
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        accumulate = xp.cumulative_sum if self.function == "sum" else xp.cumulative_prod
+        ordered = xp.flip(x, axis=self.axis) if self.reverse else x
+        totals = accumulate(ordered, axis=self.axis, dtype=x.dtype, include_initial=self.exclusive)
+        totals = slice_axis(totals, self.axis, 0, x.shape[self.axis])
+        return xp.flip(totals, axis=self.axis) if self.reverse else totals
+
+
+@op
+class TopK(Op):
+    """The `k` largest or smallest elements along `axis`, in order, and their indices.
+
+    Of equals the earlier comes first, and NaN is larger than any number.
+    """
+
+    k: Annotated[int, AtLeast(0)]
+    axis: Axis = -1
+    smallest: bool = False
+
+    host = ("k",)
+
+    @classmethod
+    def outline(cls, known: Mapping[str, Any], x: TensorType, k: TensorType) -> Any:
+        values = Op.outline({"axes": (known.get("axis", -1),)}, x)
+        return values, TensorType(DType.int64, values.shape)
+
+    def infer(self, x: TensorType) -> tuple[TensorType, TensorType]:
+        common_dtype(x, kind=Kind.REAL)
+        if x.shape is not None:
+            if isinstance(size := x.shape[self.axis], int) and size < self.k:
+                raise ShapeError(f"axis {self.axis} has {size} elements, not the {self.k} wanted")
+            x = x.reshaped(self.k if i == self.axis else dim for i, dim in enumerate(x.shape))
+        return x, TensorType(DType.int64, x.shape)
+
+    def compute(self, xp: Namespace, x: Array) -> tuple[Array, Array]:
+        if self.smallest:
+            order = xp.argsort(x, axis=self.axis, stable=True)
+        else:
+            mirrored = xp.argsort(xp.flip(x, axis=self.axis), axis=self.axis, stable=True)
+            order = x.shape[self.axis] - 1 - xp.flip(mirrored, axis=self.axis)
+        indices = slice_axis(order, self.axis, 0, self.k)
+        return xp.take_along_axis(x, indices, axis=self.axis), indices
 
 
 def reduced(x: TensorType, axes: tuple[int, ...] | None, keep_dims: bool) -> TensorType:

@@ -32,12 +32,19 @@ class Reshaping(Op):
 
 @op
 class Identity(Op):
-    """x itself."""
+    """x itself. `symbols`, one for each axis or "", name the dimensions that are not known."""
+
+    symbols: tuple[str, ...] | None = None
 
     traits = Trait.MOVES_DATA | Trait.VIEW | Trait.CONTAINERS
 
     def infer(self, x: Any) -> Any:
-        return x
+        if self.symbols is None or not isinstance(x, TensorType):
+            return x
+        if x.rank not in (None, len(self.symbols)):
+            return x
+        named = zip(x.dims(len(self.symbols)), self.symbols, strict=True)
+        return x.reshaped((symbol or None) if dim is None else dim for dim, symbol in named)
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         return x
@@ -184,6 +191,25 @@ class Expand(Op):
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         return xp.broadcast_to(x, self.infer(TensorType.of(x)).sizes)
+
+
+@op
+class Tile(Op):
+    """x repeated `repeats[i]` times along axis i."""
+
+    repeats: Amounts
+
+    traits = Trait.MOVES_DATA
+    host = ("repeats",)
+
+    def infer(self, x: TensorType) -> TensorType:
+        shape = x.dims(len(self.repeats))
+        if len(shape) != len(self.repeats):
+            raise ShapeError(f"repeats={self.repeats} does not list the {x.rank} axes of x")
+        return x.reshaped(map(product, zip(shape, self.repeats, strict=True)))
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        return xp.tile(x, self.repeats)
 
 
 @op

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..framework import Builder, Deferred, Graph, Node, Op, Trait, Type
+from ..framework import Builder, Constant, Deferred, Graph, Node, Op, Type
 from ..framework.evaluate import is_static, run_node
+from ..framework.graph import is_pure
 from ..framework.namespace import HOST
-from ..ops.shape import ShapeOf
+from ..ops.shape import Identity, ShapeOf
 from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
 
 # Folding may shrink or keep the size of a model, but may grow it only by this many elements a node.
@@ -43,7 +44,9 @@ def fold_known_sizes(op: ShapeOf, node: Node, build: Rewriter) -> Replacement:
 def fold_constant_operands(op: Op, node: Node, build: Rewriter) -> Replacement:
     """A pure op on constants is a constant. The definition computes it, alike for every backend."""
     operands = node.operands
-    if not operands or Trait.IMPURE in op.traits or any(v.constant is None for v in operands):
+    if isinstance(op, Constant) or any(value.constant is None for value in operands):
+        return None
+    if not is_pure(op):
         return None
     if not all(is_static(value.type) for value in node.outputs):
         return None
@@ -54,7 +57,13 @@ def fold_constant_operands(op: Op, node: Node, build: Rewriter) -> Replacement:
     return [build.constant(array) for array in results]
 
 
-FOLDING = (resolve_host_operands, fold_known_sizes, fold_constant_operands)
+@rule(Identity, exact=True)
+def drop_spent_identity(op: Identity, node: Node, build: Rewriter) -> Replacement:
+    """An Identity does nothing, once it has no dimension left to name."""
+    return node.input(0) if node.input(0).type == node.output.type else None
+
+
+FOLDING = (resolve_host_operands, fold_known_sizes, drop_spent_identity, fold_constant_operands)
 
 
 class FoldConstants(RulePass):

@@ -6,18 +6,18 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from ..framework import Builder, Constant, Deferred, DType, Graph, Node, Op, Trait, Value
-from ..framework.graph import produced_by, subgraphs
+from ..framework import Builder, Constant, DType, Graph, Node, Op, Value
+from ..framework.graph import is_pure, produced_by, subgraphs
 from ..ops.elementwise import Cast
 from ..ops.indexing import Concat, Gather, Pad
-from ..ops.shape import Identity, Reshaping, ShapeOf
+from ..ops.shape import Reshaping, ShapeOf
 from .folding import FOLDING
 from .rewrite import Pass, Replacement, Rewriter, Rule, RulePass, rule
 
 _LARGEST_COMPARED = 1024  # bytes; larger constants are seldom repeated, and slow to compare
 
 
-@rule((Identity, Cast, Concat, Pad, Reshaping), exact=True)
+@rule((Cast, Concat, Pad, Reshaping), exact=True)
 def drop_identity(op: Op, node: Node, build: Rewriter) -> Replacement:
     """An op that leaves its operand as it is."""
     x = node.input(0)
@@ -28,10 +28,8 @@ def drop_identity(op: Op, node: Node, build: Rewriter) -> Replacement:
             is_identity = len(node.inputs) == 1
         case Pad():
             is_identity = op.axes is not None and not op.amounts()
-        case Reshaping():
-            is_identity = x.type == node.output.type and x.shape is not None and None not in x.shape
         case _:
-            is_identity = True
+            is_identity = x.type == node.output.type and x.shape is not None and None not in x.shape
     return x if is_identity else None
 
 
@@ -79,8 +77,7 @@ def _identity(node: Node) -> Hashable:
     op = node.op
     if isinstance(op, Constant) and op.value.nbytes <= _LARGEST_COMPARED:
         return node.output.type, op.value.tobytes()
-    kind = op.kind if isinstance(op, Deferred) else type(op)
-    return node if Trait.IMPURE in kind.traits or subgraphs(op) else op
+    return op if is_pure(op) and not subgraphs(op) else node
 
 
 class EliminateDeadNodes(Pass):

@@ -1,0 +1,90 @@
+"""Ops that make an array from their attributes alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from ..framework import Array, DType, Kind, Namespace, Op, TensorType, Trait, op
+from ..framework.errors import DTypeError, InvalidAttributeError
+from .shape import vector_length
+from .vocabulary import Amounts
+
+_EXACT_INTEGERS = 2**53  # in a float attribute
+
+
+@op
+class Range(Op):
+    """start, start + delta, and so on, short of `limit`."""
+
+    limit: float
+    start: float = 0.0
+    delta: float = 1.0
+    dtype: DType = DType.int64
+
+    host = ("start", "limit", "delta")
+
+    def validate(self) -> None:
+        numbers = (self.start, self.limit, self.delta)
+        if self.delta == 0 or not all(map(math.isfinite, numbers)):
+            raise InvalidAttributeError(f"start, limit and delta of {numbers} make no range")
+        if self.dtype.kind not in Kind.REAL:
+            raise DTypeError(f"a range cannot be of {self.dtype}")
+        if self.dtype.kind in Kind.INTEGER and any(
+            n % 1 or abs(n) >= _EXACT_INTEGERS for n in numbers
+        ):
+            raise InvalidAttributeError(f"{numbers} must be whole numbers below 2**53")
+
+    @classmethod
+    def outline(cls, known: Mapping[str, Any], **hosted: TensorType) -> TensorType:
+        return TensorType(known.get("dtype", cls.dtype), (None,))
+
+    @property
+    def length(self) -> int:
+        return max(math.ceil((self.limit - self.start) / self.delta), 0)
+
+    def infer(self) -> TensorType:
+        return TensorType(self.dtype, (self.length,))
+
+    def compute(self, xp: Namespace) -> Array:
+        return xp.constant(self.start + self.delta * np.arange(self.length), self.dtype.carrier)
+
+
+@op
+class Random(Op):
+    """Draws that are uniform on [0, 1) or standard normal, made on the host.
+
+    With a `seed`, every run on every backend gives the same draws.
+    """
+
+    shape: Amounts
+    distribution: Literal["uniform", "normal"] = "uniform"
+    dtype: DType = DType.float32
+    seed: int | None = None
+
+    traits = Trait.IMPURE | Trait.DYNAMIC
+    host = ("shape",)
+
+    def validate(self) -> None:
+        if self.dtype.kind is not Kind.FLOAT:
+            raise DTypeError(f"random draws cannot be of {self.dtype}")
+
+    @classmethod
+    def outline(cls, known: Mapping[str, Any], shape: TensorType) -> TensorType:
+        rank = vector_length(shape)
+        return TensorType(known.get("dtype", cls.dtype), None if rank is None else (None,) * rank)
+
+    def infer(self) -> TensorType:
+        return TensorType(self.dtype, self.shape)
+
+    def compute(self, xp: Namespace) -> Array:
+        # NumPy promises that this generator's streams never change.
+        source = np.random.RandomState(None if self.seed is None else self.seed % 2**32)
+        if self.distribution == "normal":
+            return xp.constant(source.standard_normal(self.shape), self.dtype.carrier)
+        below_one = np.nextafter(*np.array([1, 0], self.dtype.numpy))  # rounding must not reach 1
+        draws = np.minimum(source.random_sample(self.shape), float(below_one))
+        return xp.constant(draws, self.dtype.carrier)
