@@ -9,16 +9,28 @@ from .framework.errors import AnyopError
 from .framework.registry import use_backend
 
 if TYPE_CHECKING:
+    from .backends.batches import map_batches
     from .backends.model import Model, compile
     from .formats import load, save
 
-__all__ = ["AnyopError", "Graph", "Model", "compile", "load", "ops", "save", "use_backend"]
+__all__ = [
+    "AnyopError",
+    "Graph",
+    "Model",
+    "compile",
+    "load",
+    "map_batches",
+    "ops",
+    "save",
+    "use_backend",
+]
 
 # Imported on first use, so that a library which only calls `anyop.ops` pays for nothing else.
 _LAZY = {
     "Model": ".backends.model",
     "compile": ".backends.model",
     "load": ".formats",
+    "map_batches": ".backends.batches",
     "save": ".formats",
 }
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import cached_property
+from operator import is_
 from threading import Lock
 from typing import Any
+
+import numpy as np
 
 from ..framework import Array, Backend, Builder, Graph, Kind, Namespace, Step, Value
 from ..framework.errors import InputError, InvalidAttributeError
@@ -16,7 +17,7 @@ from ..framework.namespace import library_of
 from ..framework.registry import get_backend, requested, select
 from .program import Program
 from .segments import decides_shapes
-from .signature import arrange, check_inputs, tensors
+from .signature import admit, arrange, guess, map_tensors, require_arrays, tensors
 
 
 def compile(
@@ -56,27 +57,39 @@ class Model:
         self._compiling = Lock()
 
     def __call__(self, /, *positional: Array, **named: Array) -> dict[str, Array]:
-        with self._prepared(positional, named) as (program, xp, inputs):
-            return dict(zip(self.graph.outputs, program(xp, inputs), strict=True))
+        inputs = self._arranged(positional, named)
+        return self._run(select(self.backend, tensors(inputs)), inputs)
 
     @cached_property
     def params(self) -> dict[str, Array]:
-        """The floating-point weights by their names in the source file, as stored there."""
-        weights = {value.name: value.constant for value in self._weights}
-        if not self.backend:
-            return weights
-        backend = get_backend(self.backend)
+        """Copies of the floating-point weights, named and laid out as in the source file."""
+        backend = get_backend(self.backend or Backend.name)
         with backend.scope([]):
-            return {name: backend.adopt(array) for name, array in weights.items()}
+            return {name: backend.adopt(np.array(v.constant)) for name, v in self._weights.items()}
 
     def apply(self, params: Mapping[str, Array], inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The model as a pure function of its weights, none of which is folded into another."""
-        return self._unfolded(**{**inputs, **params})
+        """The model as a pure function of its weights, none of which is folded into another.
+
+        A weight that `params` omits is taken from `self.params`.
+        """
+        for name in params:
+            if name not in self._weights:
+                fact = f"the model has no weight named {name!r}{guess(name, self._weights)}"
+                raise InputError(fact, hint="Its weights are the keys of model.params.")
+        given = self._arranged((), inputs)
+        weights = [params[name] if name in params else self.params[name] for name in self._weights]
+        require_arrays(self._unfolded.graph, [*given, *weights])
+        # Weights on the host go wherever the other arrays are.
+        placed = [x for x in weights if library_of(x) is not np]
+        backend = select(self.backend, [*tensors(given), *placed])
+        return self._unfolded._run(backend, [*given, *weights])
 
     def steps(self, inputs: Mapping[str, Array], *, timed: bool = False) -> list[Step]:
         """Which kernel each node gets for `inputs`, and with `timed` how long it takes."""
-        with self._prepared((), inputs) as (program, xp, arrays):
-            return program.steps(xp, arrays, timed=timed)
+        given = self._arranged((), inputs)
+        backend = select(self.backend, tensors(given))
+        with backend.scope(tensors(given)):
+            return self.program(backend).steps(*self._gathered(backend, given), timed=timed)
 
     def program(self, backend: Backend) -> Program:
         with self._compiling:
@@ -91,50 +104,49 @@ class Model:
         inputs = ", ".join(f"{value.name!r}: {value.type}" for value in self.graph.inputs)
         return f"<Model {self.graph.name!r}({inputs}) -> {list(self.graph.outputs)}>"
 
-    @contextmanager
-    def _prepared(
-        self, positional: Sequence[Array], named: Mapping[str, Array]
-    ) -> Iterator[tuple[Program, Namespace, list[Array]]]:
+    def _arranged(self, positional: Sequence[Array], named: Mapping[str, Array]) -> list[Array]:
         inputs = arrange(self.graph, positional, named)
-        for value, x in zip(self.graph.inputs, inputs, strict=True):
-            try:
-                for array in tensors([x]):
-                    library_of(array)
-            except InputError as error:
-                raise error.at(f"input {value.name!r}") from None
-        backend = select(self.backend, tensors(inputs))
-        with backend.scope(tensors(inputs)):
-            inputs = [_adopt(backend, x) for x in inputs]
-            xp = backend.namespace(tensors(inputs))
-            check_inputs(self.graph, xp, inputs)
-            yield self.program(backend), xp, inputs
+        require_arrays(self.graph, inputs)
+        return inputs
+
+    def _gathered(self, backend: Backend, inputs: list[Array]) -> tuple[Namespace, list[Array]]:
+        xp, arrays = backend.gather(tensors(inputs))
+        pending = iter(arrays)
+        return xp, admit(self.graph, xp, [map_tensors(lambda _: next(pending), x) for x in inputs])
+
+    def _run(self, backend: Backend, given: list[Array]) -> dict[str, Array]:
+        with backend.scope(tensors(given)):
+            xp, inputs = self._gathered(backend, given)
+            outputs = self.program(backend)(xp, inputs)
+            if not all(map(is_, inputs, given)):
+                backend.wait(tensors(outputs))  # the caller may write to memory that was shared
+        return dict(zip(self.graph.outputs, outputs, strict=True))
 
     @cached_property
-    def _weights(self) -> list[Value]:
+    def _weights(self) -> dict[str, Value]:
         fixed = decides_shapes(self.graph)
-        named = (v for v in self.graph.values() if v.name and v.constant is not None)
-        return [v for v in named if v.dtype.kind in Kind.INEXACT and v not in fixed]
+        return {v.name: v for v in self.graph.values() if _is_weight(v) and v not in fixed}
 
     @cached_property
     def _unfolded(self) -> Model:
         build = Builder()
-        renamed = {v: build.input(v.name, v.type) for v in (*self.graph.inputs, *self._weights)}
+        inputs = (*self.graph.inputs, *self._weights.values())
+        renamed = {value: build.input(value.name, value.type) for value in inputs}
         build.extend([node for node in self.graph.nodes if node.output not in renamed], renamed)
         outputs = {name: renamed[value] for name, value in self.graph.outputs.items()}
         return Model(build.finish(outputs, self.graph.name), self.backend, self.threads)
 
 
-def _adopt(backend: Backend, x: Array) -> Array:
-    if isinstance(x, list):
-        return [backend.adopt(array) for array in x]
-    return None if x is None else backend.adopt(x)
+def _is_weight(value: Value) -> bool:
+    """A scalar that a node of the file makes is part of a formula: an epsilon, an exponent."""
+    if not (value.name and value.producer and value.constant is not None):
+        return False
+    return value.dtype.kind in Kind.INEXACT and bool(value.rank or not value.producer.sources)
 
 
 def _with_outputs(graph: Graph, names: Sequence[str]) -> Graph:
     named = {value.name: value for value in graph.values() if value.name} | dict(graph.outputs)
     for name in names:
         if name not in named:
-            similar = get_close_matches(name, named)
-            hint = f"Similar names: {', '.join(map(repr, similar))}." if similar else ""
-            raise InputError(f"the graph has no tensor named {name!r}", hint=hint)
+            raise InputError(f"the graph has no tensor named {name!r}{guess(name, named)}")
     return replace(graph, outputs={name: named[name] for name in names}).pruned()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 from ..framework import Array, Graph, Namespace, OptionalType, SequenceType, TensorType, Type, Value
 from ..framework.errors import AnyopError, DTypeError, InputError, ShapeError
 from ..framework.evaluate import stores
+from ..framework.namespace import library_of
 from ..framework.types import differ
 from ..ops.vocabulary import layout_order
 
@@ -23,10 +24,7 @@ def arrange(graph: Graph, positional: Sequence[Array], named: Mapping[str, Array
         given = dict(zip(names, positional, strict=False))
         for name in named:
             if name not in names:
-                guess = "".join(
-                    f"; did you mean {each!r}?" for each in get_close_matches(name, names, 1)
-                )
-                raise InputError(f"the model has no input named {name!r}{guess}")
+                raise InputError(f"the model has no input named {name!r}{guess(name, names)}")
             if name in given:
                 raise InputError(f"the input {name!r} was given twice")
         given |= named
@@ -40,37 +38,63 @@ def arrange(graph: Graph, positional: Sequence[Array], named: Mapping[str, Array
     return [given.get(name) for name in names]
 
 
+def guess(name: str, names: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    return "".join(f"; did you mean {each!r}?" for each in get_close_matches(name, names, 1))
+
+
 def tensors(inputs: Sequence[Array]) -> list[Array]:
     """The arrays among `inputs`, those inside sequences too."""
     nested = (x if isinstance(x, list) else [x] for x in inputs if x is not None)
     return [array for arrays in nested for array in arrays]
 
 
-def check_inputs(graph: Graph, xp: Namespace, inputs: Sequence[Array]) -> None:
+def map_tensors(function: Callable[[Array], Array], x: Array) -> Array:
+    """`function` of a tensor, or of each tensor in a sequence or an optional."""
+    if isinstance(x, list):
+        return [function(array) for array in x]
+    return None if x is None else function(x)
+
+
+def require_arrays(graph: Graph, inputs: Sequence[Array]) -> None:
     for value, x in zip(graph.inputs, inputs, strict=True):
         try:
-            _check(value.type, xp, x)
+            if isinstance(value.type, TensorType):
+                library_of(x)
+            else:
+                map_tensors(library_of, x)
+        except InputError as error:
+            raise error.at(f"input {value.name!r}") from None
+
+
+def admit(graph: Graph, xp: Namespace, inputs: Sequence[Array]) -> list[Array]:
+    """`inputs`, once each is known to have the type that the graph declares."""
+    admitted = []
+    for value, x in zip(graph.inputs, inputs, strict=True):
+        try:
+            admitted.append(_admit(value.type, xp, x))
         except AnyopError as error:
             raise error.at(f"input {value.name!r}{_reader(graph, value)}") from None
+    return admitted
 
 
-def _check(wanted: Type, xp: Namespace, x: Array) -> None:
+def _admit(wanted: Type, xp: Namespace, x: Array) -> Array:
     if isinstance(wanted, OptionalType):
-        return None if x is None else _check(wanted.element, xp, x)
+        return None if x is None else _admit(wanted.element, xp, x)
     if x is None or isinstance(x, list) != isinstance(wanted, SequenceType):
         raise InputError(f"got {type(x).__name__}, but the model takes {wanted}")
     if isinstance(wanted, SequenceType):
-        for element in x:
-            _check(wanted.element, xp, element)
-    elif not stores(xp, x, wanted.dtype):
+        return [_admit(wanted.element, xp, element) for element in x]
+    x = xp.restore(x, wanted.dtype)
+    if not stores(xp, x, wanted.dtype):
         raise DTypeError(
             f"got {TensorType.of(x)}, but the model takes {wanted}",
             hint=f"Convert it to {wanted.dtype}, for example with astype.",
         )
-    elif not _fits(x.shape, wanted):
+    if not _fits(x.shape, wanted):
         fact = f"got {TensorType.of(x)}, but the model takes {wanted}"
         raise ShapeError(fact, hint=_remedy(tuple(x.shape), wanted))
-    return None
+    return x
 
 
 def _fits(shape: Sequence[int], wanted: TensorType) -> bool:

@@ -7,14 +7,18 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 from weakref import WeakKeyDictionary
+
+from array_api_compat import device
 
 from .evaluate import apply, evaluate, run_node
 from .graph import Graph, Node, Value
-from .namespace import Namespace, namespace_of
+from .namespace import HOST, Namespace, namespace_of
 from .op import Constant, Op
 from .types import Array, Type
+
+_NO_SETTINGS = nullcontext()
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Preferences:
     """All that a backend tells the pass pipeline."""
 
     channels_last: bool = False
+    #: The layout in which convolutions would like their constant weights.
+    weights_format: Literal["OIX", "OXI", "XIO"] | None = None
     #: Whether chains of elementwise ops should become `Fused` nodes.
     fuses: bool = False
     #: The ops that can run such a chain as an epilogue.
@@ -59,7 +65,7 @@ class Backend:
 
     def scope(self, arrays: Sequence[Array]) -> AbstractContextManager[object]:
         """Library settings that hold for the whole of one call on `arrays`."""
-        return nullcontext()
+        return _NO_SETTINGS
 
     def adopt(self, array: Array) -> Array:
         """An array of any library as one of this backend's, without a copy if possible."""
@@ -68,6 +74,16 @@ class Backend:
     def namespace(self, arrays: Sequence[Array]) -> Namespace:
         """The namespace in which to compute with adopted `arrays`."""
         return namespace_of(*arrays)
+
+    def gather(self, arrays: Sequence[Array]) -> tuple[Namespace, list[Array]]:
+        """The namespace for a call on `arrays`, and those arrays on its device."""
+        adopted = list(map(self.adopt, arrays))
+        xp = self.namespace(adopted)
+        return xp, adopted if xp is HOST else list(map(xp.receive, adopted))
+
+    def are_together(self, arrays: Sequence[Array]) -> bool:
+        """Whether arrays of one library can meet in a call without any being moved."""
+        return len(set(map(device, arrays))) == 1
 
     def override(self, op: Op, xp: Namespace, inputs: Sequence[Array]) -> Override | None:
         found = self.overrides.get(type(op))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from .op import Op, Trait, check, operand_names
 from .registry import select
 from .types import Array, TensorType, Type
 
+_HOST_DATA: tuple[type[Any], ...] = (int, float, complex, list, tuple, np.generic)
+
 
 class Literal(NamedTuple):
     """Host data that goes to the other operands' device, having no library of its own."""
@@ -23,8 +26,11 @@ class Literal(NamedTuple):
 
 def literal(given: Any, dtype: DType) -> Any:
     """Python numbers, or lists of them, as an operand of `dtype`. Arrays and None pass through."""
-    if not isinstance(given, int | float | complex | list | tuple | np.generic):
+    if not isinstance(given, _HOST_DATA):
         return given
+    is_plain = type(given) is int or (type(given) is float and dtype.kind is Kind.FLOAT)
+    if is_plain and dtype.limits[0] <= given <= dtype.limits[1]:  # nothing to check
+        return Literal(np.array(given, dtype.numpy))
     try:
         with np.errstate(all="ignore"):
             values = np.asarray(given).astype(dtype.numpy)
@@ -45,27 +51,40 @@ def type_of(x: Array) -> TensorType:
 
 def call(op: Op, *operands: Any, backend: str | None = None) -> Any:
     """The result of `op`, or a tuple of them, computed by the backend that the call selects."""
-    op, types = _checked(op, tuple([None if x is None else type_of(x) for x in operands]))
-    given = [x for x in operands if x is not None and not isinstance(x, Literal)]
+    # On small arrays this function is most of the cost, so it makes as few calls as it can.
+    given, signature = [], []
+    for x in operands:
+        if type(x) is Literal:
+            x = x.values
+        elif x is not None:
+            library_of(x)  # refuses what is not an array
+            given.append(x)
+        signature.append(None if x is None else (x.dtype, x.shape))
+    op, types, is_view = _checked(op, tuple(signature))
     chosen = select(backend, given)
     with chosen.scope(given):
-        inputs = [x if x is None or isinstance(x, Literal) else chosen.adopt(x) for x in operands]
-        arrays = [x for x in inputs if x is not None and not isinstance(x, Literal)]
-        xp = chosen.namespace(arrays)
-        inputs = [xp.constant(x.values) if isinstance(x, Literal) else x for x in inputs]
         try:
+            xp, arrays = chosen.gather(given)
+            pending = iter(arrays)
+            inputs = [
+                x if x is None else xp.constant(x.values) if type(x) is Literal else next(pending)
+                for x in operands
+            ]
             results = chosen.run(op, xp, inputs, types)
         except AnyopError as error:
             raise error.at(op.name) from None
-        is_view = Trait.VIEW in op.traits
-        owned = [xp.copy(y) if is_view or any(y is x for x in arrays) else y for y in results]
+        owned = [xp.copy(y) if is_view or id(y) in map(id, arrays) else y for y in results]
+        if not all(map(is_, arrays, given)):
+            chosen.wait(owned)  # the caller may write to the memory that was handed over
     return owned[0] if len(owned) == 1 else tuple(owned)
 
 
 @lru_cache(maxsize=1024)
-def _checked(op: Op, operands: tuple[TensorType | None, ...]) -> tuple[Op, tuple[Type, ...]]:
+def _checked(op: Op, signature: tuple[Any, ...]) -> tuple[Op, tuple[Type, ...], bool]:
+    """The canonical op, its result types, and whether its results may be views."""
+    operands = [each and TensorType(DType.of(each[0]), tuple(each[1])) for each in signature]
     try:
-        return check(op, operands)
+        return *check(op, operands), Trait.VIEW in op.traits
     except AnyopError as error:
         named = zip(operand_names(op, len(operands)), operands, strict=True)
         raise error.at(op.name, "    ".join(f"{k}: {v}" for k, v in named if v)) from None

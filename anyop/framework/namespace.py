@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -12,10 +13,12 @@ from numpy.typing import ArrayLike
 
 from . import emulation
 from .dtypes import DType, Kind
-from .errors import BackendError, DTypeError, InputError
+from .errors import BackendError, DTypeError, InputError, UnsupportedError
 from .types import Array
 
-_SHORTER_INDEX = {DType.int64: DType.int32, DType.uint64: DType.uint32}
+SHORTER_INDEX = {DType.int64: DType.int32, DType.uint64: DType.uint32}
+_NUMPY_ARRAYS = (np.ndarray, np.generic)
+_DLPACK_CPU = 1
 
 
 class Namespace:
@@ -53,7 +56,7 @@ class Namespace:
 
     def stored_as(self, dtype: DType) -> DType:
         """The dtype of the arrays that hold `dtype` here. Without 64 bits, indices have 32."""
-        for candidate in (dtype, _SHORTER_INDEX.get(dtype, dtype.carrier)):
+        for candidate in (dtype, SHORTER_INDEX.get(dtype, dtype.carrier)):
             if self.native(candidate) is not None:
                 return candidate
         raise DTypeError(f"{self.library.__name__} has no {dtype} on device {self.device}")
@@ -73,36 +76,81 @@ class Namespace:
         if dtype.narrow_format and (stored is not dtype or DType.of(x.dtype) is DType.float64):
             # Libraries reach some narrow types from float64 by way of float32, rounding twice.
             x = emulation.round_float(self, x, dtype.narrow_format)
-        elif dtype.bits < 8 and DType.of(x.dtype) is not dtype:
+        elif dtype.bits < 8 and dtype.kind in Kind.INTEGER and DType.of(x.dtype) is not dtype:
             x = emulation.wrap_integer(self, self.astype(x, self.storage(dtype.carrier)), dtype)
         return x if DType.of(x.dtype) is stored else self.astype(x, self.native(stored))
 
-    # Between host and device
+    def restore(self, x: Array, dtype: DType) -> Array:
+        """An input as `dtype`, if the library shortens that type behind its users' backs."""
+        return x
+
+    # Between libraries and devices
 
     def constant(self, values: ArrayLike, dtype: DType | None = None) -> Array:
         """Host data as an array on this device."""
-        host = np.asarray(values, dtype=dtype.numpy if dtype else None)
         if self.library is np:
-            return host
-        dtype = DType.of(host.dtype)
-        stored = self.stored_as(dtype)
-        if stored.bits < dtype.bits:  # models write "to the end" as the largest int64
-            host = np.clip(host, *stored.limits)
+            return np.asarray(values, dtype.numpy if dtype else None)
+        host = self.storable(values, dtype)
+        stored = DType.of(host.dtype)
         # A copy, since a library may refuse or write to the read-only arrays of a graph.
         host = np.array(host, dtype=stored.carrier.numpy, order="C")
         array = self.library.asarray(host, device=self.device)
         return self.astype(array, self.native(stored)) if stored.is_narrow else array
+
+    def storable(self, values: ArrayLike, dtype: DType | None) -> np.ndarray:
+        """Host data in the dtype that holds it here."""
+        host = np.asarray(values, dtype.numpy if dtype else None)
+        dtype = DType.of(host.dtype)
+        stored = self.stored_as(dtype)
+        if stored.bits < dtype.bits:  # models write "to the end" as the largest int64
+            host = np.clip(host, *stored.limits)
+        return np.asarray(host, stored.numpy)
 
     def filled(self, shape: tuple[int, ...], value: complex, like: Array) -> Array:
         return self.library.full(shape, value, dtype=like.dtype, device=self.device)
 
     def to_host(self, x: Array) -> np.ndarray:
         """The elements of `x` as a NumPy array, which may share its memory."""
-        if isinstance(x, np.ndarray | np.generic):
+        if compat.is_jax_array(x):  # DLPack cannot describe a sharded array
+            try:
+                return np.asarray(x)
+            except TypeError:
+                raise UnsupportedError(
+                    "this needs an array's elements, which a JAX transform hides",
+                    hint="Only the jax backend runs inside a transform, and only where no shape "
+                    "depends on a traced array's elements.",
+                ) from None
+        if isinstance(x, _NUMPY_ARRAYS) or not hasattr(x, "__dlpack__"):
             return np.asarray(x)
-        dtype = DType.of(x.dtype)
-        wide = self.widen(x.detach() if compat.is_torch_array(x) else x)
-        return np.from_dlpack(wide, device="cpu").astype(dtype.numpy, copy=False)
+        host = np.from_dlpack(self.widen(_plain(x)), device="cpu")
+        return host.astype(DType.of(x.dtype).numpy, copy=False)
+
+    def receive(self, x: Array) -> Array:
+        """An array of any library on this device. It is copied only if it cannot be shared."""
+        source = namespace_of(x)
+        if source.library is self.library:
+            return self.move(x)
+        if source is not HOST and _is_on_accelerator(x):
+            return self.move(self.library.from_dlpack(_plain(x)))
+        host = source.to_host(x)
+        host = host.astype(host.dtype.newbyteorder("="), copy=False)
+        dtype = DType.of(host.dtype)
+        stored = self.stored_as(dtype)
+        if stored.bits < dtype.bits and not np.array_equal(host, host.astype(stored.numpy)):
+            raise DTypeError(f"{dtype} is held as {stored} here, and an element does not fit")
+        return self.share(host) if stored is dtype else self.constant(host)
+
+    def share(self, host: np.ndarray) -> Array:
+        """`constant`, but in the memory of `host` if every library could work with that."""
+        if DType.of(host.dtype).is_narrow or not host.flags.carray:
+            return self.constant(host)
+        return self.library.asarray(host, device=self.device)
+
+    def move(self, x: Array) -> Array:
+        """An array of this library on this device."""
+        return x if compat.device(x) == self.device else compat.to_device(x, self.device)
+
+    # Elements
 
     def holds(self, condition: Array) -> bool:
         """Whether a check on data passes everywhere. A backend that cannot look says yes."""
@@ -133,6 +181,19 @@ class Namespace:
         flat = self.astype(self.reshape(indices, (-1,)), self.storage(DType.int64))
         return self.reshape(self.take(self.constant(table), flat), indices.shape)
 
+    def scatter(self, x: Array, rows: Array, updates: Array, reduction: str) -> Array:
+        """A copy of `x` with `updates[i]` put into `x[rows[i]]`, for rows that are in range.
+
+        `reduction` is "add", "multiply", "maximum", "minimum", or "none": the last update wins.
+        """
+        return emulation.scatter(self, x, rows, updates, reduction)
+
+    def scan(
+        self, step: emulation.Step, state: Sequence[Array], sequences: Sequence[Array]
+    ) -> tuple[Sequence[Array], Sequence[Array]]:
+        """The last state and the stacked results of `step`, over a first axis that is not empty."""
+        return emulation.scan(self, step, state, sequences)
+
     def erf(self, x: Array) -> Array:
         return emulation.erf(self, x)
 
@@ -148,7 +209,7 @@ HOST = Namespace(np)
 
 def library_of(array: Array) -> Any:
     """The array API module that `array` belongs to."""
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, _NUMPY_ARRAYS):
         return np
     if not compat.is_array_api_obj(array):
         raise InputError(
@@ -159,19 +220,34 @@ def library_of(array: Array) -> Any:
 
 
 def namespace_of(*arrays: Array) -> Namespace:
-    """The namespace that all of `arrays` share."""
-    if all(isinstance(array, np.ndarray) for array in arrays):
-        return HOST
-    places = {(library_of(array), compat.device(array)) for array in arrays}
-    if len(places) > 1:
-        listed = sorted(f"{library.__name__} on {device}" for library, device in places)
-        raise BackendError(
-            f"the arrays are in different places: {', '.join(listed)}",
-            hint="Move them to one library and device, or name a backend, which takes any arrays.",
-        )
-    return _namespace(*places.pop())
+    """The namespace of the first of `arrays` that is not NumPy's."""
+    for array in arrays:
+        if not isinstance(array, _NUMPY_ARRAYS):
+            return _namespace(library_of(array), compat.device(array))
+    return HOST
 
 
-@lru_cache(maxsize=64)
-def _namespace(library: Any, device: Any) -> Namespace:
-    return HOST if library is np else Namespace(library, device)
+def library_name(library: Any) -> str:
+    return str(library.__name__.removeprefix("array_api_compat.").partition(".")[0])
+
+
+def scattered(arrays: Sequence[Array]) -> BackendError:
+    """The error for arrays that are not all of one library and device."""
+    places = {f"{library_name(library_of(x))} on {compat.device(x) or 'any'}" for x in arrays}
+    return BackendError(
+        f"the arrays are in different places: {', '.join(sorted(places))}",
+        hint="Move them to one library and device, or name a backend, which takes any arrays.",
+    )
+
+
+_namespace = lru_cache(maxsize=64)(Namespace)
+
+
+def _plain(x: Array) -> Array:
+    """`x` without what DLPack cannot carry: torch's graph, and its lazy signs."""
+    return x.detach().resolve_conj().resolve_neg() if compat.is_torch_array(x) else x
+
+
+def _is_on_accelerator(x: Array) -> bool:
+    is_exportable = hasattr(x, "__dlpack_device__") and not compat.is_jax_array(x)
+    return is_exportable and x.__dlpack_device__()[0] != _DLPACK_CPU

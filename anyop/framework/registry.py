@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from .backend import Backend
 from .errors import BackendError
-from .namespace import library_of, namespace_of
+from .namespace import library_name, library_of, scattered
 from .types import Array
 
 if TYPE_CHECKING:
@@ -33,19 +35,27 @@ def registered() -> dict[str, EntryPoint]:
 @cache
 def get_backend(name: str) -> Backend:
     """The backend registered as `name`, imported on first use."""
-    if name not in registered():
+    point = registered().get(name)
+    if point is None:
         if name == Backend.name:
             return Backend()
-        known = ", ".join(registered())
+        known = ", ".join(sorted({Backend.name, *registered()}))
         raise BackendError(f"there is no backend named {name!r}", hint=f"There are: {known}.")
     try:
-        backend: Backend = registered()[name].load()()
-    except ImportError as error:
-        raise BackendError(
-            f"the {name} backend is unavailable: {error}",
-            hint=f"Install the package that provides {error.name!r}.",
-        ) from error
+        backend: Backend = point.load()()
+    except BackendError:
+        raise
+    except Exception as error:  # a library that is missing, mismatched or without its driver
+        hint = _what_to_install(point, error) if isinstance(error, ImportError) else ""
+        raise BackendError(f"the {name} backend is unavailable: {error}", hint=hint) from error
     return backend
+
+
+def _what_to_install(point: EntryPoint, error: ImportError) -> str:
+    if point.dist and point.name in (point.dist.metadata.get_all("Provides-Extra") or ()):
+        return f'Install it with: pip install "{point.dist.name}[{point.name}]"'
+    module = (error.name or point.module).partition(".")[0]
+    return f"Install the package that provides the module {module!r}."
 
 
 @contextmanager
@@ -68,9 +78,16 @@ def select(name: str | None, arrays: Sequence[Array]) -> Backend:
     """The requested backend, else the one named after the arrays' library, else portable."""
     if name := requested(name):
         return get_backend(name)
-    libraries = {library_of(array) for array in arrays}
-    if len(libraries) > 1:
-        namespace_of(*arrays)  # raises, saying where each array is
-    module = libraries.pop().__name__ if libraries else "numpy"
-    own = module.removeprefix("array_api_compat.").partition(".")[0]
-    return get_backend(own if own in registered() else Backend.name)
+    library, *others = set(map(library_of, arrays)) or {np}
+    if others:
+        raise scattered(arrays)
+    backend = _named_after(library)
+    if library is not np and not backend.are_together(arrays):
+        raise scattered(arrays)
+    return backend
+
+
+@cache
+def _named_after(library: Any) -> Backend:
+    name = library_name(library)
+    return get_backend(name if name in registered() else Backend.name)

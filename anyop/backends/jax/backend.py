@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 
 import jax
-import numpy as np
 from jax.core import Tracer
+from jax.sharding import NamedSharding
 
 from ...framework import Array, Backend, Namespace, Op, Preferences, Session, Trait, Type
-from ...framework.namespace import namespace_of
-from .namespace import JaxNamespace
+from .namespace import JaxNamespace, committed_sharding
 from .overrides import WINDOWED
 from .staging import JaxSession, Staged
 
@@ -21,11 +20,14 @@ _UNSTAGED = Trait.DYNAMIC | Trait.IMPURE | Trait.CONTAINERS
 
 class JaxBackend(Backend):
     name = "jax"
-    preferences = Preferences(channels_last=True)
+    preferences = Preferences(channels_last=True, weights_format="XIO")
     overrides = WINDOWED
 
+    def __init__(self) -> None:
+        self.platform = jax.default_backend()  # fails here if JAX cannot start
+
     def describe(self) -> str:
-        return f"XLA on {jax.default_backend()}, JAX {jax.__version__}"
+        return f"XLA on {self.platform}, JAX {jax.__version__}"
 
     @contextmanager
     def scope(self, arrays: Sequence[Array]) -> Iterator[None]:
@@ -36,13 +38,17 @@ class JaxBackend(Backend):
                 yield
 
     def adopt(self, array: Array) -> Array:
-        if isinstance(array, jax.Array):
-            return array
-        host = namespace_of(array).to_host(array)
-        return self.namespace([]).constant(np.asarray(host, host.dtype.newbyteorder("=")))
+        return array if isinstance(array, jax.Array) else self.namespace([]).receive(array)
 
     def namespace(self, arrays: Sequence[Array]) -> Namespace:
-        return _namespace(jax.enable_x64.value)
+        placement = next(filter(None, map(committed_sharding, arrays)), None)
+        if isinstance(placement, NamedSharding):
+            placement = NamedSharding(placement.mesh, jax.P())  # a copy on each of its devices
+        return _namespace(jax.enable_x64.value, placement)
+
+    def are_together(self, arrays: Sequence[Array]) -> bool:
+        fixed = filter(None, map(committed_sharding, arrays))
+        return len({frozenset(sharding.device_set) for sharding in fixed}) < 2
 
     def run(
         self, op: Op, xp: Namespace, inputs: Sequence[Array], types: Sequence[Type]
@@ -58,7 +64,7 @@ class JaxBackend(Backend):
         return JaxSession(self, xp)
 
 
-_namespace = cache(JaxNamespace)
+_namespace = lru_cache(maxsize=64)(JaxNamespace)
 
 
 @lru_cache(maxsize=1024)

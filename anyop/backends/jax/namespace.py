@@ -11,10 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.core import Tracer
+from jax.core import Tracer, eval_context
+from jax.sharding import Sharding
+from numpy.typing import ArrayLike
 
 from ...framework import Array, DType, Kind, Namespace
-from ...framework.errors import DTypeError, UnsupportedError
+from ...framework.errors import DTypeError
+from ...framework.namespace import SHORTER_INDEX
 
 _WIDE = (DType.int64, DType.uint64, DType.float64, DType.complex128)
 
@@ -32,12 +35,19 @@ def postponed_checks() -> Iterator[list[Array]]:
         _postponed.reset(token)
 
 
-class JaxNamespace(Namespace):
-    """`jax.numpy`, with or without its 64-bit types."""
+def committed_sharding(x: Array) -> Sharding | None:
+    """Where `x` is, unless JAX is free to move it."""
+    is_fixed = isinstance(x, jax.Array) and not isinstance(x, Tracer) and x.committed
+    return x.sharding if is_fixed else None
 
-    def __init__(self, has_x64: bool) -> None:
+
+class JaxNamespace(Namespace):
+    """`jax.numpy`, with or without its 64-bit types. Constants go to `placement`, if given."""
+
+    def __init__(self, has_x64: bool, placement: Sharding | None) -> None:
         super().__init__(jnp)
         self.has_x64 = has_x64
+        self.placement = placement
 
     def find_dtype(self, dtype: DType) -> Any:
         return dtype.numpy if self.has_x64 or dtype not in _WIDE else None
@@ -55,13 +65,24 @@ class JaxNamespace(Namespace):
         # XLA may keep excess precision: it drops a narrowing that is widened again.
         return lax.optimization_barrier(y) if dtype.narrow_format and y is not x else y
 
-    def to_host(self, x: Array) -> np.ndarray:
-        if isinstance(x, Tracer):
-            raise UnsupportedError(
-                "a shape or a choice here depends on elements, which a JAX transform hides",
-                hint="Call the model outside the transform, or pass that input as a plain array.",
-            )
-        return np.asarray(x)
+    def restore(self, x: Array, dtype: DType) -> Array:
+        is_shortened = DType.of(x.dtype) is SHORTER_INDEX.get(dtype)
+        return x.astype(self.storage(dtype)) if is_shortened else x
+
+    def constant(self, values: ArrayLike, dtype: DType | None = None) -> Array:
+        return self.share(np.array(self.storable(values, dtype)))
+
+    def share(self, host: np.ndarray) -> Array:
+        with eval_context():  # weights outlive the trace in which they are first needed
+            return jax.device_put(host, self.placement)
+
+    def move(self, x: Array) -> Array:
+        current, wanted = committed_sharding(x), self.placement
+        is_apart = current and wanted and current.device_set != wanted.device_set
+        return jax.device_put(x, wanted) if is_apart else x
+
+    def receive(self, x: Array) -> Array:
+        return self.move(x) if isinstance(x, jax.Array) else super().receive(x)
 
     def holds(self, condition: Array) -> bool:
         passes = jnp.all(condition)

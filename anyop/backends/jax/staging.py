@@ -8,7 +8,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
-from ...framework import Array, Backend, Executable, Graph, Namespace, Session
+from ...framework import Array, Backend, Constant, Executable, Graph, Namespace, Session
 from ...framework.evaluate import evaluate
 from .namespace import postponed_checks
 
@@ -48,16 +48,20 @@ class JaxExecutable(Executable):
 
     def __init__(self, session: Session, graph: Graph) -> None:
         super().__init__(session, graph)
-        constants = [node for node in graph.nodes if node.output.constant is not None]
+        constants = [node for node in graph.nodes if isinstance(node.op, Constant)]
         body = Graph(
             (*graph.inputs, *(node.output for node in constants)),
-            tuple(node for node in graph.nodes if node.output.constant is None),
-            graph.outputs,
+            tuple(node for node in graph.nodes if not isinstance(node.op, Constant)),
+            {name: value for name, value in graph.outputs.items() if value.constant is None},
         )
-        with jax.core.eval_context():  # the weights outlive the caller's trace
-            self.weights = [session.run(node.op, session.xp, (), ())[0] for node in constants]
+        self.weights = [session.run(node.op, session.xp, (), ())[0] for node in constants]
         run = partial(Backend.run, session.backend)
         self.program = Staged(session.xp, partial(evaluate, body, session.xp, run=run))
 
     def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        return self.program([*inputs, *self.weights])
+        computed = iter(self.program([*inputs, *self.weights]))
+        # Sizes stay out of the program, so a later segment can read them under a transform too.
+        return [
+            next(computed) if value.constant is None else self.session.xp.constant(value.constant)
+            for value in self.graph.outputs.values()
+        ]
