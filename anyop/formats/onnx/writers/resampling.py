@@ -10,7 +10,7 @@ import numpy as np
 
 from ....framework import DType, Kind
 from ....framework.errors import UnsupportedError
-from ....ops.resampling import Resample, intended
+from ....ops.resampling.op import Resample, intended
 from ..readers.resampling import READ_BY_MODE
 from ..target import TargetNode, writes
 
@@ -117,7 +117,7 @@ def _lengths(node: TargetNode, shape: tuple[int, ...] | None) -> tuple[str, str,
             return "", node.constant([span.length for span in spans.values()]), tuple(spans)
         written = replace(
             node.op,
-            factors=np.float32(factors),  # type: ignore[arg-type]
+            factors=np.float32(factors),
             length_rounding="floor_float32",
             recompute_scale=False,
         )

@@ -9,16 +9,19 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..framework import Op
-from ..framework.errors import InvalidAttributeError
+from ...framework import Op
+from ...framework.errors import InvalidAttributeError
 
 HALF = Fraction(1, 2)
 #: The start and end of a region of interest that is the whole axis.
 WHOLE = (Fraction(0), Fraction(1))
+
+#: Consecutive indices for each output, and their weights.
+Taps: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 
 class Span(NamedTuple):
@@ -70,9 +73,9 @@ class Sampling(Op):
     nearest_arithmetic: Literal[
         "exact", "float32", "float32_reciprocal", "float64", "float64_running_sum"
     ] = "exact"
-    #: Samples count by their overlap with the output, or all that it touches count alike, or all
-    #: whose centres it covers.
-    area_mode: Literal["overlap", "adaptive", "box"] = "overlap"
+    #: Samples count by their overlap with the output; "adaptive" counts alike all that it touches,
+    #: "box" all whose centres it covers; "two_taps" gives the second all but the first's overlap.
+    area_mode: Literal["overlap", "adaptive", "box", "two_taps"] = "overlap"
     cubic_coeff_a: float = -0.75
     #: Stretch the linear or cubic kernel over an axis that shrinks.
     antialias: bool = False
@@ -120,11 +123,11 @@ def build_taps(sampling: Sampling, span: Span) -> tuple[np.ndarray, np.ndarray |
     if sampling.exclude_outside or sampling.mode == "area":
         inside = np.where((indices >= 0) & (indices < span.size), weights, 0.0)
         weights = np.where(inside.sum(axis=1, keepdims=True) != 0, inside, weights)
-    weights = weights / weights.sum(axis=1, keepdims=True)
+    indices, weights = _fold_edges(indices, weights / weights.sum(axis=1, keepdims=True), span)
 
     # An idle tap reads the heaviest one's sample, so that no NaN spreads by way of a zero weight.
     heaviest = np.take_along_axis(indices, weights.argmax(axis=1, keepdims=True), axis=1)
-    indices = _in_range(np.where(weights == 0, heaviest, indices), span)
+    indices = np.where(weights == 0, heaviest, indices)
     used = weights.any(axis=0)
     return _shared(indices[:, used]), _shared(weights[:, used]) if used.sum() > 1 else None
 
@@ -161,8 +164,8 @@ def _nearest_positions(sampling: Sampling, span: Span) -> np.ndarray:
     return np.asarray(scaled, np.float64) + float(offset)
 
 
-def _interpolate(sampling: Sampling, span: Span) -> tuple[np.ndarray, np.ndarray]:
-    stretch = max(1 / span.scale, 1) if sampling.antialias else 1
+def _interpolate(sampling: Sampling, span: Span) -> Taps:
+    stretch = 1 / span.scale if sampling.antialias and span.scale < 1 else Fraction(1)
     radius = (1 if sampling.mode == "linear" else 2) * stretch
     # Only a crop reaches further out, and those outputs are filled in afterwards.
     positions = np.clip(sampling.place(span).positions(span.length), -1, span.size)[:, None]
@@ -177,11 +180,13 @@ def _keys_cubic(d: np.ndarray, a: float) -> np.ndarray:
     """Keys's cubic convolution kernel, factored so that it is exactly zero at 1 and at 2."""
     near = (d - 1) * (((a + 2) * d - 1) * d - 1)
     far = a * (d - 1) * (d - 2) ** 2
-    return np.select([d < 1, d < 2], [near, far])
+    return np.where(d < 1, near, np.where(d < 2, far, 0.0))
 
 
-def _area(sampling: Sampling, span: Span) -> tuple[np.ndarray, np.ndarray]:
+def _area(sampling: Sampling, span: Span) -> Taps:
     """Here sample `j` covers `j` to `j + 1`, and an output covers `low` to `high`."""
+    if sampling.area_mode == "two_taps":
+        return _two_taps(span)
     step = 1 / span.scale
     edges = Placement(step).positions(span.length + 1)[:, None]
     low, high = edges[:-1], edges[1:]
@@ -200,6 +205,23 @@ def _box(indices: np.ndarray, step: float) -> np.ndarray:
     distances = (indices - centres + 0.5) * (1 / width)
     is_inside = (first <= indices) & (indices < stop) & (distances > -0.5) & (distances <= 0.5)
     return np.where(is_inside, 1.0, 0.0)
+
+
+def _two_taps(span: Span) -> Taps:
+    """An edge between two samples falls as it does in OpenCV, which finds it in float64."""
+    outputs, scale = np.arange(span.length)[:, None], float(span.scale)
+    first = np.floor(outputs * (1 / scale))
+    rest = np.maximum(outputs + 1 - (first + 1) * scale, 0).astype(np.float32) % 1
+    return first + np.arange(2), np.hstack([1 - rest, rest], dtype=np.float64)
+
+
+def _fold_edges(indices: np.ndarray, weights: np.ndarray, span: Span) -> Taps:
+    """Hand the weight that lies beyond an edge to the edge's own sample."""
+    indices = _in_range(indices, span)
+    rows, taps = indices.shape
+    slots = indices - indices[:, :1] + taps * np.arange(rows)[:, None]
+    folded = np.bincount(slots.ravel(), weights.ravel(), rows * taps)
+    return indices[:, :1] + np.arange(taps), folded.reshape(rows, taps)
 
 
 def _in_range(indices: np.ndarray, span: Span) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Resampling: a weighted sum of a few neighbours, along one axis after another."""
+"""The op: what becomes of each axis, and how its taps are applied."""
 
 from __future__ import annotations
 
@@ -12,17 +12,15 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from ..framework import Array, Axes, Dim, DType, Kind, Namespace, TensorType, Trait, op
-from ..framework.attributes import attributes_of
-from ..framework.eager import call, type_of
-from ..framework.errors import DTypeError, InvalidAttributeError, ShapeError
-from ..framework.namespace import HOST
-from ..framework.types import Shape, common_dtype
-from .elementwise import clamp, to_integer
-from .resampling_conventions import convention
-from .resampling_filters import HALF, WHOLE, Sampling, Span, build_taps
-from .slicing import along
-from .vocabulary import Amounts, Ints, per_axis
+from ...framework import Array, Axes, Dim, DType, Kind, Namespace, TensorType, Trait, op
+from ...framework.attributes import attributes_of
+from ...framework.errors import DTypeError, InvalidAttributeError, ShapeError
+from ...framework.namespace import HOST
+from ...framework.types import Shape, common_dtype
+from ..elementwise import clamp, to_integer
+from ..slicing import along
+from ..vocabulary import Amounts, per_axis
+from .taps import HALF, WHOLE, Sampling, Span, build_taps
 
 _LONGEST = 2**53  # positions are float64
 
@@ -92,13 +90,14 @@ class Resample(Sampling):
         if len(self.roi) not in (0, 2 * len(axes)):
             raise InvalidAttributeError(f"roi has {len(self.roi)} entries for {len(axes)} axes")
         shape = list(x.shape)
-        for axis, length in zip(axes, self._lengths(x.shape), strict=True):
+        for axis, length in zip(axes, self.lengths(x.shape), strict=True):
             if x.shape[axis] == 0 and length:
                 raise ShapeError(f"axis {axis} is empty, so there is nothing to sample")
             shape[axis] = length
         return x.reshaped(shape)
 
-    def _lengths(self, shape: Shape) -> Sequence[Dim]:
+    def lengths(self, shape: Shape) -> Sequence[Dim]:
+        """The result's size on each of `axes`."""
         dims = [shape[axis] for axis in self.axes or ()]
         if self.factors:
             return list(map(self._scaled, dims, per_axis("factors", self.factors, len(dims), 1.0)))
@@ -228,63 +227,3 @@ def _apply(xp: Namespace, x: Array, filter: AxisFilter, is_fenced: bool = False)
     shares = (xp.constant(column.reshape(shape), dtype) for column in weights.T)
     terms = (tap * share for tap, share in zip(taps, shares, strict=True))
     return reduce(add, map(xp.rounded, terms) if is_fenced else terms)
-
-
-def resample(
-    x: Array,
-    *,
-    sizes: Ints = (),
-    factors: float | Sequence[float] = (),
-    mode: str = "nearest",
-    like: str | None = None,
-    axes: Ints | None = None,
-    data_format: str = "NCX",
-    antialias: bool | None = None,
-    coordinate_transformation_mode: str | None = None,
-    nearest_mode: str | None = None,
-    cubic_coeff_a: float | None = None,
-    exclude_outside: bool | None = None,
-    keep_aspect_ratio_policy: str | None = None,
-    recompute_scale: bool | None = None,
-    roi: Sequence[float] | None = None,
-    extrapolation_value: float | None = None,
-    backend: str | None = None,
-) -> Array:
-    """`x` with `axes` at `sizes`, or `factors` times as long: nearest, linear, cubic or by area.
-
-    `axes` default to the spatial axes of `data_format`. Options left at None are those of the
-    library `like`, which is "torch", "pillow", "opencv", "jax" or "onednn", or else ONNX's.
-    """
-    options = {
-        "antialias": antialias,
-        "coordinate_transformation_mode": coordinate_transformation_mode,
-        "nearest_mode": nearest_mode,
-        "cubic_coeff_a": cubic_coeff_a,
-        "exclude_outside": exclude_outside,
-        "keep_aspect_ratio_policy": keep_aspect_ratio_policy,
-        "recompute_scale": recompute_scale,
-        "roi": roi,
-        "extrapolation_value": extrapolation_value,
-    }
-    given = {name: value for name, value in options.items() if value is not None}
-    axes = _spatial_axes(type_of(x), data_format) if axes is None else axes
-    op = Resample.of(sizes=sizes, factors=factors, axes=axes, **convention(like, mode, given))
-    return call(op if op.byte_arithmetic == "float" else _last_axis_first(op), x, backend=backend)
-
-
-def _spatial_axes(x: TensorType, data_format: str) -> range:
-    if data_format not in ("NCX", "NXC"):
-        raise InvalidAttributeError(f"data_format must be 'NCX' or 'NXC', not {data_format!r}")
-    first = data_format.index("X")
-    axes = range(first, first + len(x.sizes) - 2)
-    if not axes:
-        hint = "Name the axes to resample, for example axes=(0, 1)."
-        raise ShapeError(f"{x} has no spatial axis as {data_format}", hint=hint)
-    return axes
-
-
-def _last_axis_first(op: Resample) -> Resample:
-    """Libraries that round after each axis filter along the rows first."""
-    ends, starts = op.roi[len(op.roi) // 2 :], op.roi[: len(op.roi) // 2]
-    lists = {name: getattr(op, name)[::-1] for name in ("sizes", "factors", "axes")}
-    return replace(op, roi=starts[::-1] + ends[::-1], **lists)
