@@ -1,0 +1,1 @@
+"""The conformance suite: cases for every op, their oracles, and the means to judge a backend."""

@@ -1,0 +1,186 @@
+"""A case: a small graph, its inputs, and what has to come out."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from ..framework import Builder, Graph, Node, Op, SequenceType, TensorType, Trait, Value
+from ..framework.errors import GraphError
+from ..framework.types import differ
+from ..ops.elementwise import Equal
+from .declare import Call, Claim, Fixed, Operand, Rewritten, Same
+from .oracles import Caveat, by_oracles, is_subnormal
+from .tolerance import Expected, expect
+
+Memory: TypeAlias = Literal["plain", "strided", "read-only"]
+MEMORIES: tuple[Memory, ...] = ("plain", "strided", "read-only")
+
+
+@dataclass(frozen=True)
+class Case:
+    """`expected` has an entry for each output tensor, and `excused` others for each caveat."""
+
+    graph: Graph
+    inputs: Mapping[str, Any]
+    expected: list[Expected]
+    excused: Mapping[str, list[Expected]] = field(default_factory=dict)
+    memory: Memory = "plain"  # how the inputs lie in memory
+
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        """The inputs and the constants."""
+        constants = (value.constant for value in self.graph.values())
+        return [*flatten(self.inputs.values()), *flatten(constants)]
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells whether two runs really had the same case."""
+        return digest(self.arrays, str(self.graph))
+
+    @property
+    def is_exact(self) -> bool:
+        return not any(each.tolerance.any() for each in self.expected)
+
+    @property
+    def is_random(self) -> bool:
+        return any(Trait.IMPURE in node.op.traits for node in self.graph.nodes)
+
+
+def flatten(values: Iterable[Any]) -> Iterator[Any]:
+    """The tensors among tensors, sequences and absent optionals."""
+    for value in values:
+        if value is not None:
+            yield from value if isinstance(value, list) else [value]
+
+
+def digest(arrays: Iterable[np.ndarray], text: str = "") -> str:
+    """A short hash of values, to which all NaNs are alike and so are both zeros."""
+    hashed = hashlib.sha256(text.encode())
+    for x in arrays:
+        values = np.where(x != x, np.nan, x.astype(complex) + 0) if x.dtype.kind in "fcV" else x
+        hashed.update(f"{x.dtype}{x.shape}".encode() + values.tobytes())
+    return hashed.hexdigest()[:16]
+
+
+def make_case(
+    claim: Claim,
+    is_input: Callable[[], bool] = lambda: False,
+    *,
+    is_symbolic: bool = False,
+    memory: Memory = "plain",
+) -> Callable[[], Case]:
+    """Build the graph now, which the ops may refuse, and return a function that asks the oracles.
+
+    `is_input` decides for each array after the first. With `is_symbolic`, the graph knows only
+    the rank of its first input.
+    """
+    call = claim.call if isinstance(claim, Rewritten) else claim
+    call = Call(Equal(), *call) if isinstance(call, Same) else call
+    static = _Assembler(is_input)
+    typed = static.finish(call)
+    decisions = iter(static.decisions)
+    late = _Assembler(lambda: next(decisions), is_symbolic=is_symbolic, hosts=True)
+    graph = late.finish(call)
+
+    def finish() -> Case:
+        def ask(caveat: Caveat | None = None) -> list[Expected]:
+            if isinstance(claim, Same):
+                (output,) = typed.outputs.values()
+                return [expect(np.ones(output.tensor.sizes, bool), output.dtype)]
+            inputs = [static.feeds[value.name] for value in typed.inputs]
+            return list(flatten(by_oracles(typed, inputs, static.spelt, caveat)))
+
+        rewritten = claim.passes(graph) if isinstance(claim, Rewritten) else graph
+        case = Case(rewritten, late.feeds, ask(), memory=memory)
+        for each in (typed, graph):
+            _check_types(each, case.expected)
+        return replace(case, excused={str(caveat): ask(caveat) for caveat in _caveats(case)})
+
+    return finish
+
+
+def result_type(call: Call) -> TensorType:
+    return next(iter(_Assembler(lambda: False).finish(call).outputs.values())).tensor
+
+
+def _caveats(case: Case) -> Iterator[Caveat]:
+    """The caveats that may bear on `case`."""
+    met = [*(expect(x, TensorType.of(x).dtype) for x in case.arrays), *case.expected]
+    if any(is_subnormal(each.value, each.dtype).any() for each in met):
+        yield Caveat.FLUSHES_SUBNORMALS
+    if any(node.op.name == "Conv" for node in case.graph.nodes):
+        yield Caveat.TRANSFORMS_CONVOLUTIONS
+
+
+def _check_types(graph: Graph, expected: list[Expected]) -> None:
+    outputs = list(graph.outputs.values())
+    if all(isinstance(value.type, TensorType) for value in outputs):
+        for value, each in zip(outputs, expected, strict=True):
+            shape = each.value.shape
+            dims = value.tensor.dims(len(shape))
+            if len(dims) != len(shape) or any(map(differ, dims, shape)):
+                fact = f"the type rule says {value.type}, but the oracle gives {list(shape)}"
+                raise GraphError(fact, hint=str(graph))
+
+
+class _Assembler:
+    """Turns nested calls into a graph. An array or call that is used twice is one value."""
+
+    def __init__(
+        self, is_input: Callable[[], bool], *, is_symbolic: bool = False, hosts: bool = False
+    ) -> None:
+        self.build = Builder()
+        self.feeds: dict[str, Any] = {}
+        self.spelt: dict[Node, Op] = {}
+        self.decisions: list[bool] = []
+        self._is_input = is_input
+        self._is_symbolic = is_symbolic
+        self._hosts = hosts
+        self._values: dict[int, Value] = {}
+
+    def finish(self, call: Call) -> Graph:
+        outputs = self._node(call).outputs
+        return self.build.finish({f"y{i}": value for i, value in enumerate(outputs)}, "case")
+
+    def _node(self, call: Call) -> Node:
+        operands = [self._value(each) for each in call.operands]
+        if self._hosts and call.hosted:
+            hosted = {name: self._input(np.array(getattr(call.op, name))) for name in call.hosted}
+            node = self.build.hosted(type(call.op), *operands, **call.op.attributes | hosted)
+        else:
+            node = self.build.node(call.op, operands)
+            self.spelt[node] = call.op
+        return node
+
+    def _value(self, operand: Operand) -> Value | None:
+        if operand is None:
+            return None
+        if id(operand) not in self._values:
+            self._values[id(operand)] = self._new_value(operand)
+        return self._values[id(operand)]
+
+    def _new_value(self, operand: np.ndarray | list[np.ndarray] | Call | Fixed) -> Value:
+        if isinstance(operand, Call):
+            return self._node(operand).output
+        if isinstance(operand, Fixed):
+            return self.build.constant(operand.array)
+        if isinstance(operand, list):
+            return self._input(operand)
+        if self.feeds:
+            self.decisions.append(self._is_input())
+            if not self.decisions[-1]:
+                return self.build.constant(operand)
+        return self._input(np.asarray(operand))
+
+    def _input(self, x: np.ndarray | list[np.ndarray]) -> Value:
+        type = TensorType.of(x[0] if isinstance(x, list) else x)
+        if isinstance(x, list) or (self._is_symbolic and not self.feeds):
+            type = type.reshaped((None,) * len(type.sizes))
+        name = f"x{len(self.feeds)}"
+        self.feeds[name] = x
+        return self.build.input(name, SequenceType(type) if isinstance(x, list) else type)

@@ -1,0 +1,43 @@
+"""Activation functions."""
+
+import math
+
+import numpy as np
+
+from ...ops import activation
+from . import Near, elementwise
+
+
+def _gelu(op: activation.Gelu, x: np.ndarray) -> Near:
+    if op.mode == "gelu_erf":
+        odd = np.vectorize(math.erf, otypes=[float])(x / math.sqrt(2))
+    else:
+        odd = np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
+    return Near(x / 2 * (1 + odd), magnitude=x)
+
+
+def _hard_sigmoid(op: activation.HardSigmoid, x: np.ndarray) -> Near:
+    magnitude = np.minimum(abs(op.alpha * x), 1 + abs(op.beta)) + abs(op.beta)
+    return Near(np.clip(op.alpha * x + op.beta, 0, 1), 2, magnitude)
+
+
+def _clip(
+    op: activation.Clip,
+    x: np.ndarray,
+    low: np.ndarray | None = None,
+    high: np.ndarray | None = None,
+) -> np.ndarray:
+    raised = x if low is None else np.where((x < low) | (low != low), low, x)
+    return raised if high is None else np.where((raised > high) | (high != high), high, raised)
+
+
+elementwise(activation.Relu, lambda op, x: np.where(x < 0, 0, x))
+elementwise(activation.Clip, _clip)
+elementwise(activation.PRelu, lambda op, x, slope: Near(np.where(x < 0, slope * x, x), 0))
+elementwise(activation.Elu, lambda op, x: Near(np.where(x > 0, x, op.alpha * np.expm1(x))))
+elementwise(activation.Sigmoid, lambda op, x: Near(1 / (1 + np.exp(-x))))
+elementwise(activation.Tanh, lambda op, x: Near(np.tanh(x)))
+elementwise(activation.SoftPlus, lambda op, x: Near(np.logaddexp(0, x)))
+elementwise(activation.HardSigmoid, _hard_sigmoid)
+elementwise(activation.HardSwish, lambda op, x: Near(x * np.clip(x / 6 + 0.5, 0, 1), 3, x))
+elementwise(activation.Gelu, _gelu)

@@ -1,0 +1,86 @@
+"""Max and average pooling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...framework import DType, Kind
+from ...ops.pooling import AvgPool, MaxPool
+from . import Call, Data, Draw, Near, cases, edges, oracle, summed
+from .window import Track, draw_batch, draw_window, entry, laid_out, meetings, relaid, track
+
+
+def pool_tracks(op: Any, x: np.ndarray) -> list[Track]:
+    return [
+        track(op, axis, size, entry(op.kernel, axis, 1), ceil=op.rounding_type == "ceil")
+        for axis, size in enumerate(relaid(x, op.data_format, "NCX").shape[2:])
+    ]
+
+
+def combined(op: Any, x: np.ndarray, tracks: list[Track], combine: Any, start: Any) -> np.ndarray:
+    """Each window's data, combined one tap after another."""
+    x = relaid(x, op.data_format, "NCX")
+    y = np.full((*x.shape[:2], *(each.windows for each in tracks)), start, x.dtype)
+    for _, windows, places in meetings(tracks):
+        y[windows] = combine(y[windows], x[places])
+    return relaid(y, "NCX", op.data_format)
+
+
+def window_counts(op: Any, x: np.ndarray) -> np.ndarray:
+    """How many elements each window averages: pooled ones, which stand in for padding too."""
+    tracks = pool_tracks(op, x)
+    if not op.exclude_pad:
+        tracks = [t._replace(size=t.before + t.size + t.after, before=0) for t in tracks]
+    ones = np.ones(laid_out((1, 1, *(each.size for each in tracks)), "NCX", op.data_format), int)
+    return combined(op, ones, tracks, np.add, 0)
+
+
+@oracle(MaxPool)
+def largest(op: MaxPool, x: np.ndarray) -> np.ndarray:
+    lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    return combined(op, x, pool_tracks(op, x), np.maximum, lowest)
+
+
+@oracle(AvgPool)
+def mean(op: AvgPool, x: np.ndarray) -> Near:
+    counts = window_counts(op, x)
+    sums, sizes = (combined(op, each, pool_tracks(op, x), np.add, 0) for each in (x, abs(x)))
+    return summed(sums / counts, sizes / counts, counts)
+
+
+def draw_pool(draw: Draw, kind: type[Any], *, plain: bool = False, **given: Any) -> Call:
+    sizes, kernel, attributes = draw_window(draw, plain=plain)
+    op = draw.op(kind, kernel=kernel, **attributes | given)
+    shape = laid_out((draw_batch(draw), draw.length(), *sizes), "NCX", op.data_format)
+    return Call(op, draw.array(shape) if kind is MaxPool else draw.terms(shape))
+
+
+def _declare(kind: type[MaxPool | AvgPool], dtypes: Kind) -> None:
+    @cases(kind, dtypes, share=2)
+    def small(draw: Draw) -> Call:
+        return draw_pool(draw, kind)
+
+    @cases(kind, [DType.float32], share=0.25)
+    def tiled(draw: Draw) -> Call:
+        kernel, stride, pad = draw.choice([(3, 2, 1), (2, 2, 0), (3, 1, 1), (7, 1, 0)])
+        window = {"kernel": kernel, "strides": stride, "pads_begin": pad, "pads_end": pad}
+        op = draw.op(kind, **window, dilations=(), auto_pad="none")
+        shape = (draw.integer(1, 2), draw.choice((64, 83)), *draw.choice([(7, 7), (28, 31)]))
+        return Call(op, draw.terms(laid_out(shape, "NCX", op.data_format)))
+
+    @edges(kind)
+    def ceil_mode(data: Data) -> dict[str, Call]:
+        counted: dict[str, Any] = {"exclude_pad": False} if kind is AvgPool else {}
+
+        def call(kernel: int, pad: int, *sizes: int) -> Call:
+            window = {"kernel": kernel, "strides": 2, "pads_begin": pad, "pads_end": pad}
+            op = kind.of(**window, **counted, rounding_type="ceil")
+            return Call(op, data.uniform((1, 2, *sizes), -9, -1))
+
+        return {"ceil_overhangs": call(3, 1, 6, 5), "ceil_starts_in_padding": call(2, 1, 5, 6)}
+
+
+_declare(MaxPool, Kind.REAL)
+_declare(AvgPool, Kind.FLOAT)

@@ -1,0 +1,85 @@
+"""Reductions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...framework import DType, Kind
+from ...ops import reduction as ops
+from . import Call, Data, Draw, Near, cases, edges, oracle, summed
+
+
+def where(op: Any) -> dict[str, Any]:
+    """NumPy's keywords for a reduction's attributes."""
+    return {"axis": op.axes, "keepdims": op.keep_dims}
+
+
+def count(op: Any, x: np.ndarray) -> np.ndarray:
+    return np.asarray(np.ones(x.shape).sum(**where(op)))
+
+
+@oracle(ops.ReduceSum)
+def total(op: ops.ReduceSum, x: np.ndarray) -> Near:
+    value, magnitude = x.sum(**where(op)), abs(x).sum(**where(op))
+    return summed(value, magnitude, count(op, x), exact_if_whole=True)
+
+
+@oracle(ops.ReduceMean)
+def mean(op: ops.ReduceMean, x: np.ndarray) -> Near:
+    n = count(op, x)
+    return summed(x.sum(**where(op)) / n, abs(x).sum(**where(op)) / n, n)
+
+
+@oracle(ops.ReduceMax, ops.ReduceMin)
+def extreme(op: ops.ReduceMax | ops.ReduceMin, x: np.ndarray) -> Any:
+    low, high = (-np.inf, np.inf) if x.dtype.kind == "f" else DType.of(x.dtype).limits
+    if isinstance(op, ops.ReduceMax):
+        return x.max(initial=low, **where(op))
+    return x.min(initial=high, **where(op))
+
+
+@oracle(ops.ArgMax)
+def index_of_largest(op: ops.ArgMax, x: np.ndarray) -> np.ndarray:
+    wins = (x == (x.min if op.smallest else x.max)(op.axis, keepdims=True)) | (x != x)
+    rows = np.moveaxis(wins, op.axis, -1)
+    found = [np.flatnonzero(rows[i])[-1 if op.last else 0] for i in np.ndindex(rows.shape[:-1])]
+    y = np.array(found, np.int64).reshape(rows.shape[:-1])
+    return np.expand_dims(y, op.axis) if op.keep_dims else y
+
+
+def reduction_cases(kind: type[Any], dtypes: Kind, *, adds: bool) -> None:
+    """Declare cases for an op with `axes` or `axis`. One that `adds` gets no huge elements."""
+
+    @cases(kind, dtypes)
+    def small(draw: Draw) -> Call:
+        shape = draw.shape()
+        return Call(draw.op(kind, len(shape)), draw.terms(shape) if adds else draw.array(shape))
+
+    @cases(kind, [DType.float32], share=0.125)
+    def tiled(draw: Draw) -> Call:
+        shape = draw.choice([(2, 67, 7, 7), (1, 28, 28, 40), (3, 1031)])
+        return Call(draw.op(kind, len(shape)), draw.terms(shape))
+
+
+reduction_cases(ops.ReduceSum, Kind.NUMBER, adds=True)
+reduction_cases(ops.ReduceMean, Kind.FLOAT, adds=True)
+reduction_cases(ops.ReduceMax, Kind.REAL | Kind.BOOL, adds=False)
+reduction_cases(ops.ReduceMin, Kind.REAL | Kind.BOOL, adds=False)
+reduction_cases(ops.ArgMax, Kind.REAL, adds=False)
+
+
+@edges(ops.ReduceSum)
+def sums(data: Data) -> dict[str, Call]:
+    return {
+        "half_accumulates_in_float32": Call(ops.ReduceSum(axes=(0,)), np.ones((4096, 2), "f2")),
+        "no_axes": Call(ops.ReduceSum(axes=()), data.weights((2, 3))),
+        "no_elements": Call(ops.ReduceSum(axes=(1,)), data.weights((2, 0))),
+    }
+
+
+@edges(ops.ArgMax)
+def ties(data: Data) -> dict[str, Call]:
+    x = data.uniform((4, 37), 0, 2).round()
+    return {"first_of_equals": Call(ops.ArgMax(), x), "last": Call(ops.ArgMax(last=True), x)}

@@ -1,0 +1,87 @@
+"""Ops that change or report a shape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...framework import DType, Kind, Op
+from ...ops import shape as ops
+from . import Call, Draw, cases, dtypes_of, oracle
+
+#: Elements are only copied, so one dtype of each width and kind says enough.
+MOVABLE = tuple(
+    dtype
+    for dtype in (*dtypes_of(Kind.ANY), DType.int4, DType.float8_e4m3fn)
+    if dtype.kind is not Kind.UNSIGNED or dtype is DType.uint8
+)
+
+
+def _declare(
+    kind: type[Op], function: Callable[..., Any], attributes: Callable[[Draw, Any], Any]
+) -> None:
+    """An op with one operand, whose shape `attributes` suits the op's own to."""
+    oracle(kind)(function)
+
+    @cases(kind, MOVABLE, share=0.5)
+    def small(draw: Draw) -> Call:
+        shape = draw.shape()
+        return Call(draw.op(kind, len(shape), **attributes(draw, shape)), draw.array(shape))
+
+
+def _reshape(op: ops.Reshape, x: np.ndarray) -> np.ndarray:
+    return x.reshape(
+        [x.shape[i] if op.special_zero and not n else n for i, n in enumerate(op.shape)]
+    )
+
+
+def _new_shape(draw: Draw, shape: tuple[int, ...]) -> dict[str, Any]:
+    kept = draw.integer(0, len(shape))
+    rest = [
+        shape[kept + axis % (len(shape) - kept)] for axis in draw.axes(*[len(shape) - kept] * 2)
+    ]
+    if len(rest) > 1 and draw.one_in(2):
+        rest[:2] = [rest[0] * rest[1]]
+    special_zero = draw.one_in(2)
+    target = [*((0,) * kept if special_zero else shape[:kept]), *rest, *(1,) * draw.integer(0, 1)]
+    if target and draw.one_in(2):
+        target[draw.axis(len(target))] = -1
+    return {"shape": target, "special_zero": special_zero}
+
+
+def _flatten(op: ops.Flatten, x: np.ndarray) -> np.ndarray:
+    return x.reshape(np.prod(x.shape[: op.axis], dtype=int), np.prod(x.shape[op.axis :], dtype=int))
+
+
+def _single_axes(draw: Draw, shape: tuple[int, ...]) -> dict[str, Any]:
+    return {"axes": draw.maybe([axis for axis in draw.axes(len(shape)) if shape[axis] == 1])}
+
+
+def _new_axes(draw: Draw, shape: tuple[int, ...]) -> dict[str, Any]:
+    count = draw.integer(1, 2)
+    return {"axes": draw.axes(len(shape) + count, count)}
+
+
+def _larger_shape(draw: Draw, shape: tuple[int, ...]) -> dict[str, Any]:
+    larger = (*draw.shape(0, 1), *(draw.integer(1, 3) if n == 1 else n for n in shape))
+    return {"shape": draw.stretchable(larger)}
+
+
+def _lengths(op: ops.ShapeOf, x: np.ndarray) -> np.ndarray:
+    return np.array(x.shape if op.axes is None else [x.shape[axis] for axis in op.axes], np.int64)
+
+
+_declare(ops.Identity, lambda op, x: x, lambda draw, shape: {"symbols": ()})
+_declare(ops.Reshape, _reshape, _new_shape)
+_declare(ops.Flatten, _flatten, lambda draw, shape: {"axis": draw.integer(-len(shape), len(shape))})
+_declare(ops.Squeeze, lambda op, x: x.squeeze(op.axes), _single_axes)
+_declare(ops.Unsqueeze, lambda op, x: np.expand_dims(x, op.axes), _new_axes)
+_declare(
+    ops.Transpose,
+    lambda op, x: x.transpose(op.order),
+    lambda draw, shape: {"order": None if draw.one_in(4) else draw.axes(len(shape), len(shape))},
+)
+_declare(ops.Expand, lambda op, x: np.broadcast_arrays(x, np.empty(op.shape))[0], _larger_shape)
+_declare(ops.ShapeOf, _lengths, lambda draw, shape: {})

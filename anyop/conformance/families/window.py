@@ -1,0 +1,105 @@
+"""What the families with a sliding window share: its geometry, spelt out anew, and its draws."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import Draw
+
+
+class Track(NamedTuple):
+    """Along one axis, tap `k` of window `o` is at `o * stride + k * dilation - before`."""
+
+    size: int
+    windows: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+
+
+def entry(values: Sequence[Any], axis: int, default: Any) -> Any:
+    """One axis's entry of an attribute, which may have none, or one for all axes."""
+    return values[axis % len(values)] if values else default
+
+
+def leading_pad(op: Any, total: int) -> int:
+    return math.floor(total / 2) if op.auto_pad == "same_upper" else math.ceil(total / 2)
+
+
+def track(op: Any, axis: int, size: int, kernel: int, *, ceil: bool = False) -> Track:
+    """Count the windows by sliding one along."""
+    stride, dilation = entry(op.strides, axis, 1), entry(op.dilations, axis, 1)
+    before, after = entry(op.pads_begin, axis, 0), entry(op.pads_end, axis, 0)
+    span = dilation * (kernel - 1) + 1
+    if op.auto_pad in ("same_upper", "same_lower"):
+        starts = list(range(0, size, stride))
+        total = max(starts[-1] + span - size, 0) if starts else 0
+        before = leading_pad(op, total)
+        return Track(size, len(starts), kernel, stride, dilation, before, total - before)
+    end = size + after + (stride - 1 if ceil else 0)
+    starts = [start for start in range(-before, end, stride) if start + span <= end]
+    if ceil and starts[-1] >= size:
+        starts.pop()
+    return Track(size, len(starts), kernel, stride, dilation, before, after)
+
+
+def meetings(tracks: Sequence[Track]) -> Iterator[tuple[tuple[int, ...], Any, Any]]:
+    """For each tap: the windows in which it meets data, and that data, as indices of last axes."""
+    for tap in product(*(range(each.kernel) for each in tracks)):
+        windows, places = [], []
+        for k, each in zip(tap, tracks, strict=True):
+            at = np.arange(each.windows) * each.stride + k * each.dilation - each.before
+            is_inside = (at >= 0) & (at < each.size)
+            windows.append(np.flatnonzero(is_inside))
+            places.append(at[is_inside])
+        yield tap, (..., *np.ix_(*windows)), (..., *np.ix_(*places))
+
+
+def relaid(x: np.ndarray, source: str, target: str) -> np.ndarray:
+    """`x` in another format, such as from "NXC" to "NCX"."""
+    return np.einsum(f"{source}->{target}".replace("X", "..."), x)  # type: ignore[no-any-return]
+
+
+def laid_out(shape: Sequence[int], source: str, target: str) -> tuple[int, ...]:
+    return relaid(np.broadcast_to(0, shape), source, target).shape
+
+
+class Window(NamedTuple):
+    """A drawn window, and an image that it fits."""
+
+    sizes: tuple[int, ...]
+    kernel: tuple[int, ...]
+    attributes: dict[str, Any]  # strides, dilations, pads and auto_pad
+
+
+def draw_window(draw: Draw, *, plain: bool = False) -> Window:
+    """Any window over 1 to 3 axes. A `plain` one is two-dimensional and not dilated."""
+    rank = 2 if plain else draw.choice((1, 2, 2, 2, 3))
+    kernel = draw.integers(rank, 1, 3 if rank == 3 or plain else 4)
+    dilations = draw.integers(rank, 1, 3) if not plain and draw.one_in(3) else ()
+    auto_pad = draw.choice(("none", "none", "none", "same_upper", "same_lower", "valid"))
+    begin, end = (
+        tuple(draw.integer(0, k - 1) + 2 * draw.one_in(24) for k in kernel)
+        if auto_pad == "none"
+        else ()
+        for _ in range(2)
+    )
+    sizes = []
+    for axis, k in enumerate(kernel):
+        span = entry(dilations, axis, 1) * (k - 1) + 1
+        least = 1 if "same" in auto_pad else span - entry(begin, axis, 0) - entry(end, axis, 0)
+        sizes.append(max(least, 1) + draw.integer(0, (18, 8, 3)[rank - 1]))
+    strides = draw.choice(((), (2,), draw.integers(rank, 1, 3)))
+    attributes = {"strides": strides, "dilations": dilations, "auto_pad": auto_pad}
+    return Window(tuple(sizes), kernel, attributes | {"pads_begin": begin, "pads_end": end})
+
+
+def draw_batch(draw: Draw) -> int:
+    return draw.choice((1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 0))

@@ -1,0 +1,154 @@
+"""Runs a graph by the oracles of its ops, and carries their tolerances along."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from ..framework import Constant, DType, Graph, Kind, Node, Op, TensorType, Value
+from ..framework.errors import UnsupportedError
+from .declare import ORACLES
+from .tolerance import Expected, Near, expect, precision, widen
+
+
+class Caveat(StrEnum):
+    """What a backend may declare. The report shows it, and it is no failure."""
+
+    FLUSHES_SUBNORMALS = "flushes subnormals"
+    TRANSFORMS_CONVOLUTIONS = "transforms convolutions"
+
+
+def by_oracles(
+    graph: Graph,
+    inputs: Sequence[Any],
+    spelt: Mapping[Node, Op] | None = None,
+    caveat: Caveat | None = None,
+) -> list[Any]:
+    """An `Expected` for each output of `graph`; a list of them for a sequence.
+
+    `spelt` has the ops as a case wrote them, so that their canonical forms are tested too.
+    """
+    known: dict[Value, Any] = {
+        value: _given(x, value, caveat) for value, x in zip(graph.inputs, inputs, strict=True)
+    }
+    # Passes may regroup the arithmetic of several nodes, so only a lone sum is exact.
+    is_lone = sum(not isinstance(node.op, Constant) for node in graph.nodes) == 1
+    may_be_exact = is_lone and caveat is not Caveat.TRANSFORMS_CONVOLUTIONS
+    for node in graph.nodes:
+        if isinstance(node.op, Constant):
+            results = [_given(node.op.value, node.output, caveat)]
+        else:
+            operands = [value and known[value] for value in node.inputs]
+            results = _run((spelt or {}).get(node, node.op), node, operands, may_be_exact)
+        for value, result in zip(node.outputs, results, strict=True):
+            known[value] = _allow_flush(result) if caveat is Caveat.FLUSHES_SUBNORMALS else result
+    return [known[value] for value in graph.outputs.values()]
+
+
+def nested(graph: Graph, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    """The results of a graph that is an op's attribute, for that op's oracle to return."""
+    return tuple(_map(_as_result, each) for each in by_oracles(graph, inputs))
+
+
+def _as_result(expected: Expected) -> Near | np.ndarray:
+    _, value, tolerance = expected
+    return Near(value, steps=0, slack=tolerance) if tolerance.any() else value
+
+
+def _map(function: Any, x: Any) -> Any:
+    """Apply `function` to a tensor, to each tensor of a sequence, or to no absent one."""
+    if isinstance(x, list):
+        return [function(each) for each in x]
+    return None if x is None else function(x)
+
+
+def element_dtype(value: Value) -> DType:
+    type = value.type
+    while not isinstance(type, TensorType):
+        type = type.element
+    return type.dtype
+
+
+def _given(x: Any, value: Value, caveat: Caveat | None) -> Any:
+    dtype = element_dtype(value)
+
+    def exactly(array: np.ndarray) -> Expected:
+        array = widen(np.asarray(array))
+        if caveat is Caveat.FLUSHES_SUBNORMALS:
+            array = np.where(is_subnormal(array, dtype), array * 0, array)
+        return Expected(dtype, array, np.zeros(array.shape))
+
+    return _map(exactly, x)
+
+
+def is_subnormal(x: np.ndarray, dtype: DType) -> np.ndarray:
+    """Where `x` is subnormal in the type that `dtype` computes in."""
+    tiny = float(precision(dtype.carrier).smallest_normal) if dtype.kind is Kind.FLOAT else 0
+    return np.asarray((x != 0) & (np.abs(x) < tiny)) if tiny else np.zeros(x.shape, bool)
+
+
+def _allow_flush(result: Any) -> Any:
+    def allow(each: Expected) -> Expected:
+        lost = np.where(is_subnormal(each.value, each.dtype), 2 * np.abs(each.value * 1.0), 0)
+        return each._replace(tolerance=each.tolerance + lost)
+
+    return _map(allow, result)
+
+
+def _run(op: Op, node: Node, operands: list[Any], may_be_exact: bool) -> list[Any]:
+    results = _ask(op, operands)
+    tensors = [each for each in operands if isinstance(each, Expected)]
+    whole = may_be_exact and all(_is_whole(each.value) for each in tensors)
+    inherited = _inherited(op, operands, results)
+    return [
+        _map(lambda y, v=value, e=error: expect(y, element_dtype(v), whole=whole, inherited=e), y)
+        for value, y, error in zip(node.outputs, results, inherited, strict=True)
+    ]
+
+
+def _is_whole(x: np.ndarray) -> bool:
+    return x.dtype.kind not in "fc" or bool(np.all(np.round(x) == x))
+
+
+def _ask(op: Op, operands: Sequence[Any]) -> tuple[Any, ...]:
+    if type(op) not in ORACLES:
+        raise UnsupportedError(f"{type(op).__name__} has no oracle")
+    function, raw = ORACLES[type(op)]
+    arrays = [
+        _map(lambda x: x.value.astype(x.dtype.numpy) if raw else x.value, x) for x in operands
+    ]
+    results = function(op, *arrays)
+    return results if isinstance(results, tuple) else (results,)
+
+
+def _inherited(op: Op, operands: list[Any], results: tuple[Any, ...]) -> list[Any]:
+    """How far each result moves when each operand goes to either end of its tolerance.
+
+    That is a bound for ops that are elementwise or monotonic, and for no others.
+    """
+    total: list[Any] = [0.0] * len(results)
+    for i, operand in enumerate(operands):
+        if isinstance(operand, Expected) and operand.tolerance.any():
+            below, above = (
+                _ask(op, [*operands[:i], _moved(operand, sign), *operands[i + 1 :]])
+                for sign in (-1, 1)
+            )
+            for k, result in enumerate(results):
+                total[k] += np.maximum(_distance(result, below[k]), _distance(result, above[k]))
+    return total
+
+
+def _moved(operand: Expected, sign: int) -> Expected:
+    moved = operand.value + sign * operand.tolerance
+    if operand.dtype.kind not in Kind.INEXACT:
+        moved = np.clip(moved, *operand.dtype.limits).astype(operand.value.dtype)
+    return operand._replace(value=np.asarray(moved))
+
+
+def _distance(a: Any, b: Any) -> np.ndarray:
+    a, b = (np.asarray(each.value if isinstance(each, Near) else each) * 1.0 for each in (a, b))
+    is_same = (a == b) | (np.isnan(a) & np.isnan(b))
+    return np.where(is_same, 0.0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))

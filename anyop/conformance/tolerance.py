@@ -1,0 +1,143 @@
+"""How far a result may lie from its oracle. No other file states a tolerance.
+
+An oracle returns a plain array where the result is exact, and `Near` where rounding may differ.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..framework import DType, Kind
+
+#: Steps that a library's exp, log, tanh or erf may be off, with the few operations round it.
+FUNCTION_STEPS = 8.0
+
+
+@dataclass(frozen=True)
+class Near:
+    """`value`, give or take `steps` epsilons of `magnitude`, `slack`, and one last rounding.
+
+    The epsilon is that of the type in which the op computes: float32 for the half types.
+    """
+
+    value: ArrayLike
+    steps: ArrayLike = FUNCTION_STEPS  # 0 is "correctly rounded"
+    magnitude: ArrayLike | None = None  # of the terms that make up the value; by default its own
+    slack: ArrayLike = 0.0  # infinite where any result is right
+    exact_if_whole: bool = False  # nothing but sums of products, which small integers survive
+
+
+def summed(
+    value: ArrayLike, magnitude: ArrayLike, depth: ArrayLike, *, exact_if_whole: bool = False
+) -> Near:
+    """A sum, in any order, of `depth` terms whose absolute values add up to `magnitude`.
+
+    Rounding errors of random data grow as the root of the depth. The worst case, which grows as
+    the depth itself, would let TF32 through.
+    """
+    return Near(value, 4 + np.sqrt(depth), magnitude, exact_if_whole=exact_if_whole)
+
+
+class Expected(NamedTuple):
+    """One result tensor: its dtype, its elements in a wide type, and how far each may be off."""
+
+    dtype: DType
+    value: np.ndarray
+    tolerance: np.ndarray
+
+
+def widen(x: np.ndarray) -> np.ndarray:
+    """Floats in 64 bits, and integers in the standard type that holds them."""
+    dtype = DType.of(x.dtype)
+    wide = {Kind.FLOAT: DType.float64, Kind.COMPLEX: DType.complex128}
+    return x.astype(wide.get(dtype.kind, dtype.carrier).numpy)
+
+
+def precision(dtype: DType) -> Any:
+    return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
+
+
+def spacing(x: np.ndarray, dtype: DType) -> np.ndarray:
+    """The gap between neighbouring values of `dtype` at `x`."""
+    info = precision(dtype)
+    size = np.clip(np.nan_to_num(np.abs(x)), float(info.smallest_normal), float(info.max))
+    return np.asarray(np.ldexp(1.0, np.frexp(size)[1] - 1 - int(info.nmant)))
+
+
+def round_to(x: ArrayLike, dtype: DType) -> np.ndarray:
+    """`x` as `dtype` holds it, rounded once with ties to even, or wrapped, and widened again."""
+    array = np.asarray(x)
+    if dtype.kind is Kind.FLOAT:
+        gap = spacing(array := array.astype(np.float64), dtype)
+        array = np.rint(array / gap) * gap
+    elif array.dtype == object:  # Python's integers
+        array = np.asarray(array % 2**64, np.uint64)
+    return widen(np.asarray(array).astype(dtype.numpy))
+
+
+def expect(
+    result: Near | ArrayLike, dtype: DType, *, whole: bool = False, inherited: ArrayLike = 0.0
+) -> Expected:
+    """What an oracle's `result` allows.
+
+    `whole` says that the operands are whole numbers; `inherited` is what their errors can add.
+    """
+    error = np.asarray(inherited)
+    if dtype.kind not in Kind.INEXACT:
+        value, slack = (result.value, result.slack) if isinstance(result, Near) else (result, 0.0)
+        value = round_to(value, dtype)
+        return Expected(dtype, value, np.broadcast_to(error + slack, value.shape))
+    if not isinstance(result, Near):
+        value = round_to(result, dtype)
+        error = np.where(error > 0, error + spacing(value, dtype), 0.0)
+        return Expected(dtype, value, error)
+    value = np.asarray(result.value).astype(widen(np.zeros(0, dtype.numpy)).dtype)
+    error = error + _computing_error(result, dtype, whole) + result.slack
+    tolerance = error + spacing(np.abs(value) + error, dtype) / 2
+    overflows = np.abs(value) - tolerance > _overflow(dtype)
+    value = np.where(overflows, round_to(value, dtype), value)
+    is_free = np.isinf(np.asarray(result.slack) + inherited)
+    tolerance = np.where(np.isfinite(value), np.nan_to_num(tolerance), 0.0)
+    return Expected(dtype, value, np.where(is_free, np.inf, tolerance))
+
+
+def _computing_error(result: Near, dtype: DType, whole: bool) -> np.ndarray:
+    info = precision(dtype.carrier)
+    magnitude = np.abs(result.value if result.magnitude is None else result.magnitude)
+    # The oracle computes in float64 itself, so there it errs as much as what it judges.
+    steps = np.multiply(result.steps, 2 if info.bits == 64 else 1)
+    if whole and result.exact_if_whole:
+        steps = np.where(magnitude * float(info.eps) < 2, 0.0, steps)
+    underflow = float(info.smallest_normal)
+    return np.where(steps > 0, steps * (float(info.eps) * magnitude) + underflow, 0.0)
+
+
+def _overflow(dtype: DType) -> float:
+    """The value that infinity takes the place of: one step beyond the largest."""
+    largest = float(precision(dtype).max)
+    return min(largest + float(spacing(np.asarray(largest), dtype)), np.finfo(float).max)
+
+
+def excess(actual: np.ndarray, expected: Expected) -> np.ndarray:
+    """Each element's error as a multiple of its tolerance, so at most 1 passes.
+
+    Both leave out the distance to the nearest value that the dtype has, which no result can
+    avoid. NaN equals NaN, and the sign of a zero does not count.
+    """
+    dtype, value, tolerance = expected
+    actual = widen(actual)
+    is_same = (actual == value) | (np.isnan(actual) & np.isnan(value))
+    if dtype.kind is Kind.FLOAT:
+        actual = np.clip(actual, -_overflow(dtype), _overflow(dtype))
+    if dtype.kind in Kind.INEXACT:
+        unavoidable = np.nan_to_num(np.abs(round_to(value, dtype) - value), posinf=0.0)
+        error, tolerance = np.abs(actual - value) - unavoidable, tolerance - unavoidable
+    else:  # the difference of 64-bit integers may vanish in float64
+        error = np.maximum(np.abs(actual.astype(float) - value), 1.0)
+    ratio = np.nan_to_num(error / tolerance, nan=np.inf, posinf=np.inf)
+    return np.where(is_same | (error <= 0) | np.isinf(tolerance), 0.0, ratio)
