@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..framework import Graph
-from ..framework.errors import AnyopError
+from ..framework.errors import AnyopError, InvalidAttributeError
 from .files import read_file, write_file
 
 if TYPE_CHECKING:
@@ -15,19 +15,32 @@ if TYPE_CHECKING:
 
 __all__ = ["load", "save"]
 
+_TFLITE_IDENTIFIER = b"TFL3"
 
-def load(source: str | PathLike[str] | bytes | ModelProto) -> Graph:
-    """Read a model from a path, from a file's bytes, or from an ONNX ModelProto."""
+
+def load(source: str | PathLike[str] | bytes | ModelProto, *, rounding: str | None = None) -> Graph:
+    """Read an ONNX or TFLite model from a path, from a file's bytes, or from an ONNX ModelProto.
+
+    `rounding` says whose integer arithmetic a TFLite model gets: "reference", the default, is that
+    of LiteRT's reference kernels, and the others are "tflite-micro" and "xnnpack".
+    """
     if not isinstance(source, str | PathLike):
-        return _read(source, None)
+        return _read(source, None, rounding)
     path = Path(source)
     try:
-        return _read(read_file(path), path.parent)
+        return _read(read_file(path), path.parent, rounding)
     except AnyopError as error:
         raise error.at(str(path)) from None
 
 
-def _read(source: bytes | ModelProto, folder: Path | None) -> Graph:
+def _read(source: bytes | ModelProto, folder: Path | None, rounding: str | None) -> Graph:
+    if isinstance(source, bytes | bytearray | memoryview) and source[4:8] == _TFLITE_IDENTIFIER:
+        from .tflite.load import read_model as read_tflite
+
+        return read_tflite(bytes(source), rounding)
+    if rounding is not None:
+        raise InvalidAttributeError("rounding is an option for TFLite models, and this is not one")
+
     from .onnx.load import parse_model, read_model
 
     # Rebinding the name frees a large file's bytes before its weights are copied out.

@@ -15,12 +15,13 @@ def read_file(path: Path) -> bytes:
         raise FileError(f"cannot be read: {error.strerror}").at(str(path)) from None
 
 
-def write_file(path: Path, content: bytes) -> None:
+def write_file(path: Path, *chunks: bytes | memoryview) -> None:
     """Replace `path` in one step, so that a failure leaves what was there."""
     unfinished = path.parent / f".{uuid4().hex}.part"
     try:
         try:
-            unfinished.write_bytes(content)
+            with unfinished.open("wb") as file:
+                file.writelines(chunks)
             unfinished.replace(path)
         finally:
             unfinished.unlink(missing_ok=True)

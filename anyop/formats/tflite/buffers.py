@@ -1,0 +1,57 @@
+"""The ways in which a file stores the elements of a constant: plain, two to a byte, or sparse."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...framework import DType
+
+
+class SparseAxis(NamedTuple):
+    """Item i of the level above has the positions `indices[segments[i] : segments[i + 1]]`."""
+
+    segments: np.ndarray
+    indices: np.ndarray
+
+
+class Sparsity(NamedTuple):
+    """A tree with a level for each axis, and then one for each axis that is cut into blocks."""
+
+    order: tuple[int, ...]  # the axis of each level; axis rank + k is within block k
+    blocked: tuple[int, ...]  # the axes that are cut into blocks
+    levels: Sequence[int | SparseAxis]  # the length of a level that is dense
+
+
+def decode(
+    data: np.ndarray, dtype: DType, packed: bool, shape: tuple[int, ...], sparsity: Sparsity | None
+) -> np.ndarray:
+    """The array that the bytes `data` stand for."""
+    stored = data.view(dtype.numpy)
+    if packed:
+        stored = np.stack([stored << 4 >> 4, stored >> 4], axis=1).reshape(-1)[: math.prod(shape)]
+    if sparsity is None:
+        return np.require(stored.reshape(shape), requirements="A")
+    dense = np.zeros(shape, dtype.numpy)
+    dense[_positions(sparsity, len(shape))] = stored
+    return dense
+
+
+def _positions(sparsity: Sparsity, rank: int) -> tuple[np.ndarray, ...]:
+    """The index of each stored element along each axis."""
+    found: dict[int, np.ndarray] = {}
+    lengths, count = {}, 1
+    for axis, level in zip(sparsity.order, sparsity.levels, strict=True):
+        if isinstance(level, SparseAxis):
+            children, indices = np.diff(level.segments), level.indices
+        else:
+            children, indices = np.full(count, level), np.tile(np.arange(level), count)
+            lengths[axis] = level
+        found = {each: np.repeat(above, children) for each, above in found.items()}
+        found[axis], count = indices, len(indices)
+    for inner, axis in enumerate(sparsity.blocked, start=rank):
+        found[axis] = found[axis] * lengths[inner] + found[inner]
+    return tuple(found[axis] for axis in range(rank))

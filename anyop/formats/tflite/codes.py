@@ -1,0 +1,151 @@
+"""The steps that quantised operators share: from codes to int32 sums, and back to codes."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...framework import DType, Kind, Value
+from ...framework.errors import FormatError
+from ...ops.activation import Clip, Relu
+from ...ops.elementwise import Multiply, Subtract
+from ...ops.fixed_point import Rounding, split_scale
+from ...ops.integer import Requantize
+from ...ops.quantization import Dequantize
+from ...ops.slicing import along
+from ...ops.tables import Coding, round_away
+from .rounding import Rule
+from .schema import Tensor
+from .source import SourceNode
+
+Range = tuple[float, float]
+
+UNBOUNDED = (-math.inf, math.inf)
+#: The real values that each activation lets through, in the order of the schema's enumeration.
+ACTIVATIONS: dict[str, Range] = {
+    "NONE": UNBOUNDED,
+    "RELU": (0, math.inf),
+    "RELU_N1_TO_1": (-1, 1),
+    "RELU6": (0, 6),
+}
+
+
+def rule(node: SourceNode) -> Rule:
+    return node.scope.kernels.rule(node.op_type)
+
+
+def scales_of(tensor: Tensor) -> np.ndarray:
+    if not tensor.scales.size or not np.all((tensor.scales >= 0) & (tensor.scales < np.inf)):
+        raise FormatError(f"the tensor {tensor.name!r} has no usable scale")
+    low, high = tensor.dtype.limits
+    if not np.all((low <= tensor.zps) & (tensor.zps <= high)):
+        raise FormatError(f"the zero point of {tensor.name!r} does not fit {tensor.dtype}")
+    return tensor.scales
+
+
+def coding(node: SourceNode, index: int | None = None) -> Coding:
+    """What the 8-bit codes of an input stand for, or those of the result."""
+    tensor = node.result if index is None else node.tensor(index)
+    if tensor.dtype not in (DType.int8, DType.uint8):
+        raise node.unsupported(f"on {tensor.dtype} in a quantised model")
+    if scales_of(tensor).size > 1:
+        raise node.unsupported("on a tensor that has a scale for each channel")
+    if not tensor.scales[0]:
+        raise FormatError(f"the tensor {tensor.name!r} has a scale of 0")
+    return Coding(tensor.dtype, tensor.scales[0], int(tensor.zps[0]))
+
+
+def parameters(node: SourceNode, tensor: Tensor) -> tuple[Value, Value]:
+    """The scales and zero points of `tensor`, so shaped that they broadcast with it."""
+    scales, zps = scales_of(tensor), tensor.zps
+    if scales.size == 1:
+        return node.constant(scales[0], DType.float32), node.constant(zps[0], tensor.dtype)
+    axis = tensor.axis if len(tensor.shape) > 1 else 0  # converters give a bias its weight's axis
+    if tensor.shape[axis : axis + 1] != scales.shape or zps.size not in (1, scales.size):
+        raise FormatError(f"the scales of {tensor.name!r} do not fit its axis {axis}")
+    shape = along(axis, len(tensor.shape))
+    return (
+        node.constant(scales.reshape(shape), DType.float32),
+        node.constant(np.broadcast_to(zps, scales.shape).reshape(shape), tensor.dtype),
+    )
+
+
+def real(node: SourceNode, index: int) -> Value:
+    """An input as float32, whether the file holds it so, in half precision or as codes."""
+    x = node.input(index)
+    if x.dtype.kind is Kind.FLOAT:
+        return node.cast(x, DType.float32)
+    return node(Dequantize(), x, *parameters(node, node.tensor(index)))
+
+
+def zero_point(node: SourceNode, index: int | None = None) -> Value:
+    codes = coding(node, index)
+    return node.constant(codes.zp, codes.dtype)
+
+
+def centred(node: SourceNode, index: int, factor: int = 1) -> Value:
+    """An input less its zero point, times `factor`, in int32."""
+    steps = node(Subtract(), node.cast(node.input(index), DType.int32), coding(node, index).zp)
+    return steps if factor == 1 else node(Multiply(), steps, factor)
+
+
+def scale_operands(node: SourceNode, scale: ArrayLike, rounding: Rounding) -> list[Value | None]:
+    """The multiplier, the shift and the tail for Requantize."""
+    parts = split_scale(scale, rounding)
+    return [None if part is None else node.build.constant(part) for part in parts]
+
+
+def rescaled(node: SourceNode, index: int, bits: int, scale: ArrayLike) -> Value:
+    """An input less its zero point, given `bits` fraction bits and scaled, in int32."""
+    if scale == 0.5:  # which needs no rounding
+        return centred(node, index, 1 << bits - 1)
+    operands = scale_operands(node, scale, "double")
+    op = Requantize(rounding="double", dtype=DType.int32)
+    return node(op, centred(node, index, 1 << bits), *operands)
+
+
+def requantized(
+    node: SourceNode,
+    sums: Value,
+    scale: ArrayLike,
+    rounding: Rounding | None = None,
+    limits: Range | None = None,
+) -> Value:
+    """The result's codes for `sums` times `scale`. The node's own rule and activation apply."""
+    rounding = rounding or rule(node).rounding
+    return requantized_by(node, sums, scale_operands(node, scale, rounding), rounding, limits)
+
+
+def requantized_by(
+    node: SourceNode,
+    sums: Value,
+    operands: list[Value | None],
+    rounding: Rounding = "double",
+    limits: Range | None = None,
+) -> Value:
+    """`requantized` for a scale that is already split, or that the graph computes."""
+    low, high = _code_range(coding(node), limits or activation(node))
+    op = Requantize(rounding=rounding, dtype=node.result.dtype, low=low, high=high)
+    return node(op, sums, *operands[:2], zero_point(node), *operands[2:])
+
+
+def activation(node: SourceNode) -> Range:
+    return node.choice("fused_activation_function", list(ACTIVATIONS.values()))
+
+
+def activated(node: SourceNode, y: Value, limits: Range | None = None) -> Value:
+    """`y`, which has the result's dtype, within `limits` or those of the fused activation."""
+    low, high = limits = limits or activation(node)
+    if limits == UNBOUNDED:
+        return y
+    if node.is_quantized:
+        return node(Clip(), y, *_code_range(coding(node), limits))
+    return node(Relu(), y) if high == math.inf else node(Clip(), y, low, high)
+
+
+def _code_range(codes: Coding, limits: Range) -> tuple[int, int]:
+    steps = round_away(np.array(limits, np.float32) / codes.scale)
+    low, high = np.clip(steps + codes.zp, *codes.dtype.limits)
+    return int(low), int(high)

@@ -1,0 +1,180 @@
+"""Functions of one tensor: activations, elementary functions, softmax and normalisation."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ....framework import DType, Op, Value
+from ....ops import activation as act
+from ....ops import elementwise as ew
+from ....ops import tables
+from ....ops.normalization import LogSoftmax, Softmax
+from ....ops.pooling import AvgPool
+from ....ops.reduction import ReduceMax, ReduceSum
+from ....ops.spectral import ComplexPart, RealFourier
+from .. import codes
+from ..rounding import MICRO
+from ..source import SourceNode, reads
+from .arithmetic import divided_by
+
+_ON_REALS: dict[str, Op] = {
+    "CEIL": ew.Ceil(),
+    "COMPLEX_ABS": ComplexPart(part="abs"),
+    "COS": ew.Elementary(function="cos"),
+    "ELU": act.Elu(),
+    "EXP": ew.Exp(),
+    "FLOOR": ew.Floor(),
+    "HARD_SWISH": act.HardSwish(),
+    "IMAG": ComplexPart(part="imag"),
+    "LOG": ew.Log(),
+    "LOGISTIC": act.Sigmoid(),
+    "LOG_SOFTMAX": LogSoftmax(),
+    "NEG": ew.Negative(),
+    "REAL": ComplexPart(part="real"),
+    "ROUND": ew.Round(),
+    "SIGN": ew.Sign(),
+    "SIN": ew.Elementary(function="sin"),
+    "SQRT": ew.Sqrt(),
+    "TANH": act.Tanh(),
+}
+
+_ON_CODES: dict[str, tables.Tabulator] = {
+    "ELU": tables.elu,
+    "EXP": tables.exp,
+    "HARD_SWISH": tables.hard_swish,
+    "LOG": tables.log,
+    "LOGISTIC": tables.sigmoid,
+    "SQRT": tables.sqrt,
+    "TANH": tables.tanh,
+}
+_ON_MICRO = {"LOGISTIC": tables.fixed_point_sigmoid, "TANH": tables.fixed_point_tanh}
+
+_RANGES = {name: codes.ACTIVATIONS[name] for name in ("RELU", "RELU6", "RELU_N1_TO_1")}
+_RANGES["RELU_0_TO_1"] = (0, 1)
+
+
+@reads(*_ON_REALS)
+def function(node: SourceNode) -> Value:
+    if not node.is_quantized:
+        return node(_ON_REALS[node.op_type], node.input(0))
+    known = _ON_CODES | _ON_MICRO if node.scope.kernels is MICRO else _ON_CODES
+    if node.op_type not in known:
+        raise node.unsupported("on codes")
+    return _looked_up(node, known[node.op_type])
+
+
+def _looked_up(node: SourceNode, table: tables.Tabulator) -> Value:
+    return node(table(codes.coding(node, 0), codes.coding(node)), node.input(0))
+
+
+@reads("GELU")
+def gelu(node: SourceNode) -> Value:
+    approximates = node.option("approximate")
+    if node.is_quantized:
+        return _looked_up(node, tables.gelu_tanh if approximates else tables.gelu_erf)
+    return node(act.Gelu(mode="gelu_tanh" if approximates else "gelu_erf"), node.input(0))
+
+
+@reads("RSQRT")
+def inverse_sqrt(node: SourceNode) -> Value:
+    if node.is_quantized:
+        return _looked_up(node, tables.inverse_sqrt)
+    return node(ew.Divide(), 1, node(ew.Sqrt(), node.input(0)))
+
+
+@reads("SQUARE")
+def square(node: SourceNode) -> Value:
+    if node.is_quantized:
+        raise node.unsupported("on codes")
+    return node(ew.Multiply(), node.input(0), node.input(0))
+
+
+def _ratio(node: SourceNode, factor: float = 1) -> np.ndarray:
+    return codes.rule(node).ratio(
+        codes.coding(node, 0).scale, factor, over=codes.coding(node).scale
+    )
+
+
+@reads("ABS")
+def absolute(node: SourceNode) -> Value:
+    if node.is_quantized:
+        return codes.requantized(node, node(ew.Abs(), codes.centred(node, 0)), _ratio(node))
+    return node(ew.Abs(), node.input(0))
+
+
+@reads(*_RANGES)
+def relu(node: SourceNode) -> Value:
+    limits = _RANGES[node.op_type]
+    if node.is_quantized:
+        return codes.requantized(node, codes.centred(node, 0), _ratio(node), limits=limits)
+    return codes.activated(node, node.input(0), limits)
+
+
+@reads("LEAKY_RELU")
+def leaky_relu(node: SourceNode) -> Value:
+    alpha = node.option("alpha", 0.0)
+    if not node.is_quantized:
+        return node(act.PRelu(), node.input(0), alpha)
+    steps = codes.centred(node, 0)
+    return _two_slopes(node, steps, codes.requantized(node, steps, _ratio(node, alpha)))
+
+
+@reads("PRELU")
+def prelu(node: SourceNode) -> Value:
+    if not node.is_quantized:
+        return node(act.PRelu(), *node.inputs())
+    steps = codes.centred(node, 0)
+    products = node(ew.Multiply(), steps, codes.centred(node, 1))
+    scale = _ratio(node, float(codes.coding(node, 1).scale))
+    return _two_slopes(node, steps, codes.requantized(node, products, scale))
+
+
+def _two_slopes(node: SourceNode, steps: Value, below: Value) -> Value:
+    above = codes.requantized(node, steps, _ratio(node))
+    return node(ew.Select(), node(ew.Less(), steps, 0), below, above)
+
+
+@reads("SOFTMAX")
+def softmax(node: SourceNode) -> Value:
+    x, beta = node.input(0), node.option("beta", 0.0)
+    if not node.is_quantized:
+        return node(Softmax(), x if beta == 1 else node(ew.Multiply(), x, beta))
+    if not math.isclose(codes.coding(node).scale, 1 / 256, rel_tol=1e-3) or not beta > 0:
+        raise node.unsupported("with a beta or an output scale that its kernel does not take")
+    weights = tables.softmax_weights(beta * float(codes.coding(node, 0).scale))
+    # With 12 bits to spare, their sum cannot overflow.
+    coarse = replace(weights, table=tuple((each + (1 << 11)) >> 12 for each in weights.table))
+    largest = node(ReduceMax(axes=(-1,), keep_dims=True), x)
+    gaps = node.cast(node(ew.Subtract(), largest, x), DType.uint8)
+    total = node(ReduceSum(axes=(-1,), keep_dims=True), node(coarse, gaps))
+    return divided_by(node, node(weights, gaps), total, 8 - 12, root=False)
+
+
+@reads("L2_NORMALIZATION")
+def l2_normalization(node: SourceNode) -> Value:
+    x = codes.centred(node, 0) if node.is_quantized else node.input(0)
+    squares = node(ReduceSum(axes=(-1,), keep_dims=True), node(ew.Multiply(), x, x))
+    if node.is_quantized:
+        return divided_by(node, x, squares, 7, root=True)
+    return node(ew.Divide(), x, node(act.Clip(), node(ew.Sqrt(), squares), 1e-6))
+
+
+@reads("LOCAL_RESPONSE_NORMALIZATION")
+def local_response_normalization(node: SourceNode) -> Value:
+    x, radius = node.input(0), node.option("radius")
+    width, pads = 2 * radius + 1, (0, radius)
+    # Read as NCX, the channels are the last spatial axis.
+    pool = AvgPool(kernel=(1, width), pads_begin=pads, pads_end=pads, exclude_pad=False)
+    energy = node(
+        ew.Multiply(), node(pool, node(ew.Multiply(), x, x)), node.option("alpha") * width
+    )
+    divisor = node(ew.Pow(), node(ew.Add(), energy, node.option("bias")), node.option("beta"))
+    return node(ew.Divide(), x, divisor)
+
+
+@reads("RFFT2D")
+def real_fourier(node: SourceNode) -> Value:
+    return node(RealFourier.of(lengths=node.ints(1)), node.input(0))

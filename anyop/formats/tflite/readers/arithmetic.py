@@ -1,0 +1,162 @@
+"""Ops of two operands, and conversions between types."""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from ....framework import Kind, Op, Value
+from ....ops import elementwise as ew
+from ....ops.inverse import FixedPointInverse
+from ....ops.logic import Logical, Not, Shift
+from ....ops.quantization import Quantize
+from ....ops.shape import Unsqueeze
+from .. import codes
+from ..rounding import XNNPACK
+from ..source import SourceNode, reads
+
+#: Ops that treat codes, where they take any, as plain integers.
+_SAME: dict[str, Op] = {
+    "MAXIMUM": ew.Maximum(),
+    "MINIMUM": ew.Minimum(),
+    "POW": ew.Pow(),
+    "FLOOR_DIV": ew.FloorDivide(),
+    "FLOOR_MOD": ew.Remainder(),
+    "LOGICAL_AND": Logical(function="and"),
+    "LOGICAL_OR": Logical(function="or"),
+    "LOGICAL_NOT": Not(),
+    "BITWISE_XOR": Logical(function="xor"),
+    "RIGHT_SHIFT": Shift(direction="right"),
+    "SELECT_V2": ew.Select(),
+}
+
+#: Each comparison as an op, whether that takes the operands swapped, and whether it is negated.
+_COMPARISONS: dict[str, tuple[Op, bool, bool]] = {
+    "EQUAL": (ew.Equal(), False, False),
+    "NOT_EQUAL": (ew.Equal(), False, True),
+    "LESS": (ew.Less(), False, False),
+    "LESS_EQUAL": (ew.LessEqual(), False, False),
+    "GREATER": (ew.Less(), True, False),
+    "GREATER_EQUAL": (ew.LessEqual(), True, False),
+}
+
+
+@reads(*_SAME)
+def same(node: SourceNode) -> Value:
+    return node(_SAME[node.op_type], *node.inputs())
+
+
+@reads("SELECT")
+def select(node: SourceNode) -> Value:
+    condition = node.input(0)
+    if node.rank(0) == 1 < node.rank(1):  # a vector chooses along the first axis
+        condition = node(Unsqueeze(axes=tuple(range(1, node.rank(1)))), condition)
+    return node(ew.Select(), condition, node.input(1), node.input(2))
+
+
+@reads(*_COMPARISONS)
+def compare(node: SourceNode) -> Value:
+    op, swaps, negates = _COMPARISONS[node.op_type]
+    operands = node.inputs()
+    if node.tensor(0).scales.size and node.tensor(0).dtype.kind in Kind.INTEGER:
+        operands = [codes.rescaled(node, i, 8, codes.coding(node, i).scale) for i in (0, 1)]
+    y = node(op, *(operands[::-1] if swaps else operands))
+    return node(Not(), y) if negates else y
+
+
+@reads("ADD_N")
+def add_n(node: SourceNode) -> Value:
+    if node.is_quantized:
+        raise node.unsupported("on codes")
+    return reduce(lambda a, b: node(ew.Add(), a, b), node.inputs()[1:], node.input(0))
+
+
+@reads("ADD", "SUB")
+def add(node: SourceNode) -> Value:
+    node.ignore("pot_scale_int16")  # only int16 kernels read it
+    op = ew.Add() if node.op_type == "ADD" else ew.Subtract()
+    if not node.is_quantized:
+        return codes.activated(node, node(op, *node.inputs()))
+    if node.scope.kernels is XNNPACK:
+        return _add_as_xnnpack(node, op)
+    a, b, scale = _on_one_scale(node, 20)
+    return codes.requantized(node, node(op, a, b), scale / float(codes.coding(node).scale))
+
+
+def _on_one_scale(node: SourceNode, bits: int) -> tuple[Value, Value, float]:
+    """Both inputs as int32 with `bits` more bits, and the scale that they then share."""
+    scales = [float(codes.coding(node, i).scale) for i in (0, 1)]
+    a, b = (codes.rescaled(node, i, bits, scales[i] / (2 * max(scales))) for i in (0, 1))
+    return a, b, math.ldexp(2 * max(scales), -bits)
+
+
+def _add_as_xnnpack(node: SourceNode, op: Op) -> Value:
+    """Each input is multiplied by an integer of at most 21 bits, and the sum is rounded once."""
+    ratios = [codes.coding(node, i).scale / codes.coding(node).scale for i in (0, 1)]
+    bits = 21 - math.frexp(max(ratios))[1]
+    terms = (codes.centred(node, i, round(math.ldexp(ratios[i], bits))) for i in (0, 1))
+    return codes.requantized(node, node(op, *terms), 2.0**-bits, "single")
+
+
+@reads("SQUARED_DIFFERENCE")
+def squared_difference(node: SourceNode) -> Value:
+    if not node.is_quantized:
+        difference = node(ew.Subtract(), *node.inputs())
+        return node(ew.Multiply(), difference, difference)
+    a, b, scale = _on_one_scale(node, 7)
+    difference = node(ew.Subtract(), a, b)
+    squares = node(ew.Multiply(), difference, difference)
+    return codes.requantized(node, squares, scale**2 / float(codes.coding(node).scale))
+
+
+@reads("MUL")
+def multiply(node: SourceNode) -> Value:
+    if not node.is_quantized:
+        return codes.activated(node, node(ew.Multiply(), *node.inputs()))
+    a, b, y = (codes.coding(node, i).scale for i in (0, 1, None))
+    products = node(ew.Multiply(), codes.centred(node, 0), codes.centred(node, 1))
+    return codes.requantized(node, products, codes.rule(node).ratio(a, b, over=y))
+
+
+@reads("DIV")
+def divide(node: SourceNode) -> Value:
+    if node.is_quantized:
+        raise node.unsupported("on codes")
+    return codes.activated(node, node(ew.Divide(), *node.inputs()))
+
+
+def divided_by(node: SourceNode, x: Value, divisor: Value, bits: int, *, root: bool) -> Value:
+    """The result's codes for int32 `x` times 2**bits over `divisor`, or over its square root."""
+    multiplier = node(FixedPointInverse(part="multiplier", root=root), divisor)
+    shift = node(ew.Add(), node(FixedPointInverse(part="shift", root=root), divisor), bits)
+    return codes.requantized_by(node, x, [multiplier, shift])
+
+
+@reads("CAST")
+def cast(node: SourceNode) -> Value:
+    node.ignore("in_data_type", "out_data_type")  # the tensors say them, and more reliably
+    return node.cast(node.input(0), node.result.dtype)
+
+
+@reads("DEQUANTIZE")
+def dequantize(node: SourceNode) -> Value:
+    return codes.real(node, 0)
+
+
+@reads("QUANTIZE")
+def quantize(node: SourceNode) -> Value:
+    x, dtype = node.input(0), node.result.dtype
+    is_xnnpack = node.scope.kernels is XNNPACK
+    if x.dtype.kind is Kind.FLOAT:
+        scales, zps = codes.parameters(node, node.result)
+        if not is_xnnpack:
+            return node(Quantize(dtype=dtype, ties="away"), x, scales, zps)
+        steps = node(ew.Multiply(), x, node(ew.Divide(), 1, scales))
+        return node(Quantize(dtype=dtype), steps, node.constant(1, x.dtype), zps)
+    source, target = codes.coding(node, 0).scale, codes.coding(node).scale
+    steps = codes.centred(node, 0)
+    if is_xnnpack and x.dtype is dtype and 2**-8 <= source / target <= 2**7:
+        return codes.requantized(node, steps, np.round(source / target * 256) / 256, "single")
+    return codes.requantized(node, steps, codes.rule(node).ratio(source, over=target))

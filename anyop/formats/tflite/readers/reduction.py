@@ -1,0 +1,93 @@
+"""Reductions, running sums and the search for extremes."""
+
+from __future__ import annotations
+
+import math
+
+from ....framework import DType, Kind, Value
+from ....framework.op import normalize_axis
+from ....ops import reduction as ops
+from ....ops.elementwise import Divide
+from ....ops.fixed_point import split_scale
+from .. import codes
+from ..source import SourceNode, reads
+
+#: Those that treat codes as plain integers, since the result has the input's scale.
+_SELECTING: dict[str, type[ops.Reduce]] = {
+    "REDUCE_MAX": ops.ReduceMax,
+    "REDUCE_ANY": ops.ReduceMax,
+    "REDUCE_MIN": ops.ReduceMin,
+    "REDUCE_ALL": ops.ReduceMin,
+}
+
+
+def _axes(node: SourceNode) -> list[int]:
+    return sorted({normalize_axis(axis, node.rank(0)) for axis in node.ints(1)})
+
+
+def _reduced(node: SourceNode, kind: type[ops.Reduce], x: Value) -> Value:
+    axes = node.input(1) if node.input(1).constant is None else _axes(node)
+    return node.hosted(kind, x, axes=axes, keep_dims=node.option("keep_dims"))
+
+
+def _ratio(node: SourceNode) -> float:
+    return float(codes.rule(node).ratio(codes.coding(node, 0).scale, over=codes.coding(node).scale))
+
+
+@reads(*_SELECTING)
+def extreme(node: SourceNode) -> Value:
+    return _reduced(node, _SELECTING[node.op_type], node.input(0))
+
+
+@reads("REDUCE_PROD")
+def product(node: SourceNode) -> Value:
+    if node.is_quantized:
+        raise node.unsupported("on codes")
+    return _reduced(node, ops.ReduceProd, node.input(0))
+
+
+@reads("SUM")
+def total(node: SourceNode) -> Value:
+    if not node.is_quantized:
+        return _reduced(node, ops.ReduceSum, node.input(0))
+    sums = _reduced(node, ops.ReduceSum, codes.centred(node, 0))
+    return codes.requantized(node, sums, _ratio(node))
+
+
+@reads("MEAN")
+def mean(node: SourceNode) -> Value:
+    x = node.input(0)
+    if x.dtype.kind is Kind.FLOAT:
+        return _reduced(node, ops.ReduceMean, x)
+    count = max(math.prod(node.size(0, axis) for axis in _axes(node)), 1)
+    if not node.is_quantized:
+        return node(Divide(), _reduced(node, ops.ReduceSum, x), count)
+    sums = _reduced(node, ops.ReduceSum, codes.centred(node, 0))
+    # The count divides the integer multiplier, not the real scale.
+    multiplier, shift = (int(part or 0) for part in split_scale(_ratio(node), "double")[:2])
+    bits = min(count.bit_length() - 1, 31 + shift)
+    parts = (multiplier << bits) // count, shift - bits
+    return codes.requantized_by(node, sums, [node.constant(each, DType.int32) for each in parts])
+
+
+@reads("ARG_MAX", "ARG_MIN")
+def arg_max(node: SourceNode) -> Value:
+    node.ignore("output_type")  # the result says it too
+    x = node.input(0)
+    op = ops.ArgMax.of(axis=node.ints(1)[0], smallest=node.op_type == "ARG_MIN")
+    indices = node(op, node.cast(x, DType.uint8) if x.dtype is DType.bool else x)
+    return node.cast(indices, node.result.dtype)
+
+
+@reads("TOPK_V2")
+def top_k(node: SourceNode) -> list[Value]:
+    values, indices = node.build.hosted(ops.TopK, node.input(0), k=node.input(1)).outputs
+    return [values, node.cast(indices, node.operator.outputs[-1].dtype)]
+
+
+@reads("CUMSUM")
+def cumulative_sum(node: SourceNode) -> Value:
+    if node.is_quantized:
+        raise node.unsupported("on codes")
+    order = {name: node.option(name) for name in ("exclusive", "reverse")}
+    return node.hosted(ops.Cumulative, node.input(0), axis=node.input(1), **order)

@@ -1,0 +1,208 @@
+"""A TFLite flatbuffer as plain objects. Whatever a damaged file can break, it breaks in here."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import flatbuffers
+import numpy as np
+import tflite
+
+from ...framework import DType
+from ...framework.errors import FormatError, UnsupportedError
+from .buffers import SparseAxis, Sparsity, decode
+
+VERSION = 3
+
+_BUILTIN_CODE_SLOT = 10  # the generated accessor disregards this field for codes below 127
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    name: str
+    type_name: str
+    shape: tuple[int, ...]
+    signature: tuple[int, ...]  # the shape, with -1 for a length that may change
+    scales: np.ndarray  # none for a tensor that is not quantised
+    zps: np.ndarray
+    axis: int  # along which several scales lie
+    data: np.ndarray  # bytes; none for a tensor that is not constant
+    sparsity: Sparsity | None
+    obstacle: str  # what there is about it that anyop does not have
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of the tensor's value in a graph. 4-bit weights are widened."""
+        if self.obstacle or self.type_name not in DType.__members__:
+            raise UnsupportedError(self.obstacle or f"tensors of type {self.type_name}")
+        return DType.int8 if self.type_name == "int4" else DType[self.type_name]
+
+    def elements(self) -> np.ndarray:
+        dtype = self.dtype
+        try:
+            return decode(self.data, dtype, self.type_name == "int4", self.shape, self.sparsity)
+        except (ValueError, IndexError):
+            fact = f"the data of {self.name!r} do not make {dtype}{list(self.shape)}"
+            raise FormatError(fact) from None
+
+
+@dataclass(frozen=True)
+class Operator:
+    op_type: str
+    inputs: tuple[Tensor | None, ...]
+    outputs: tuple[Tensor, ...]
+    options: dict[str, Any]  # those that differ from their defaults, by their names in the schema
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    name: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    operators: tuple[Operator, ...]
+
+
+def parse(content: bytes) -> list[Subgraph]:
+    """The subgraphs of a model, of which the first is the main one."""
+    try:
+        model = tflite.Model.GetRootAs(content)
+        if model.Version() != VERSION:
+            fact = f"the model has version {model.Version()} of the TFLite schema, not {VERSION}"
+            raise UnsupportedError(fact)
+        op_types = [_op_type(code) for code in _each(model, "OperatorCodes")]
+        buffers = [_bytes(buffer, content) for buffer in _each(model, "Buffers")]
+        subgraphs = [_subgraph(each, op_types, buffers) for each in _each(model, "Subgraphs")]
+    except (struct.error, LookupError, TypeError, ValueError, AttributeError):
+        raise FormatError("this TFLite model is damaged, or not all of it is here") from None
+    if not subgraphs or not subgraphs[0].outputs:
+        raise FormatError("this TFLite model has no graph with outputs")
+    return subgraphs
+
+
+def _each(table: Any, field: str) -> Iterator[Any]:
+    return map(getattr(table, field), range(getattr(table, f"{field}Length")()))
+
+
+def _array(table: Any, field: str) -> np.ndarray:
+    is_empty = table is None or not getattr(table, f"{field}Length")()
+    return np.zeros(0, np.uint8) if is_empty else getattr(table, f"{field}AsNumpy")()
+
+
+def _ints(table: Any, field: str) -> tuple[int, ...]:
+    return tuple(_array(table, field).tolist())
+
+
+def _text(field: bytes | None) -> str:
+    return (field or b"").decode(errors="replace")
+
+
+@cache
+def _names(enum: str) -> dict[int, str]:
+    return {code: name for name, code in vars(getattr(tflite, enum)).items() if name[0] != "_"}
+
+
+def _member(union: str, code: int, table: Any) -> Any:
+    """The table that a field of type `union` holds."""
+    member = getattr(tflite, _names(union)[code])()
+    member.Init(table.Bytes, table.Pos)
+    return member
+
+
+def _op_type(code: Any) -> str:
+    wide = code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, flatbuffers.number_types.Int32Flags)
+    number = max(wide, code.DeprecatedBuiltinCode())
+    name = _names("BuiltinOperator").get(number, f"number {number}")
+    return f"{_text(code.CustomCode())!r} (custom)" if name == "CUSTOM" else name
+
+
+def _bytes(buffer: Any, content: bytes) -> np.ndarray:
+    if buffer.Offset() > 1:  # large models keep their weights after the flatbuffer
+        return np.frombuffer(content, np.uint8, buffer.Size(), buffer.Offset())
+    return _array(buffer, "Data")
+
+
+def _subgraph(table: Any, op_types: list[str], buffers: list[np.ndarray]) -> Subgraph:
+    tensors: dict[int, Tensor] = {}
+    taken = {""}
+    for i, each in enumerate(_each(table, "Tensors")):
+        name = _text(each.Name())
+        while name in taken:  # stripped models have no names, and some converters repeat one
+            name += f"#{i}"
+        taken.add(name)
+        tensors[i] = _tensor(each, name, buffers)
+    operators = (
+        Operator(
+            op_types[each.OpcodeIndex()],
+            tuple(None if i == -1 else tensors[i] for i in _ints(each, "Inputs")),
+            tuple(tensors[i] for i in _ints(each, "Outputs")),
+            _options("BuiltinOptions", each) | _options("BuiltinOptions2", each),
+        )
+        for each in _each(table, "Operators")
+    )
+    inputs, outputs = (tuple(tensors[i] for i in _ints(table, f)) for f in ("Inputs", "Outputs"))
+    return Subgraph(_text(table.Name()), inputs, outputs, tuple(operators))
+
+
+def _tensor(table: Any, name: str, buffers: list[np.ndarray]) -> Tensor:
+    quantization, shape = table.Quantization(), _ints(table, "Shape")
+    scales, zps = _array(quantization, "Scale"), _array(quantization, "ZeroPoint")
+    obstacle = "tensors that keep state between calls" if table.IsVariable() else ""
+    if quantization and quantization.DetailsType():
+        obstacle = "blockwise or custom quantisation"
+    return Tensor(
+        name=name,
+        type_name=_names("TensorType").get(table.Type(), f"number {table.Type()}").lower(),
+        shape=shape,
+        signature=_ints(table, "ShapeSignature") or shape,
+        scales=scales,
+        zps=zps if zps.size else np.zeros(1, np.int64),
+        axis=quantization.QuantizedDimension() if quantization else 0,
+        data=buffers[table.Buffer()] if table.Buffer() else np.zeros(0, np.uint8),
+        sparsity=table.Sparsity() and _sparsity(table.Sparsity()),
+        obstacle=obstacle,
+    )
+
+
+def _sparsity(table: Any) -> Sparsity:
+    def vector(axis: Any, field: str) -> np.ndarray:
+        code, values = getattr(axis, f"{field}Type")(), getattr(axis, field)()
+        return _array(_member("SparseIndexVector", code, values), "Values").astype(np.int64)
+
+    axes = [
+        SparseAxis(vector(axis, "ArraySegments"), vector(axis, "ArrayIndices"))
+        if axis.Format() == tflite.DimensionType.SPARSE_CSR
+        else axis.DenseSize()
+        for axis in _each(table, "DimMetadata")
+    ]
+    return Sparsity(_ints(table, "TraversalOrder"), _ints(table, "BlockMap"), axes)
+
+
+def _options(union: str, operator: Any) -> dict[str, Any]:
+    code, table = getattr(operator, f"{union}Type")(), getattr(operator, union)()
+    if not code or table is None or code not in _names(union):  # the last: an op newer than anyop
+        return {}
+    given, defaults = _fields(_member(union, code, table)), _defaults(union, code)
+    return {name: value for name, value in given.items() if value != defaults[name]}
+
+
+@cache
+def _defaults(union: str, code: int) -> dict[str, Any]:
+    empty = flatbuffers.table.Table(b"\4\0\4\0\4\0\0\0", 4)  # a table that has no field
+    return _fields(_member(union, code, empty))
+
+
+def _fields(table: Any) -> dict[str, Any]:
+    """All that the accessors of an options table give."""
+    fields = {}
+    for accessor in vars(type(table)):
+        if re.fullmatch(r"_.*|Init|GetRootAs.*|.*(Identifier|AsNumpy|Length|IsNone)", accessor):
+            continue
+        is_vector = hasattr(table, f"{accessor}AsNumpy")
+        name = re.sub("(?<=.)(?=[A-Z])", "_", accessor).lower()
+        fields[name] = _ints(table, accessor) if is_vector else getattr(table, accessor)()
+    return fields

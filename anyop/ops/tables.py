@@ -1,0 +1,221 @@
+"""Functions of one 8-bit code, as tables. They are made on the host, so all backends agree."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..framework import Array, DType, Kind, Namespace, TensorType, op
+from ..framework.errors import DTypeError, InvalidAttributeError
+from ..framework.namespace import HOST
+from .elementwise import Elementwise
+from .fixed_point import rescale, shift_right, split_scale
+from .inverse import INT32_MAX, doubled, inverse_root, invert_fraction, times
+
+# exp(-2**k) with 31 fraction bits, for k from -2 up.
+_EXP_OF_BITS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
+
+
+@op
+class Lookup(Elementwise):
+    """The entry of `table` for each int8 or uint8 code. The first entry is for the lowest code."""
+
+    table: tuple[int, ...]
+    dtype: DType = DType.int8
+
+    def validate(self) -> None:
+        if self.dtype.kind not in Kind.INTEGER or self.dtype.is_narrow:
+            raise DTypeError(f"a table holds integers of whole bytes, not {self.dtype}")
+        low, high = self.dtype.limits
+        if len(self.table) != 256 or not all(low <= entry <= high for entry in self.table):
+            raise InvalidAttributeError(f"the table must have 256 entries that fit {self.dtype}")
+
+    def result_dtype(self, x: TensorType) -> DType:
+        if x.dtype not in (DType.int8, DType.uint8):
+            raise DTypeError(f"codes must be int8 or uint8, not {x.dtype}")
+        return self.dtype
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        indices = xp.astype(x, xp.storage(DType.int32)) - DType.of(x.dtype).limits[0]
+        return xp.lookup(np.array(self.table, self.dtype.numpy), indices)
+
+
+class Coding(NamedTuple):
+    """How codes stand for real numbers: real = scale * (code - zp)."""
+
+    dtype: DType
+    scale: np.float32
+    zp: int
+
+    @property
+    def steps(self) -> np.ndarray:
+        """Every 8-bit code, from the lowest, less the zero point."""
+        return np.arange(256, dtype=np.int32) + (int(self.dtype.limits[0]) - self.zp)
+
+    def table(self, steps: np.ndarray) -> Lookup:
+        """The table that gives the codes for `steps`, saturated."""
+        codes = np.clip(steps.astype(np.float64) + self.zp, *self.dtype.limits)
+        return Lookup.of(table=codes.astype(np.int64), dtype=self.dtype)
+
+
+#: Makes the table that takes one coding to another.
+Tabulator: TypeAlias = Callable[[Coding, Coding], Lookup]
+
+
+def round_away(x: Array) -> Array:
+    """float32 values on the host to whole numbers, with ties away from zero."""
+    return np.copysign(np.floor(np.abs(x, dtype=np.float64) + 0.5), x)
+
+
+def _in_float32(function: Callable[[float], float], x: np.ndarray) -> np.ndarray:
+    """`function` correctly rounded to float32. NumPy's own float32 forms vary with the CPU."""
+    return np.array([function(each) for each in x.tolist()]).astype(np.float32)
+
+
+def _exp_float32(x: np.ndarray) -> np.ndarray:
+    return _in_float32(math.exp, np.minimum(x, 100))  # far into overflow
+
+
+def _tabulated(function: Callable[[np.ndarray], np.ndarray]) -> Tabulator:
+    """A function of float32 values as a maker of tables."""
+
+    def tabulate(x: Coding, y: Coding) -> Lookup:
+        with np.errstate(all="ignore"):
+            steps = function(x.scale * x.steps.astype(np.float32)) * (np.float32(1) / y.scale)
+        return y.table(round_away(steps))
+
+    return tabulate
+
+
+@_tabulated
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    return 1 / (1 + _exp_float32(-x))
+
+
+@_tabulated
+def tanh(x: np.ndarray) -> np.ndarray:
+    return _in_float32(math.tanh, x)
+
+
+@_tabulated
+def elu(x: np.ndarray) -> np.ndarray:
+    return np.where(x < 0, _in_float32(math.expm1, np.minimum(x, 0)), x)
+
+
+@_tabulated
+def gelu_erf(x: np.ndarray) -> np.ndarray:
+    return 0.5 * x * _in_float32(math.erfc, x * -math.sqrt(0.5))
+
+
+@_tabulated
+def gelu_tanh(x: np.ndarray) -> np.ndarray:
+    inner = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
+    return 0.5 * x * (1 + _in_float32(math.tanh, inner))
+
+
+@_tabulated
+def log(x: np.ndarray) -> np.ndarray:
+    return _in_float32(lambda each: math.log(each) if each > 0 else -math.inf, x)
+
+
+@_tabulated
+def sqrt(x: np.ndarray) -> np.ndarray:
+    return np.asarray(np.sqrt(np.maximum(x, 0)))
+
+
+exp = _tabulated(_exp_float32)
+
+
+def recoding(x: Coding, y: Coding) -> Lookup:
+    """The same values in another coding, as TFLite has it where it joins uint8 tensors."""
+    ratio = x.scale * (np.float32(1) / y.scale)
+    return y.table(round_away((x.steps + x.zp).astype(np.float32) * ratio + -x.zp * ratio))
+
+
+def hard_swish(x: Coding, y: Coding) -> Lookup:
+    """TFLite's hard-swish, in 16-bit fixed point."""
+
+    def short(scale: np.float32) -> tuple[int, int]:
+        multiplier, shift, _ = split_scale(scale, "double")
+        return min((int(multiplier) + (1 << 15)) >> 16, 32767), int(np.asarray(shift))
+
+    def product(a: np.ndarray, b: int) -> np.ndarray:
+        return (a * b + (1 << 14)) >> 15
+
+    def shifted(a: np.ndarray, left: int) -> np.ndarray:
+        if left < 0:
+            return _shift_right(a, -left)
+        return np.clip(a.astype(np.int64) << left, -32768, 32767).astype(np.int32)
+
+    fine, fine_scale = x.steps * 128, x.scale / np.float32(128)
+    multiplier, shift = short(fine_scale / np.float32(3 / 32768))
+    gate = product(shifted(fine, max(shift - 1, 0)), multiplier)
+    gate = (shifted(gate, min(shift, 1)) + (1 << 15)) >> 1
+    multiplier, shift = short(fine_scale / y.scale)
+    gated = np.trunc(gate * product(fine, multiplier) / (1 << 15)).astype(np.int32)
+    return y.table(shifted(gated, shift))
+
+
+def inverse_sqrt(x: Coding, y: Coding) -> Lookup:
+    """TFLite's 1 / sqrt(x), in fixed point. At and below zero it gives the highest code."""
+    multiplier, shift = inverse_root(HOST, np.maximum(x.steps, 1))
+    inverse = rescale(HOST, "double", np.ones_like(shift), multiplier, shift + 20)
+    steps = _scaled(inverse, 2.0**-20 / float(np.sqrt(x.scale) * y.scale))
+    return y.table(np.where(x.steps > 0, steps, INT32_MAX))
+
+
+def softmax_weights(scale: float) -> Lookup:
+    """exp(-scale * gap) with 31 fraction bits, for each uint8 gap below the largest code."""
+    multiplier, shift, _ = split_scale(min(scale * 2.0**26, INT32_MAX) / 4, "double")
+    left, gaps = int(np.asarray(shift)) + 2, np.arange(256, dtype=np.int32)
+    exponents = rescale(HOST, "double", -gaps, multiplier, np.int32(left))
+    is_near = gaps <= math.ldexp(31, 26 - left)
+    return Lookup.of(table=np.where(is_near, _exp(exponents, 26), 0), dtype=DType.int32)
+
+
+def fixed_point_sigmoid(x: Coding, y: Coding) -> Lookup:
+    """gemmlowp's logistic function, which tflite-micro has in place of a float32 table."""
+    upper = doubled(HOST, _invert_one_plus(_exp(_negative_magnitudes(x), 27)))
+    return y.table(_shift_right(np.where(x.steps < 0, INT32_MAX - upper, upper), 23))
+
+
+def fixed_point_tanh(x: Coding, y: Coding) -> Lookup:
+    """gemmlowp's tanh, which tflite-micro has in place of a float32 table."""
+    quarter = _invert_one_plus(_exp(_negative_magnitudes(x), 26)) - (1 << 29)
+    return y.table(np.sign(x.steps) * _shift_right(doubled(HOST, doubled(HOST, quarter)), 24))
+
+
+def _negative_magnitudes(x: Coding) -> np.ndarray:
+    """-|x| for each code, with 27 fraction bits."""
+    return -np.abs(_scaled(x.steps, float(x.scale) * 2.0**27).clip(-INT32_MAX))
+
+
+def _invert_one_plus(x: np.ndarray) -> np.ndarray:
+    """2 / (1 + x) with 29 fraction bits, for x in [0, 1] with 31."""
+    return np.asarray(invert_fraction(HOST, (x >> 1) + (1 << 30)))
+
+
+def _exp(x: np.ndarray, fraction_bits: int) -> np.ndarray:
+    """exp(x) with 31 fraction bits for x <= 0: a series about -1/8, times a factor for each bit."""
+    quarter = 1 << fraction_bits - 2
+    rest = (x & quarter - 1) - quarter
+    t = (rest << 31 - fraction_bits) + (1 << 28)
+    square = times(HOST, t, t)
+    higher = _shift_right(times(HOST, square, square), 2) + times(HOST, square, t)
+    series = t + _shift_right(times(HOST, higher, 715827883) + square, 1)  # 1/3
+    result = 1895147668 + times(HOST, series, 1895147668)  # exp(-1/8)
+    for bit, factor in enumerate(_EXP_OF_BITS):
+        is_set = (rest - x) >> (fraction_bits - 2 + bit) & 1
+        result = np.where(is_set, times(HOST, result, factor), result)
+    return np.where(x == 0, INT32_MAX, result)
+
+
+def _scaled(x: np.ndarray, scale: float) -> np.ndarray:
+    return np.asarray(rescale(HOST, "double", x, *split_scale(scale, "double")[:2]))
+
+
+def _shift_right(x: np.ndarray, count: int) -> np.ndarray:
+    return np.asarray(shift_right(HOST, x, np.int32(count), ties_away=True))
