@@ -36,14 +36,15 @@ def split_scale(scale: ArrayLike, rounding: Rounding) -> Scale:
     real = np.asarray(scale, np.float64)
     if rounding == "fp32":
         return Scale(real.astype(np.float32))
-    if not np.all((real >= 0) & (real < 2.0**30)):
-        raise InputError(f"rounding={rounding!r} needs scales from 0 to 2**30, not {scale}")
+    if not np.all(np.abs(real) < 2.0**30) or (rounding == "f64" and np.any(real < 0)):
+        least = "0" if rounding == "f64" else "-2**30"
+        raise InputError(f"rounding={rounding!r} needs scales from {least} to 2**30, not {scale}")
     fraction, shift = np.frexp(real)
     if rounding == "f64":
         multiplier, tail = np.divmod(np.ldexp(fraction, 53), 2.0**_TAIL_BITS)
         parts = [multiplier, shift, tail]
     else:
-        multiplier = np.floor(np.ldexp(fraction, 31) + 0.5)
+        multiplier = np.trunc(np.ldexp(fraction, 31) + np.copysign(0.5, fraction))
         carries = multiplier == 2.0**31
         parts = [np.where(carries, 2.0**30, multiplier), shift + carries]
     return Scale(*(np.where(parts[1] < -31, 0, part).astype(np.int32) for part in parts))
@@ -53,6 +54,7 @@ def rescale(
     xp: Namespace, rounding: Rounding, a: Array, multiplier: Array, shift: Array, tail: Array = None
 ) -> Array:
     """a * multiplier * 2**(shift - 31), rounded. A left shift that overflows saturates."""
+    multiplier = xp.where(shift < -31, 0, multiplier)
     if rounding == "f64":
         return _round_as_float64(xp, a, multiplier, shift, tail)
     right = clamp(xp, -shift, 0, 31)

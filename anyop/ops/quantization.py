@@ -1,52 +1,136 @@
-"""Between real numbers and integer codes: real = (code - zp) * scale.
+"""Between real numbers and codes: real = (code - zp) * scale.
 
-Scales and zero points simply broadcast, so both ops are elementwise, and fuse.
+Scales and zero points simply broadcast, so both ops are elementwise, and fuse. Per-channel and
+per-group parameters are reshaped or repeated first, by the plain functions or by a format.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
 
 from ..framework import Array, DType, Kind, Namespace, TensorType, op
 from ..framework.eager import call, literal, type_of
 from ..framework.errors import DTypeError
 from ..framework.types import common_dtype
-from .elementwise import Elementwise, to_integer
+from .elementwise import (
+    Cast,
+    Divide,
+    Elementwise,
+    Equal,
+    Maximum,
+    Minimum,
+    Negative,
+    Select,
+    Subtract,
+    clamp,
+    to_integer,
+)
+from .granularity import Granularity
+from .reduction import ReduceMax, ReduceMin
+from .vocabulary import Ints
 
 
 @op
 class Quantize(Elementwise):
-    """round(x / scales) + zps, ties to even, saturated to `dtype`. NaN becomes the zero point."""
+    """round(x / scales) + zps, saturated to the integer `dtype`. NaN becomes the zero point.
+
+    For a float8 `dtype` it is x / scales + zps, cast as Cast does with `saturate`. A quotient of
+    half types is kept in float32, unless `precision` names that half type.
+    """
 
     dtype: DType = DType.int8
+    ties: Literal["even", "away"] = "even"
+    saturate: bool = True
+    precision: DType | None = None
+
+    def validate(self) -> None:
+        if self.dtype.kind in Kind.INTEGER and self.dtype.bits <= 32:
+            if not self.saturate:
+                raise DTypeError(f"codes of {self.dtype} always saturate; only float8 need not")
+        elif self.dtype.kind is not Kind.FLOAT or self.dtype.bits > 8:
+            raise DTypeError(f"codes are integers of up to 32 bits, or float8, not {self.dtype}")
+        elif self.ties != "even":
+            raise DTypeError(f"codes of {self.dtype} always have their ties rounded to even")
 
     def result_dtype(
         self, x: TensorType, scales: TensorType, zps: TensorType | None = None
     ) -> DType:
-        common_dtype(x, scales, kind=Kind.FLOAT)
-        if self.dtype.kind not in Kind.INTEGER or (zps and zps.dtype is not self.dtype):
-            raise DTypeError(f"codes and zero points must have one integer dtype, not {self.dtype}")
+        if self.precision not in (None, common_dtype(x, scales, kind=Kind.FLOAT)):
+            raise DTypeError(f"precision={self.precision} is not the dtype of x")
+        _check_zero_points(self.dtype, zps)
         return self.dtype
 
     def compute(self, xp: Namespace, x: Array, scales: Array, zps: Array | None = None) -> Array:
-        steps = xp.round(xp.divide(x, scales))
-        steps = xp.where(xp.isnan(steps), 0.0, steps)
-        return to_integer(xp, steps if zps is None else steps + xp.astype(zps, x.dtype), self.dtype)
+        steps = xp.divide(x, scales)
+        if self.precision and self.precision.is_narrow:
+            steps = xp.widen(xp.narrow(steps, self.precision))
+        if self.dtype.kind in Kind.INTEGER:
+            steps = xp.where(xp.isnan(steps), 0.0, steps)
+            steps = xp.round(steps) if self.ties == "even" else _round_ties_away(xp, steps)
+        codes = steps if zps is None else steps + xp.astype(zps, x.dtype)
+        if self.dtype.bits == 32:
+            return to_integer(xp, codes, self.dtype)
+        codes = clamp(xp, codes, *map(float, self.dtype.limits)) if self.saturate else codes
+        is_float = self.dtype.kind is Kind.FLOAT
+        return codes if is_float else xp.astype(codes, xp.storage(self.dtype.carrier))
 
 
 @op
 class Dequantize(Elementwise):
-    """(codes - zps) * scales, in the dtype of the scales."""
+    """(codes - zps) * scales, in the dtype of the scales, never fused with a sum that follows."""
 
     def result_dtype(
         self, codes: TensorType, scales: TensorType, zps: TensorType | None = None
     ) -> DType:
-        common_dtype(codes, zps, kind=Kind.INTEGER)
+        _check_zero_points(common_dtype(codes, kind=Kind.REAL), zps)
         return common_dtype(scales, kind=Kind.FLOAT)
 
     def compute(
         self, xp: Namespace, codes: Array, scales: Array, zps: Array | None = None
     ) -> Array:
         steps = xp.astype(codes, scales.dtype)
-        return (steps if zps is None else steps - xp.astype(zps, scales.dtype)) * scales
+        return xp.rounded((steps if zps is None else steps - xp.astype(zps, steps.dtype)) * scales)
+
+
+def _check_zero_points(codes: DType, zps: TensorType | None) -> None:
+    """The dtypes need not be equal, since a library may hold either in a wider one."""
+    if zps and zps.dtype.kind not in (Kind.FLOAT if codes.kind is Kind.FLOAT else Kind.INTEGER):
+        raise DTypeError(f"codes of {codes} cannot have zero points of {zps.dtype}")
+
+
+def _round_ties_away(xp: Namespace, x: Array) -> Array:
+    """floor(|x| + 0.5) would be wrong just below a half."""
+    floor = xp.floor(xp.abs(x))
+    magnitude = xp.where(xp.abs(x) - floor >= 0.5, floor + 1.0, floor)
+    return xp.where(x < 0, -magnitude, magnitude)
+
+
+def measure_parameters(
+    run: Callable[..., Any],
+    constant: Callable[[float, DType], Any],
+    x: Any,
+    dtype: DType,
+    *,
+    axes: tuple[int, ...] | None = None,
+    symmetric: bool = False,
+) -> tuple[Any, Any]:
+    """The scales and zero points with which `dtype` spans zero and all of float32 `x` along `axes`.
+
+    `run(op, *operands)` either computes or adds a node, so files and functions share this.
+    """
+    zero, one = constant(0, DType.float32), constant(1, DType.float32)
+    low = run(Minimum(), run(ReduceMin(axes=axes), x), zero)
+    high = run(Maximum(), run(ReduceMax(axes=axes), x), zero)
+    least, most = dtype.limits
+    span = run(Maximum(), high, run(Negative(), low)) if symmetric else run(Subtract(), high, low)
+    scales = run(Divide(), span, constant(most if symmetric else most - least, DType.float32))
+    scales = run(Select(), run(Equal(), scales, zero), one, scales)
+    if symmetric:
+        return scales, None
+    origin = constant(least, dtype) if least else None
+    return scales, run(Quantize(dtype=dtype), run(Negative(), low), scales, origin)
 
 
 def quantize(
@@ -55,14 +139,73 @@ def quantize(
     zps: Array = None,
     *,
     dtype: object = "int8",
+    axis: int | None = None,
+    group_shape: Ints | None = None,
+    ties: str = "even",
+    saturate: bool = True,
     backend: str | None = None,
 ) -> Array:
-    """round(x / scales) + zps, ties to even, saturated to `dtype`."""
-    op = Quantize.of(dtype=dtype)
-    return call(op, x, literal(scales, type_of(x).dtype), literal(zps, op.dtype), backend=backend)
+    """round(x / scales) + zps, saturated to `dtype`.
+
+    Scales and zero points broadcast to x. With `axis` they are vectors along it. With
+    `group_shape` they have the rank of x, and one entry for each block of that shape.
+    """
+    op = Quantize.of(dtype=dtype, ties=ties, saturate=saturate)
+    dtype_of_x = common_dtype(type_of(x), kind=Kind.FLOAT)
+    granularity = Granularity(type_of(x), axis, group_shape, backend)
+    scales = granularity.spread("scales", literal(scales, dtype_of_x.carrier))
+    zps = granularity.spread("zps", literal(zps, op.dtype))
+    if dtype_of_x.is_narrow and type_of(scales).dtype is DType.float32:
+        x = call(Cast(dtype=DType.float32), x, backend=backend)  # a scale may not fit a half type
+    return call(op, x, scales, zps, backend=backend)
 
 
-def dequantize(q: Array, scales: Array, zps: Array = None, *, backend: str | None = None) -> Array:
-    """(q - zps) * scales."""
-    operands = literal(scales, DType.float32), literal(zps, type_of(q).dtype)
-    return call(Dequantize(), q, *operands, backend=backend)
+def dequantize(
+    codes: Array,
+    scales: Array,
+    zps: Array = None,
+    *,
+    axis: int | None = None,
+    group_shape: Ints | None = None,
+    backend: str | None = None,
+) -> Array:
+    """(codes - zps) * scales, in the dtype of `scales`: float32 for plain numbers.
+
+    `axis` and `group_shape` are as for `quantize`.
+    """
+    granularity = Granularity(type_of(codes), axis, group_shape, backend)
+    scales = granularity.spread("scales", literal(scales, DType.float32))
+    zps = granularity.spread("zps", literal(zps, type_of(codes).dtype))
+    return call(Dequantize(), codes, scales, zps, backend=backend)
+
+
+def dynamic_quantize(
+    x: Array,
+    *,
+    dtype: object = "uint8",
+    axis: int | None = None,
+    group_shape: Ints | None = None,
+    symmetric: bool = False,
+    backend: str | None = None,
+) -> tuple[Array, Array, Array]:
+    """Codes, float32 scales and zero points that span zero and the range of x.
+
+    There is one scale in all, one for each index of `axis`, or one for each block of
+    `group_shape`. With `symmetric`, and always for float8, the zero points are None.
+    """
+    codes = Quantize.of(dtype=dtype).dtype
+    if symmetric and codes.kind is Kind.UNSIGNED:
+        raise DTypeError(f"symmetric codes need a sign, which {codes} does not have")
+    common_dtype(type_of(x), kind=Kind.FLOAT)
+    x = call(Cast(dtype=DType.float32), x, backend=backend)
+    grouped, axes = Granularity(type_of(x), axis, group_shape, backend).gather_groups(x)
+    scales, zps = measure_parameters(
+        partial(call, backend=backend),
+        literal,
+        grouped,
+        codes,
+        axes=axes,
+        symmetric=symmetric or codes.kind is Kind.FLOAT,
+    )
+    where: dict[str, Any] = {"axis": axis, "group_shape": group_shape, "backend": backend}
+    return quantize(x, scales, zps, dtype=codes, **where), scales, zps

@@ -5,6 +5,8 @@ from .folding import FoldConstants
 from .fusion import Fuse
 from .layout import ChannelsLast
 from .pipeline import Pipeline, default_pipeline
+from .qdq import QdqToIntegers
+from .recognition import Recognize
 from .simplify import EliminateCommonSubexpressions, EliminateDeadNodes, Simplify
 
 __all__ = [
@@ -15,6 +17,8 @@ __all__ = [
     "FoldConstants",
     "Fuse",
     "Pipeline",
+    "QdqToIntegers",
+    "Recognize",
     "Simplify",
     "default_pipeline",
 ]

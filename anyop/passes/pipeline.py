@@ -10,7 +10,10 @@ from ..framework.errors import AnyopError
 from .affine import FoldAffine
 from .fusion import Fuse
 from .layout import ChannelsLast
+from .qdq import QdqToIntegers
+from .recognition import Recognize
 from .simplify import EliminateCommonSubexpressions, Simplify
+from .weights import LayOutWeights
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,17 @@ class Pipeline:
 def default_pipeline(preferences: Preferences | None = None) -> Pipeline:
     """The passes for a backend with `preferences`. They regroup sums, but drop no rounding."""
     preferences = preferences or Preferences()
-    passes: list[Callable[[Graph], Graph]] = [Simplify(), FoldAffine()]
+    passes: list[Callable[[Graph], Graph]] = [
+        QdqToIntegers(),  # before folding turns the codes of weights into real numbers
+        Simplify(),
+        EliminateCommonSubexpressions(),
+        Recognize(),
+        FoldAffine(),
+    ]
     if preferences.channels_last:
         passes.append(ChannelsLast())
+    if preferences.weights_format:
+        passes.append(LayOutWeights(preferences.weights_format))
     passes.append(EliminateCommonSubexpressions())
     if preferences.fuses:
         passes.append(Fuse(preferences.anchors))

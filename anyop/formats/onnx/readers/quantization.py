@@ -1,29 +1,157 @@
-"""QuantizeLinear and DequantizeLinear."""
+"""Quantisation, and the convolutions and matrix products of codes."""
 
 from __future__ import annotations
 
-from ....framework import DType, Value
-from ....ops.quantization import Dequantize, Quantize
-from ....ops.shape import Reshape
+from ....framework import DType, Kind, Value
+from ....framework.errors import FormatError, UnsupportedError
+from ....framework.op import normalize_axis
+from ....framework.types import differ
+from ....ops.creation import Range
+from ....ops.elementwise import Divide, Multiply
+from ....ops.granularity import block_indices
+from ....ops.indexing import Gather
+from ....ops.integer import IntegerConv, IntegerMatMul, Requantize
+from ....ops.linear import MatMul
+from ....ops.quantization import Dequantize, Quantize, measure_parameters
+from ....ops.shape import Reshape, ShapeOf, vector_length
 from ....ops.slicing import along
 from ..source import SourceNode, reads
-
-
-def _parameters(node: SourceNode) -> list[Value | None]:
-    axis = node.attribute("axis", 1)
-    return [
-        node.build(Reshape(shape=along(axis % node.rank(), node.rank())), v) if v and v.rank else v
-        for v in (node.input(1), node.optional(2))
-    ]
+from ..tensors import read_dtype
+from .elementwise import cast_to
+from .network import convolution
 
 
 @reads("QuantizeLinear", since=10)
 def quantize(node: SourceNode) -> Value:
-    zps = node.optional(2)
-    op = Quantize(dtype=zps.dtype if zps else DType.uint8)
-    return node.build(op, node.input(0), *_parameters(node))
+    x, scales, zps = node.input(0), node.input(1), node.optional(2)
+    dtype = _dtype(node, "output_dtype", zps.dtype if zps else DType.uint8)
+    if zps and zps.dtype is not dtype:
+        raise FormatError(f"output_dtype is {dtype}, but the zero point is {zps.dtype}")
+    precision = _dtype(node, "precision", scales.dtype)
+    if precision.kind is not Kind.FLOAT:
+        precision = DType.float64  # holds any int32 exactly
+    op = Quantize(
+        dtype=dtype,
+        saturate=bool(node.attribute("saturate", 1)) or dtype.kind is not Kind.FLOAT,
+        precision=precision if precision.is_narrow else None,
+    )
+    parameters = _spread(node, cast_to(node, scales, precision), zps)
+    return node.build(op, cast_to(node, x, precision), *parameters)
 
 
 @reads("DequantizeLinear", since=10)
 def dequantize(node: SourceNode) -> Value:
-    return node.build(Dequantize(), node.input(0), *_parameters(node))
+    scales = node.input(1)
+    dtype = _dtype(node, "output_dtype", scales.dtype)
+    if dtype is not scales.dtype:
+        scales = cast_to(node, scales, DType.float32)
+    y = node.build(Dequantize(), node.input(0), *_spread(node, scales, node.optional(2)))
+    return cast_to(node, y, dtype)
+
+
+def _dtype(node: SourceNode, attribute: str, default: DType) -> DType:
+    code = node.attribute(attribute, 0)
+    return read_dtype(code) if code else default
+
+
+def _spread(node: SourceNode, *parameters: Value | None) -> list[Value | None]:
+    """The scales and zero points, in shapes that broadcast to the first input."""
+    axis, block = node.attribute("axis", 1), node.attribute("block_size", 0)
+    if block < 0:
+        raise FormatError(f"block_size is {block}")
+    return [
+        _scalar(node, v) if v is None or _is_single(v) else _along_axis(node, v, axis, block)
+        for v in parameters
+    ]
+
+
+def _along_axis(node: SourceNode, parameter: Value, axis: int, block: int) -> Value:
+    x, rank = node.input(0), node.rank()
+    if parameter.rank is None:
+        raise UnsupportedError(f"{node.op_type} with parameters of unknown rank")
+    axis = normalize_axis(axis, rank) if rank != 1 else 0
+    size, shape = x.tensor.dims(rank)[axis], parameter.tensor.dims(rank)
+    if not block:
+        if len(shape) != 1 or differ(shape[0], size):
+            raise FormatError(f"{parameter.type} is not a vector along axis {axis} of {x.type}")
+        return node.build(Reshape(shape=along(axis, rank)), parameter)
+    count = -(-size // block) if isinstance(size, int) else None
+    if len(shape) != rank or differ(shape[axis], count):
+        raise FormatError(f"{parameter.type} is not blocks of {block} on axis {axis} of {x.type}")
+    if isinstance(size, int):
+        indices = node.build.constant(block_indices(size, block))
+    else:
+        places = node.hosted(Range, limit=node.build(ShapeOf(axes=(axis,)), x))
+        indices = node.build(Divide(), places, node.constant(block, DType.int64))
+    return node.build(Gather(axis=axis), parameter, indices)
+
+
+def _is_single(parameter: Value) -> bool:
+    return vector_length(parameter.tensor) == 1
+
+
+def _scalar(node: SourceNode, parameter: Value | None) -> Value | None:
+    """Exporters often wrap a per-tensor parameter in a vector."""
+    is_wrapped = parameter and parameter.rank != 0 and _is_single(parameter)
+    return node.build(Reshape(shape=()), parameter) if is_wrapped else parameter
+
+
+@reads("DynamicQuantizeLinear", since=11)
+def dynamic_quantize(node: SourceNode) -> list[Value]:
+    x = node.input(0)
+    scale, zp = measure_parameters(node.build, node.constant, x, DType.uint8)
+    return [node.build(Quantize(dtype=DType.uint8), x, scale, zp), scale, zp]
+
+
+@reads("ConvInteger", since=10)
+def conv_integer(node: SourceNode) -> Value:
+    x, weight = node.input(0), node.input(1)
+    zps = (_scalar(node, node.optional(i)) for i in (2, 3))
+    return node.build(IntegerConv.of(**convolution(node, weight)), x, weight, None, *zps)
+
+
+@reads("QLinearConv", since=10)
+def qlinear_conv(node: SourceNode) -> Value:
+    x, weight, bias = node.input(0), node.input(3), node.optional(8)
+    zps = (_scalar(node, node.input(i)) for i in (2, 5))
+    sums = node.build(IntegerConv.of(**convolution(node, weight)), x, weight, bias, *zps)
+    by_channel = node.build(Reshape(shape=along(1, node.rank(3))), node.input(4))
+    return _requantize(node, sums, _scalar(node, node.input(1)), _scalar(node, by_channel))
+
+
+@reads("MatMulInteger", since=10)
+def matmul_integer(node: SourceNode) -> Value:
+    zps = _by_row(node, node.optional(2)), _scalar(node, node.optional(3))
+    return node.build(IntegerMatMul(), node.input(0), node.input(1), *zps)
+
+
+@reads("QLinearMatMul", since=10)
+def qlinear_matmul(node: SourceNode) -> Value:
+    a, b = node.input(0), node.input(3)
+    a_scale, a_zp = _by_row(node, _float32(node, 1)), _by_row(node, node.input(2))
+    b_scale, b_zp = _scalar(node, _float32(node, 4)), _scalar(node, node.input(5))
+    if all(node.input(i).dtype.kind in Kind.INTEGER for i in (0, 3, 7)):
+        return _requantize(node, node.build(IntegerMatMul(), a, b, a_zp, b_zp), a_scale, b_scale)
+    a, b = node.build(Dequantize(), a, a_scale, a_zp), node.build(Dequantize(), b, b_scale, b_zp)
+    op = Quantize(dtype=node.input(7).dtype)
+    parameters = _scalar(node, _float32(node, 6)), _scalar(node, node.input(7))
+    return node.build(op, node.build(MatMul(), a, b), *parameters)
+
+
+def _by_row(node: SourceNode, parameter: Value | None) -> Value | None:
+    """For the left matrix, a vector has one entry for each row."""
+    if parameter and parameter.rank == 1 and not _is_single(parameter):
+        return node.build(Reshape(shape=(-1, 1)), parameter)
+    return _scalar(node, parameter)
+
+
+def _float32(node: SourceNode, index: int) -> Value:
+    return cast_to(node, node.input(index), DType.float32)
+
+
+def _requantize(node: SourceNode, sums: Value, *scales: Value | None) -> Value:
+    """Both QLinear ops have the output's scale and zero point as inputs 6 and 7."""
+    product = node.build(Multiply(), *scales)
+    multiplier = node.build(Divide(), product, _scalar(node, _float32(node, 6)))
+    op = Requantize(dtype=node.input(7).dtype)
+    return node.build(op, sums, multiplier, None, _scalar(node, node.input(7)))

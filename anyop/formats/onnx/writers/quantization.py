@@ -1,1 +1,141 @@
-"""Quantize and Dequantize."""
+"""Quantize and Dequantize: ONNX's own ops where they fit, and plain arithmetic elsewhere."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ....framework import DType, Kind, Value
+from ....framework.graph import produced_by
+from ....framework.types import Shape
+from ....ops.granularity import block_indices
+from ....ops.indexing import Gather
+from ....ops.quantization import Dequantize, Quantize
+from ....ops.shape import Reshape
+from ..target import TargetNode, writes
+from ..tensors import write_dtype
+
+_REALS = (DType.float32, DType.float16, DType.bfloat16)
+_OPSETS = {DType.float4_e2m1fn: 23, DType.int2: 25, DType.uint2: 25}
+
+#: The scales and zero points as ONNX takes them, and the attributes that say how they apply.
+Parameters = tuple[list[str], dict[str, Any]]
+
+
+@writes(Quantize)
+def quantize(node: TargetNode) -> str:
+    op: Quantize = node.op
+    real = op.precision or node.node.input(0).dtype.carrier
+    is_standard = real is node.node.input(0).dtype and real in _REALS and op.ties == "even"
+    if parameters := _parameters(node, op.dtype, is_standard and op.dtype.bits <= 16):
+        names, attributes = parameters
+        attributes["output_dtype"] = None if names[1:] else write_dtype(op.dtype)
+        attributes["saturate"] = None if op.saturate else 0
+        return node("QuantizeLinear", node.inputs[0], *names, **attributes)
+    steps = node("Div", *(_cast(node, i, real) for i in (0, 1)))
+    steps = steps if real is real.carrier else node.cast(steps, real := real.carrier)
+    if op.dtype.kind in Kind.INTEGER:
+        steps = node("Where", node("IsNaN", steps), node.constant(0, real), steps)
+        steps = node("Round", steps) if op.ties == "even" else round_ties_away(node, steps, real)
+    codes = node("Add", steps, _cast(node, 2, real)) if node.optional(2) else steps
+    if op.dtype.kind is Kind.FLOAT:
+        return node("Cast", codes, to=write_dtype(op.dtype), saturate=int(op.saturate))
+    if op.dtype.bits == 32:  # whose limits float32 cannot hold
+        codes = node.cast(codes, real := DType.float64)
+    limits = (node.constant(limit, real) for limit in op.dtype.limits)
+    return node.cast(node("Clip", codes, *limits), op.dtype)
+
+
+@writes(Dequantize)
+def dequantize(node: TargetNode) -> str:
+    codes, real = node.node.input(0).dtype, node.node.output.dtype
+    is_standard = codes.bits <= (8 if codes.kind is Kind.FLOAT else 16) and real in _REALS
+    if codes is DType.int32 and real in _REALS:  # for which a zero point has to be 0
+        zps = node.node.optional(2)
+        zeros = _before_reshaping(zps).constant if zps else np.zeros(())
+        is_standard = zeros is not None and not zeros.any()
+    if parameters := _parameters(node, codes, is_standard):
+        return node("DequantizeLinear", node.inputs[0], *parameters[0], **parameters[1])
+    steps = _cast(node, 0, real.carrier)
+    steps = node("Sub", steps, _cast(node, 2, real.carrier)) if node.optional(2) else steps
+    y = node("Mul", steps, _cast(node, 1, real.carrier))
+    return node.cast(y, real) if real.is_narrow else y
+
+
+def require_codes(node: TargetNode, dtype: DType) -> None:
+    node.out.require_opset(_OPSETS.get(dtype, 0))
+
+
+def round_ties_away(node: TargetNode, x: str, dtype: DType) -> str:
+    magnitude = node("Abs", x)
+    floor = node("Floor", magnitude)
+    is_up = node("GreaterOrEqual", node("Sub", magnitude, floor), node.constant(0.5, dtype))
+    return node("Mul", node("Sign", x), node("Add", floor, node.cast(is_up, dtype)))
+
+
+def as_vector(node: TargetNode, value: Value) -> str:
+    """The elements of `value` along one axis."""
+    source = _before_reshaping(value)
+    if source.rank == 1:
+        return node.out.names[source]
+    if source.constant is not None:
+        return node.out.constant(source.constant.reshape(-1))
+    return node("Reshape", node.out.names[source], node.constant([-1]))
+
+
+def long_axes(parameter: Value, rank: int) -> list[int] | None:
+    """The axes of an array of `rank` along which `parameter` may vary, if it adds none."""
+    if parameter.shape is None or len(parameter.shape) > rank:
+        return None
+    return [i for i, dim in enumerate(parameter.shape, rank - len(parameter.shape)) if dim != 1]
+
+
+def _cast(node: TargetNode, index: int, dtype: DType) -> str:
+    name = node.inputs[index]
+    return name if node.node.input(index).dtype is dtype else node.cast(name, dtype)
+
+
+def _before_reshaping(value: Value) -> Value:
+    found = produced_by(value, Reshape)
+    return found[1].input(0) if found else value
+
+
+def _parameters(node: TargetNode, codes: DType, is_standard: bool) -> Parameters | None:
+    """Per tensor, per axis or blocked: whichever of ONNX's forms the broadcasting stands for."""
+    require_codes(node, codes)
+    x, *given = node.node.operands
+    if not is_standard or any(zps.dtype is not codes for zps in given[1:]):
+        return None
+    if all(value.rank == 0 for value in given):
+        return list(node.inputs[1:]), {}
+    if x.shape is None or x.shape != node.node.output.shape:
+        return None
+    return _blocked(node, x, given) or _per_axis(node, x.shape, given)
+
+
+def _per_axis(node: TargetNode, shape: Shape, given: list[Value]) -> Parameters | None:
+    match [long_axes(value, len(shape)) for value in given]:
+        case [[axis], *others] if all(each in ([], [axis]) for each in others):
+            names = [as_vector(node, value) for value in given]
+            if others == [[]]:
+                names[1] = node("Expand", names[1], node("Shape", names[0]))
+            return names, {"axis": axis}
+    return None
+
+
+def _blocked(node: TargetNode, x: Value, given: list[Value]) -> Parameters | None:
+    names, forms = [], set()
+    for value in given:
+        found = produced_by(value, Gather)
+        indices = found[1].input(1).constant if found else None
+        if not found or indices is None or value.shape != x.shape:
+            return None
+        block, source = max(int(np.sum(indices == 0)), 1), found[1].input(0)
+        is_whole = (source.shape or ())[found[0].axis :][:1] == (-(-indices.size // block),)
+        if not (is_whole and np.array_equal(indices, block_indices(indices.size, block))):
+            return None
+        names.append(node.out.names[source])
+        forms.add((found[0].axis, block))
+    axis, block = forms.pop()
+    return None if forms else (names, {"axis": axis, "block_size": block})

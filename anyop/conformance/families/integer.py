@@ -1,0 +1,221 @@
+"""Integer sums of products, their requantisation, and the QDQ groups that become them."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from ...framework import DType
+from ...ops.convolution import Conv, ConvTranspose
+from ...ops.elementwise import Add
+from ...ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul, Requantize
+from ...ops.linear import MatMul
+from ...ops.quantization import Dequantize, Quantize
+from . import Call, Data, Draw, Fixed, Same, cases, edges, oracle
+from .convolution import convolve, draw_convolution, draw_layer
+from .quantization import BYTES, fixed
+from .window import relaid
+
+_ROUNDINGS = ("fp32", "double", "double-up", "single", "f64")
+_HALF = Fraction(1, 2)
+
+
+def _steps(codes: np.ndarray, zp: np.ndarray | None) -> np.ndarray:
+    return codes.astype(np.int64) - (0 if zp is None else zp)
+
+
+@oracle(IntegerConv, IntegerConvTranspose)
+def integer_sums(
+    op: Any, x: Any, weight: Any, bias: Any = None, x_zp: Any = None, weight_zp: Any = None
+) -> np.ndarray:
+    def total(weight: np.ndarray) -> np.ndarray:
+        y = convolve(op, _steps(x, x_zp), weight, transposed=isinstance(op, IntegerConvTranspose))
+        return relaid(y, "NCX", "NXC")
+
+    y = total(weight.astype(np.int64)) + (0 if bias is None else bias)
+    y = y if weight_zp is None else y - total(np.ones(weight.shape, np.int64)) * weight_zp
+    return relaid(y, "NXC", op.data_format)
+
+
+@oracle(IntegerMatMul)
+def integer_product(op: IntegerMatMul, a: Any, b: Any, a_zp: Any = None, b_zp: Any = None) -> Any:
+    return np.asarray(_steps(a, a_zp) @ _steps(b, b_zp))
+
+
+def _nearest(value: Fraction, *, away: bool = False) -> int:
+    return -math.floor(_HALF - value) if away and value < 0 else math.floor(value + _HALF)
+
+
+def _rescaled(rounding: str, a: int, multiplier: Any, shift: int, tail: int) -> int:
+    """Exact rationals, but for the two roundings that are defined by a float product."""
+    if rounding == "fp32":
+        return round(float(np.float32(a) * np.float32(multiplier)))
+    if rounding == "f64":
+        return _nearest(Fraction(a * math.ldexp(multiplier * 2**22 + tail, shift - 53)), away=True)
+    left, right = 2 ** max(shift, 0), 2 ** max(-shift, 0)
+    a = min(max(a, -(2**31) // left), (2**31 - 1) // left) * left
+    high = Fraction(a * multiplier, 2**31)
+    high = high if rounding == "single" else Fraction(_nearest(high))
+    return _nearest(high / right, away=rounding == "double")
+
+
+@oracle(Requantize)
+def rescaled_code(
+    op: Requantize, sums: Any, multiplier: Any, shift: Any = None, zp: Any = None, tail: Any = None
+) -> np.ndarray:
+    shift, zp, tail = (0 if each is None else each for each in (shift, zp, tail))
+    y = np.frompyfunc(_rescaled, 5, 1)(op.rounding, sums, multiplier, shift, tail)
+    y = np.asarray(y, np.float64) + zp
+    ends = -np.inf if op.low is None else op.low, np.inf if op.high is None else op.high
+    return np.asarray(np.clip(np.clip(y, *ends), *op.dtype.limits), np.int64)
+
+
+def _on_codes(draw: Draw, real: Call) -> Call:
+    """The integer twin of a convolution, with operands of the same shapes."""
+    op: Any = real.op
+    x, weight = (np.shape(each) for each in real.operands[:2])  # type: ignore[arg-type]
+    is_transposed, kind = isinstance(op, ConvTranspose), draw.choice(BYTES[::-1])
+    outputs = relaid(np.empty(weight), op.weights_format, "OIX").shape[:1]
+    outputs = (outputs[0] * op.groups,) if is_transposed else outputs
+    return Call(
+        (IntegerConvTranspose if is_transposed else IntegerConv)(**op.attributes),
+        draw.array(x),
+        draw.array(weight, kind),
+        draw.maybe(draw.uniform(outputs, -1e5, 1e5, DType.int32)),
+        draw.maybe(draw.weights(())),
+        draw.maybe(draw.weights(draw.choice([(), outputs]), kind)),
+    )
+
+
+@cases(IntegerConv, BYTES, share=2)
+def small(draw: Draw) -> Call:
+    return _on_codes(draw, draw_convolution(draw, Conv))
+
+
+@cases(IntegerConvTranspose, BYTES, name="small")
+def small_transposed(draw: Draw) -> Call:
+    return _on_codes(draw, draw_convolution(draw, ConvTranspose))
+
+
+@cases(IntegerConv, BYTES)
+def tiled(draw: Draw) -> Call:
+    """With a requantisation after it, as in a real network."""
+    draw.style = "normal"
+    conv = _on_codes(draw, draw_layer(draw, Conv))
+    return _requantized(draw, conv, (), draw.choice(_ROUNDINGS), -11) if draw.one_in(2) else conv
+
+
+@cases(IntegerMatMul, BYTES, name="small")
+def small_product(draw: Draw) -> Call:
+    batch, depth = draw.shape(0, 2), draw.length()
+    a = (depth,) if draw.one_in(8) else (*draw.stretchable(batch), draw.length(), depth)
+    b = (depth,) if draw.one_in(8) else (*draw.stretchable(batch), depth, draw.length())
+    return _product(draw, a, b)
+
+
+@cases(IntegerMatMul, BYTES, share=0.5, name="tiled")
+def tiled_product(draw: Draw) -> Call:
+    rows, depth, columns = (draw.choice((1, 13, 64, 67, 130, 259)) for _ in range(3))
+    return _product(draw, (*draw.choice([(), (2,)]), rows, depth), (depth, columns))
+
+
+def _product(draw: Draw, a: tuple[int, ...], b: tuple[int, ...]) -> Call:
+    kind = draw.choice(BYTES[::-1])
+    a_zp = draw.weights(draw.stretchable(a) if draw.one_in(4) else ())
+    b_zp = draw.weights(draw.choice([(), b[-1:], draw.stretchable(b)]), kind)
+    operands = draw.array(a), draw.array(b, kind), draw.maybe(a_zp), draw.maybe(b_zp)
+    return Call(IntegerMatMul(), *operands)
+
+
+def _extremes(shape: tuple[int, ...], *codes: int) -> np.ndarray:
+    """One of `codes` all over each index of the first axis."""
+    rows = np.resize(np.array(codes, np.int8 if min(codes) < 0 else np.uint8), shape[0])
+    return np.broadcast_to(rows, shape[::-1]).T.copy()
+
+
+@edges(IntegerConv)
+def large_sums(data: Data) -> dict[str, Call]:
+    """Pairs of products that overflow 16 bits, and odd sums that float32 cannot hold."""
+    return {
+        name: Call(IntegerConv(groups=groups), _extremes(x, 255), _extremes(weight, 127, -128))
+        for name, x, weight, groups in (
+            ("large_products", (1, 16, 4, 5), (4, 16, 1, 1), 1),
+            ("deep", (1, 1031, 3, 3), (2, 1031, 3, 3), 1),
+            ("wide_depthwise", (1, 2, 24, 24), (2, 1, 23, 23), 2),
+        )
+    }
+
+
+@edges(IntegerMatMul)
+def deep_products(data: Data) -> dict[str, Call]:
+    a, b = _extremes((3, 4099), 255), _extremes((4, 4099), 127, -128).T.copy()
+    return {
+        "large_products": Call(IntegerMatMul(), a[:, :16].copy(), b[:16]),
+        "deep": Call(IntegerMatMul(), a, b, None, np.array(-128, np.int8)),
+    }
+
+
+def _requantized(
+    draw: Draw, sums: Any, shape: tuple[int, ...], rounding: Any, exponent: int
+) -> Call:
+    """`sums` times scales of `shape` that lie just below 2**exponent."""
+    dtype = draw.choice((*BYTES, *BYTES, DType.int16, DType.int4, DType.int32))
+    dtype = DType.int8 if dtype is DType.int32 and rounding in ("fp32", "f64") else dtype
+    low, high = draw.maybe(draw.integer(-9, 2)), draw.maybe(draw.integer(3, 99))
+    op = Requantize(rounding=rounding, dtype=dtype, low=low, high=high)
+    zp = draw.maybe(draw.weights((), dtype)) if dtype is not DType.int32 else None
+    is_round = draw.one_in(3)  # a power of two makes ties
+    multiplier = draw.uniform(shape, 2**30, 2**30 if is_round else 2**31 - 1, DType.int32)
+    if rounding == "fp32":
+        return Call(op, sums, np.asarray(multiplier * 2.0 ** (exponent - 31), np.float32), None, zp)
+    tail = draw.uniform(shape, 0, 0 if is_round else 2**22 - 1, DType.int32)
+    shift = draw.uniform(shape, exponent - 1, exponent, DType.int32)
+    return Call(op, sums, multiplier, shift, zp, tail if rounding == "f64" else None)
+
+
+@cases(Requantize, [DType.int32], share=2)
+def any_rounding(draw: Draw) -> Call:
+    shape, exponent = draw.shape(), draw.choice((-3, -1, -8, 0, 3, -24, -31))
+    reach = min(2.0 ** (8 - exponent), 2**31 - 1)
+    sums = draw.array(shape) if draw.one_in(4) else draw.uniform(shape, -reach, reach)
+    return _requantized(draw, sums, draw.stretchable(shape), draw.choice(_ROUNDINGS), exponent)
+
+
+@edges(Requantize)
+def ties(data: Data) -> dict[str, Call]:
+    sums = np.array([*range(-600, 600), -(2**31), 2**31 - 1], np.int32)
+    quarter, zp = (Fixed(np.array(n, np.int32)) for n in (2**30, -1)), Fixed(np.array(7, np.int8))
+    operands: dict[str, Any] = dict.fromkeys(_ROUNDINGS, (*quarter, zp))
+    operands["f64"] += (Fixed(np.array(0, np.int32)),)
+    operands["fp32"] = Fixed(np.array(0.25, np.float32)), None, zp
+    return {k: Call(Requantize.of(rounding=k), sums, *each) for k, each in operands.items()}
+
+
+@cases(Requantize, BYTES, share=0.5)
+def qdq_group(draw: Draw) -> Same:
+    """A model's Dequantize, sum and Quantize give just what the integer ops give."""
+    draw.style, is_conv, channels = "normal", draw.one_in(2), draw.choice((5, 16, 70))
+    x = draw.array((2, 19, 6, 7) if is_conv else (9, 67))
+    weight = Fixed(draw.array((channels, 19, 3, 3) if is_conv else (67, channels), DType.int8))
+    bias = Fixed(draw.uniform((channels,), -9999, 9999, DType.int32))
+    scales = draw.uniform((channels,), 0.001, 0.003, DType.float32)
+    x_coding, y_coding = fixed(0.02, 101, draw.dtype), fixed(0.07, 77, draw.dtype)
+    products = x_coding[0].array * scales
+    shape = (-1, 1, 1) if is_conv else (-1,)
+    real_x = Call(Dequantize(), x, *x_coding)
+    real_weight = Call(Dequantize(), weight, Fixed(scales.reshape(*shape, *[1] * is_conv)))
+    real_bias = Call(Dequantize(), bias, Fixed(products))
+    if is_conv:
+        real = Call(Conv(pads_begin=(1,)), real_x, real_weight, real_bias)
+        sums = Call(IntegerConv(pads_begin=(1,)), x, weight, bias, x_coding[1])
+    else:
+        real = Call(Add(), Call(MatMul(), real_x, real_weight), real_bias)
+        sums = Call(Add(), Call(IntegerMatMul(), x, weight, x_coding[1]), bias)
+    multiplier = Fixed((products / y_coding[0].array).reshape(shape))
+    return Same(
+        Call(Quantize(dtype=draw.dtype), real, *y_coding),
+        Call(Requantize(dtype=draw.dtype), sums, multiplier, None, y_coding[1]),
+    )

@@ -1,0 +1,98 @@
+"""Quantize and Dequantize."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...framework import DType, Kind
+from ...ops.quantization import Dequantize, Quantize
+from . import Call, Data, Draw, Fixed, cases, edges, oracle
+
+BYTES = (DType.uint8, DType.int8)
+_INTEGERS = (*BYTES, DType.int16, DType.uint16, DType.int4, DType.uint4, DType.int2, DType.uint2)
+_CODES = (*BYTES, *_INTEGERS, DType.int32, *(d for d in DType if d.narrow_format and d.bits == 8))
+
+
+def _carried(x: np.ndarray) -> np.ndarray:
+    return x.astype(DType.of(x.dtype).carrier.numpy)
+
+
+@oracle(Quantize, raw=True)
+def nearest_code(op: Quantize, x: np.ndarray, scales: np.ndarray, zps: Any = None) -> np.ndarray:
+    quotient = np.asarray(_carried(x) / _carried(scales))
+    steps = quotient.astype(op.precision.numpy) if op.precision else quotient
+    offset = 0 if zps is None else zps.astype(quotient.dtype)
+    if op.dtype.kind is Kind.FLOAT:
+        codes = steps.astype(quotient.dtype) + offset
+        return np.asarray(np.clip(codes, *op.dtype.limits) if op.saturate else codes)
+    fraction, whole = np.modf(np.nan_to_num(steps.astype(np.float64)))
+    is_tie_out = op.ties == "away" or whole % 2 == 1
+    whole = whole + np.sign(fraction) * (
+        (abs(fraction) > 0.5) | (abs(fraction) == 0.5) & is_tie_out
+    )
+    codes = np.asarray(whole, quotient.dtype) + offset
+    return np.asarray(np.clip(codes.astype(np.float64), *op.dtype.limits), np.int64)
+
+
+@oracle(Dequantize, raw=True)
+def real_value(op: Dequantize, codes: np.ndarray, scales: np.ndarray, zps: Any = None) -> Any:
+    scales = _carried(scales)
+    return (codes.astype(scales.dtype) - (0 if zps is None else zps.astype(scales.dtype))) * scales
+
+
+def _parameters(draw: Draw, shape: tuple[int, ...], codes: DType) -> tuple[Any, Any]:
+    """Scales that make ties or that do not, and perhaps zero points."""
+    shape = draw.stretchable(shape) if draw.one_in(2) else ()
+    scales = draw.uniform(shape, 0.003, 0.3)
+    scales = np.full_like(scales, draw.choice((0.5, 2, 2**-6))) if draw.one_in(3) else scales
+    return scales, draw.maybe(draw.weights(shape, codes)) if codes.bits <= 16 else None
+
+
+@cases(Quantize, share=2)
+def any_codes(draw: Draw) -> Call:
+    shape, codes = draw.shape(), draw.choice(_CODES)
+    is_float = codes.kind is Kind.FLOAT
+    op = Quantize(
+        dtype=codes,
+        ties="away" if not is_float and draw.one_in(3) else "even",
+        saturate=not (is_float and draw.one_in(2)),
+        precision=draw.maybe(draw.dtype),
+    )
+    return Call(op, draw.array(shape), *_parameters(draw, shape, codes))
+
+
+@cases(Dequantize, name="any_codes")
+def from_any_codes(draw: Draw) -> Call:
+    shape, codes = draw.shape(), draw.choice(_CODES)
+    return Call(Dequantize(), draw.array(shape, codes), *_parameters(draw, shape, codes))
+
+
+def fixed(scale: Any, zp: Any, dtype: DType) -> tuple[Fixed, Fixed]:
+    """A scale and a zero point as constants."""
+    return Fixed(np.asarray(scale, np.float32)), Fixed(np.asarray(zp, dtype.numpy))
+
+
+@edges(Quantize)
+def ties(data: Data) -> dict[str, Call]:
+    halves = np.arange(-300, 300, dtype=np.float32) + np.float32(0.5)
+    calls = {}
+    for dtype in BYTES:
+        for name, scale in ("ties", 0.25), ("near_ties", 0.3):
+            x = halves * np.float32(scale)
+            x = np.stack([np.nextafter(x, np.float32(-1e9)), x, np.nextafter(x, np.float32(1e9))])
+            calls[f"{name}_{dtype}"] = Call(Quantize(dtype=dtype), x, *fixed(scale, 7, dtype))
+        far = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 2.0**31, -(2.0**31)], np.float32)
+        calls[f"saturation_{dtype}"] = Call(Quantize(dtype=dtype), far, *fixed(0.5, 3, dtype))
+    x = np.append(halves, np.float32([0.49999997, -0.49999997]))
+    return calls | {"ties_away": Call(Quantize(ties="away"), x, *fixed(1, 7, DType.int8))}
+
+
+@edges(Dequantize)
+def pairs(data: Data) -> dict[str, Call]:
+    x: Any = data.uniform((40, 25), -30, 30)
+    for scale, zp in (0.5, 128), (0.1875, 120):
+        codes = Call(Quantize(dtype=DType.uint8), x, *fixed(scale, zp, DType.uint8))
+        x = Call(Dequantize(), codes, *fixed(scale, zp, DType.uint8))
+    return {"two_scales_round_twice": x}

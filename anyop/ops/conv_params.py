@@ -1,0 +1,164 @@
+"""The convolution of ruy, LiteRT and Samsung ONE, called as their kernels are."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..framework import Array, AtLeast, DType, Kind
+from ..framework.attributes import attributes_of
+from ..framework.eager import call, literal, type_of
+from ..framework.errors import InvalidAttributeError, ShapeError
+from .activation import clip
+from .convolution import Conv
+from .fixed_point import split_scale
+from .integer import IntegerConv, Requantize
+from .vocabulary import Amounts, Count
+
+
+class PaddingType(IntEnum):
+    """NONE does not mean no padding, but that `padding_values` alone says how much."""
+
+    NONE = 0
+    SAME = 1
+    VALID = 2
+
+
+class PaddingValues(NamedTuple):
+    """The padding on the left and at the top."""
+
+    width: int
+    height: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvParams:
+    """The fields of those libraries' struct, with their meanings.
+
+    A float convolution reads the geometry and the float bounds, and a quantised one all the rest.
+    """
+
+    padding_type: int = PaddingType.NONE
+    #: (width, height). For SAME and VALID they follow from the shapes, and are only checked.
+    padding_values: Amounts | None = None
+    stride_width: Count = 1
+    stride_height: Count = 1
+    dilation_width_factor: Count = 1
+    dilation_height_factor: Count = 1
+    #: Added to each input and each weight, so these are minus the zero points.
+    input_offset: int = 0
+    weights_offset: int = 0
+    #: The output's zero point.
+    output_offset: int = 0
+    #: The scale is multiplier * 2**(shift - 31). Each is one number, or one for each channel.
+    output_multiplier: Annotated[tuple[int, ...], AtLeast(0)] = (2**30,)
+    output_shift: tuple[int, ...] = (1,)
+    quantized_activation_min: int | None = None
+    quantized_activation_max: int | None = None
+    float_activation_min: float = -math.inf
+    float_activation_max: float = math.inf
+    #: A note that the kernel holds its own packed copy of the weights. It changes no result.
+    is_replaced_weights: bool = False
+
+    def __post_init__(self) -> None:
+        values = self.__dict__
+        if isinstance(name := self.padding_type, str):
+            values["padding_type"] = PaddingType.__members__.get(name.upper(), -1)
+        for field, attribute in attributes_of(type(self)).items():
+            values[field] = attribute.convert(values[field])
+        if self.padding_type not in list(PaddingType):
+            raise InvalidAttributeError(f"padding_type must be NONE, SAME or VALID, not {name!r}")
+        values["padding_type"] = PaddingType(self.padding_type)
+        if self.padding_values is not None:
+            if len(self.padding_values) != 2:
+                raise InvalidAttributeError("padding_values must be (width, height)")
+            values["padding_values"] = PaddingValues(*self.padding_values)
+        if not self.float_activation_min <= self.float_activation_max:
+            raise InvalidAttributeError("float_activation_min exceeds float_activation_max")
+
+
+def multiplier_and_shift(
+    input_scale: ArrayLike, weights_scale: ArrayLike = 1.0, output_scale: ArrayLike = 1.0
+) -> tuple[Any, Any]:
+    """`output_multiplier` and `output_shift` for input_scale * weights_scale / output_scale.
+
+    The scale is worked out in float64, as in LiteRT 2.4.1. Per-channel scales give lists.
+    """
+    with np.errstate(all="ignore"):
+        scale = np.multiply(input_scale, weights_scale, dtype=np.float64) / np.asarray(output_scale)
+    multiplier, shift, _ = split_scale(scale, "double")
+    return multiplier.tolist(), np.asarray(shift).tolist()
+
+
+def conv_with_params(
+    params: ConvParams,
+    x: Array,
+    weight: Array,
+    bias: Array | None = None,
+    *,
+    output_size: tuple[int, int] | None = None,
+    rounding: str = "double",
+    backend: str | None = None,
+) -> Array:
+    """Convolve an NHWC `x` with an OHWI `weight`. The result has the dtype of `x`.
+
+    The kernels take the padding at the bottom and right from their output's (height, width). That
+    is `output_size`; without it, NONE pads both ends alike. `rounding` is "double", "double-up" or
+    "single".
+    """
+    dtype = type_of(x).dtype
+    geometry = _geometry(params, type_of(x).sizes, type_of(weight).sizes, output_size)
+    if dtype.kind is Kind.FLOAT:
+        y = call(Conv(**geometry), x, weight, bias, backend=backend)
+        return clip(y, params.float_activation_min, params.float_activation_max, backend=backend)
+    zps = (
+        literal(-params.input_offset, dtype),
+        literal(-params.weights_offset, type_of(weight).dtype),
+    )
+    sums = call(IntegerConv(**geometry), x, weight, bias, *zps, backend=backend)
+    low, high = params.quantized_activation_min, params.quantized_activation_max
+    requantize = Requantize.of(rounding=rounding, dtype=dtype, low=low, high=high)
+    if requantize.rounding in ("fp32", "f64"):
+        raise InvalidAttributeError(f"rounding={rounding!r} takes a real scale: use requantize")
+    scale = (literal(part, DType.int32) for part in (params.output_multiplier, params.output_shift))
+    return call(requantize, sums, *scale, literal(params.output_offset, dtype), backend=backend)
+
+
+def _geometry(
+    params: ConvParams,
+    x: tuple[int, ...],
+    weight: tuple[int, ...],
+    output_size: tuple[int, int] | None,
+) -> dict[str, Any]:
+    """The attributes of the convolution."""
+    if len(x) != 4 or len(weight) != 4:
+        raise ShapeError(f"x must be NHWC and the weight OHWI, not {list(x)} and {list(weight)}")
+    geometry: dict[str, Any] = {
+        "strides": (params.stride_height, params.stride_width),
+        "dilations": (params.dilation_height_factor, params.dilation_width_factor),
+        "groups": max(x[3] // max(weight[3], 1), 1),
+        "data_format": "NXC",
+        "weights_format": "OXI",
+    }
+    kind = PaddingType(params.padding_type)
+    before = after = (params.padding_values or (0, 0))[::-1]
+    same = Conv(auto_pad="same_upper", pads_begin=(0, 0), pads_end=(0, 0), **geometry)
+    slides = same.slides(x, weight[1:3])
+    if kind is not PaddingType.NONE:
+        pads = [(s.before, s.after) if kind is PaddingType.SAME else (0, 0) for s in slides]
+        given, (before, after) = before, zip(*pads, strict=True)
+        if params.padding_values not in (None, before[::-1]):
+            raise ShapeError(f"{kind.name} pads the top and left by {before} here, not by {given}")
+    elif output_size is not None and len(output_size) == 2:
+        wanted = zip(slides, before, output_size, strict=True)
+        after = tuple(max(s._replace(before=top, places=n).reach, 0) for s, top, n in wanted)
+    geometry |= {"pads_begin": before, "pads_end": after}
+    sizes = tuple(Conv(**geometry).output_sizes(x[1:3], weight[1:3]))
+    if output_size is not None and sizes != tuple(output_size):
+        raise ShapeError(f"these parameters give an output of {sizes}, not {output_size}")
+    return geometry
