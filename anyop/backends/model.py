@@ -146,6 +146,8 @@ def _is_weight(value: Value) -> bool:
 
 def _with_outputs(graph: Graph, names: Sequence[str]) -> Graph:
     named = {value.name: value for value in graph.values() if value.name} | dict(graph.outputs)
+    if not names:
+        raise InputError("outputs names no tensor", hint="Omit it to get the graph's own outputs.")
     for name in names:
         if name not in named:
             raise InputError(f"the graph has no tensor named {name!r}{guess(name, named)}")

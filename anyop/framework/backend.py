@@ -58,6 +58,8 @@ class Backend:
     name: ClassVar[str] = "portable"
     preferences: ClassVar[Preferences] = Preferences()
     overrides: ClassVar[Mapping[type[Op], Override]] = {}
+    #: Where it cannot keep to the definitions. A conformance report shows these, and passes.
+    caveats: ClassVar[frozenset[str]] = frozenset()
 
     def describe(self) -> str:
         """What the backend runs on, in a few words."""

@@ -59,7 +59,7 @@ def call(op: Op, *operands: Any, backend: str | None = None) -> Any:
         elif x is not None:
             library_of(x)  # refuses what is not an array
             given.append(x)
-        signature.append(None if x is None else (x.dtype, x.shape))
+        signature.append(None if x is None else (type(x), x.dtype, x.shape))
     op, types, is_view = _checked(op, tuple(signature))
     chosen = select(backend, given)
     with chosen.scope(given):
@@ -82,7 +82,7 @@ def call(op: Op, *operands: Any, backend: str | None = None) -> Any:
 @lru_cache(maxsize=1024)
 def _checked(op: Op, signature: tuple[Any, ...]) -> tuple[Op, tuple[Type, ...], bool]:
     """The canonical op, its result types, and whether its results may be views."""
-    operands = [each and TensorType(DType.of(each[0]), tuple(each[1])) for each in signature]
+    operands = [each and TensorType(DType.of(each[1]), tuple(each[2])) for each in signature]
     try:
         return *check(op, operands), Trait.VIEW in op.traits
     except AnyopError as error:

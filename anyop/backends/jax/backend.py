@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 
 import jax
-from jax.core import Tracer
+from jax.core import eval_context
 from jax.sharding import NamedSharding
 
 from ...framework import Array, Backend, Namespace, Op, Preferences, Session, Trait, Type
-from .namespace import JaxNamespace, committed_sharding
-from .overrides import WINDOWED
-from .staging import JaxSession, Staged
+from .integer import INTEGER
+from .namespace import committed_sharding, jax_namespace
+from .staging import JaxSession, Staged, is_traced
+from .windows import WINDOWED
 
 _UNSTAGED = Trait.DYNAMIC | Trait.IMPURE | Trait.CONTAINERS
 
@@ -21,7 +22,8 @@ _UNSTAGED = Trait.DYNAMIC | Trait.IMPURE | Trait.CONTAINERS
 class JaxBackend(Backend):
     name = "jax"
     preferences = Preferences(channels_last=True, weights_format="XIO")
-    overrides = WINDOWED
+    overrides = WINDOWED | INTEGER
+    caveats = frozenset({"flushes subnormals"})
 
     def __init__(self) -> None:
         self.platform = jax.default_backend()  # fails here if JAX cannot start
@@ -31,10 +33,10 @@ class JaxBackend(Backend):
 
     @contextmanager
     def scope(self, arrays: Sequence[Array]) -> Iterator[None]:
-        if any(isinstance(array, Tracer) for array in arrays):
+        if is_traced(arrays):
             yield  # JAX cannot lower a trace that is 64-bit in parts, so the caller decides
         else:
-            with jax.enable_x64(True), jax.core.eval_context():
+            with jax.enable_x64(True), eval_context():
                 yield
 
     def adopt(self, array: Array) -> Array:
@@ -44,7 +46,7 @@ class JaxBackend(Backend):
         placement = next(filter(None, map(committed_sharding, arrays)), None)
         if isinstance(placement, NamedSharding):
             placement = NamedSharding(placement.mesh, jax.P())  # a copy on each of its devices
-        return _namespace(jax.enable_x64.value, placement)
+        return jax_namespace(jax.enable_x64.value, placement)
 
     def are_together(self, arrays: Sequence[Array]) -> bool:
         fixed = filter(None, map(committed_sharding, arrays))
@@ -55,7 +57,7 @@ class JaxBackend(Backend):
     ) -> tuple[Array, ...]:
         if op.traits & _UNSTAGED:
             return super().run(op, xp, inputs, types)
-        return _staged(self, op, xp, tuple(types))(inputs)
+        return _staged(self, op, tuple(types))(inputs)
 
     def wait(self, arrays: Sequence[Array]) -> None:
         jax.block_until_ready(arrays)
@@ -64,9 +66,6 @@ class JaxBackend(Backend):
         return JaxSession(self, xp)
 
 
-_namespace = lru_cache(maxsize=64)(JaxNamespace)
-
-
 @lru_cache(maxsize=1024)
-def _staged(backend: Backend, op: Op, xp: Namespace, types: tuple[Type, ...]) -> Staged:
-    return Staged(xp, partial(Backend.run, backend, op, xp, types=types))
+def _staged(backend: Backend, op: Op, types: tuple[Type, ...]) -> Staged:
+    return Staged(partial(Backend.run, backend, op, types=types))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from jax.sharding import Sharding
 from numpy.typing import ArrayLike
 
 from ...framework import Array, DType, Kind, Namespace
+from ...framework.emulation import Step
 from ...framework.errors import DTypeError
 from ...framework.namespace import SHORTER_INDEX
 
@@ -67,7 +69,7 @@ class JaxNamespace(Namespace):
 
     def restore(self, x: Array, dtype: DType) -> Array:
         is_shortened = DType.of(x.dtype) is SHORTER_INDEX.get(dtype)
-        return x.astype(self.storage(dtype)) if is_shortened else x
+        return x.astype(dtype.numpy) if is_shortened and self.has_x64 else x
 
     def constant(self, values: ArrayLike, dtype: DType | None = None) -> Array:
         return self.share(np.array(self.storable(values, dtype)))
@@ -107,5 +109,31 @@ class JaxNamespace(Namespace):
         # one depends on the dividend, so it never is.
         return (a / jnp.where(jnp.isnan(a), a, b)).astype(dtype)
 
+    def scatter(self, x: Array, rows: Array, updates: Array, reduction: str) -> Array:
+        if reduction == "multiply" or x.dtype == bool:  # JAX lacks a derivative, or the op
+            return super().scatter(x, rows, updates, reduction)
+        if reduction != "none":
+            return getattr(x.at[rows], reduction.removesuffix("imum"))(updates)
+        # XLA lets any of several updates win, so all but the last are sent out of range.
+        order = jnp.arange(len(rows), dtype=rows.dtype)
+        last = jnp.zeros(len(x), rows.dtype).at[rows].max(order)
+        return x.at[jnp.where(last[rows] == order, rows, len(x))].set(updates, mode="drop")
+
+    def scan(
+        self, step: Step, state: Sequence[Array], sequences: Sequence[Array]
+    ) -> tuple[Sequence[Array], Sequence[Array]]:
+        def checked(state: Sequence[Array], items: Sequence[Array]) -> tuple[Any, Any]:
+            with postponed_checks() as conditions:
+                state, results = step(state, items)
+            return list(state), (results, conditions)
+
+        last, (results, conditions) = lax.scan(checked, list(state), sequences)
+        if all(map(self.holds, conditions)):
+            return last, results
+        return super().scan(step, state, sequences)  # raises at the step that fails
+
     def erf(self, x: Array) -> Array:
         return lax.erf(x)
+
+
+jax_namespace = lru_cache(maxsize=64)(JaxNamespace)

@@ -13,7 +13,7 @@ from ...ops.convolution import Conv, Convolution, ConvTranspose
 from ...ops.pooling import AvgPool, MaxPool, Pool
 from ...ops.slicing import along, convert_layout
 from ...ops.vocabulary import channel_axis, layout_order, rearranged
-from ...ops.window import Slide
+from ...ops.window import Slide, Windowed
 
 
 def conv(op: Conv, xp: Namespace, x: Array, weight: Array, bias: Array = None) -> Array:
@@ -24,10 +24,10 @@ def conv(op: Conv, xp: Namespace, x: Array, weight: Array, bias: Array = None) -
         op.strides,
         _padding(slides),
         rhs_dilation=op.dilations,
-        dimension_numbers=_dimension_numbers(op, op.weights_format, x.ndim),
+        dimension_numbers=dimension_numbers(op, op.weights_format, x.ndim),
         feature_group_count=op.groups,
     )
-    return _add_bias(op, y, bias)
+    return add_per_channel(op, y, bias)
 
 
 def conv_transpose(
@@ -46,10 +46,10 @@ def conv_transpose(
         [(slide.extent - 1 - slide.before, slide.extent - 1 - slide.reach) for slide in slides],
         lhs_dilation=op.strides,
         rhs_dilation=op.dilations,
-        dimension_numbers=_dimension_numbers(op, "XIO", x.ndim),
+        dimension_numbers=dimension_numbers(op, "XIO", x.ndim),
         feature_group_count=op.groups,
     )
-    return _add_bias(op, y, bias)
+    return add_per_channel(op, y, bias)
 
 
 def max_pool(op: MaxPool, xp: Namespace, x: Array) -> Array:
@@ -75,25 +75,28 @@ def _padding(slides: Sequence[Slide]) -> list[tuple[int, int]]:
     return [(slide.before, max(slide.reach, 0)) for slide in slides]
 
 
-def _dimension_numbers(op: Convolution, weights_format: str, rank: int) -> Any:
+def padding_of_all_axes(op: Windowed, slides: Sequence[Slide]) -> Sequence[tuple[int, int]]:
+    return rearranged(((0, 0), (0, 0), *_padding(slides)), "NCX", op.data_format)
+
+
+def dimension_numbers(op: Convolution, weights_format: str, rank: int) -> Any:
     data = layout_order(op.data_format, "NCX", rank)
     return lax.ConvDimensionNumbers(data, layout_order(weights_format, "OIX", rank), data)
 
 
-def _add_bias(op: Convolution, y: Array, bias: Array) -> Array:
+def add_per_channel(op: Convolution, y: Array, vector: Array) -> Array:
     axis = channel_axis(op.data_format, y.ndim)
-    return y if bias is None else y + bias.reshape(along(axis, y.ndim))
+    return y if vector is None else y + vector.reshape(along(axis, y.ndim))
 
 
 def _reduce_windows(op: Pool, x: Array, combine: Callable[..., Array], identity: float) -> Array:
-    padding = _padding(op.slides(x.shape, op.kernel))
     return lax.reduce_window(
         x,
         np.array(identity, x.dtype),  # on the host, or JAX picks a form that has no derivative
         combine,
         rearranged((1, 1, *op.kernel), "NCX", op.data_format),
         rearranged((1, 1, *op.strides), "NCX", op.data_format),
-        rearranged(((0, 0), (0, 0), *padding), "NCX", op.data_format),
+        padding_of_all_axes(op, op.slides(x.shape, op.kernel)),
     )
 
 
