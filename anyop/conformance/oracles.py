@@ -11,7 +11,7 @@ import numpy as np
 from ..framework import Constant, DType, Graph, Kind, Node, Op, TensorType, Value
 from ..framework.errors import UnsupportedError
 from .declare import ORACLES
-from .tolerance import Expected, Near, expect, precision, widen
+from .tolerance import Expected, Near, distance, expect, precision, widen
 
 
 class Caveat(StrEnum):
@@ -50,7 +50,7 @@ def by_oracles(
 
 def nested(graph: Graph, inputs: Sequence[Any]) -> tuple[Any, ...]:
     """The results of a graph that is an op's attribute, for that op's oracle to return."""
-    return tuple(_map(_as_result, each) for each in by_oracles(graph, inputs))
+    return tuple(map_tensors(_as_result, each) for each in by_oracles(graph, inputs))
 
 
 def _as_result(expected: Expected) -> Near | np.ndarray:
@@ -58,7 +58,7 @@ def _as_result(expected: Expected) -> Near | np.ndarray:
     return Near(value, steps=0, slack=tolerance) if tolerance.any() else value
 
 
-def _map(function: Any, x: Any) -> Any:
+def map_tensors(function: Any, x: Any) -> Any:
     """Apply `function` to a tensor, to each tensor of a sequence, or to no absent one."""
     if isinstance(x, list):
         return [function(each) for each in x]
@@ -81,7 +81,7 @@ def _given(x: Any, value: Value, caveat: Caveat | None) -> Any:
             array = np.where(is_subnormal(array, dtype), array * 0, array)
         return Expected(dtype, array, np.zeros(array.shape))
 
-    return _map(exactly, x)
+    return map_tensors(exactly, x)
 
 
 def is_subnormal(x: np.ndarray, dtype: DType) -> np.ndarray:
@@ -95,7 +95,7 @@ def _allow_flush(result: Any) -> Any:
         lost = np.where(is_subnormal(each.value, each.dtype), 2 * np.abs(each.value * 1.0), 0)
         return each._replace(tolerance=each.tolerance + lost)
 
-    return _map(allow, result)
+    return map_tensors(allow, result)
 
 
 def _run(op: Op, node: Node, operands: list[Any], may_be_exact: bool) -> list[Any]:
@@ -104,7 +104,9 @@ def _run(op: Op, node: Node, operands: list[Any], may_be_exact: bool) -> list[An
     whole = may_be_exact and all(_is_whole(each.value) for each in tensors)
     inherited = _inherited(op, operands, results)
     return [
-        _map(lambda y, v=value, e=error: expect(y, element_dtype(v), whole=whole, inherited=e), y)
+        map_tensors(
+            lambda y, v=value, e=error: expect(y, element_dtype(v), whole=whole, inherited=e), y
+        )
         for value, y, error in zip(node.outputs, results, inherited, strict=True)
     ]
 
@@ -118,7 +120,8 @@ def _ask(op: Op, operands: Sequence[Any]) -> tuple[Any, ...]:
         raise UnsupportedError(f"{type(op).__name__} has no oracle")
     function, raw = ORACLES[type(op)]
     arrays = [
-        _map(lambda x: x.value.astype(x.dtype.numpy) if raw else x.value, x) for x in operands
+        map_tensors(lambda x: x.value.astype(x.dtype.numpy) if raw else x.value, x)
+        for x in operands
     ]
     results = function(op, *arrays)
     return results if isinstance(results, tuple) else (results,)
@@ -149,6 +152,6 @@ def _moved(operand: Expected, sign: int) -> Expected:
 
 
 def _distance(a: Any, b: Any) -> np.ndarray:
-    a, b = (np.asarray(each.value if isinstance(each, Near) else each) * 1.0 for each in (a, b))
-    is_same = (a == b) | (np.isnan(a) & np.isnan(b))
-    return np.where(is_same, 0.0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
+    return distance(
+        *(np.asarray(each.value if isinstance(each, Near) else each) for each in (a, b))
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, TypeAlias
@@ -12,16 +12,25 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..backends.model import compile
-from ..framework import Array, DType, Graph, Namespace
+from ..framework import Array, DType, Graph, Kind, Namespace, Op, Preferences, TensorType, Type
 from ..framework.errors import BackendError, DTypeError, UnsupportedError
+from ..framework.evaluate import apply, evaluate
+from ..framework.graph import subgraphs
 from ..framework.namespace import HOST, namespace_of
 from ..framework.registry import get_backend, registered
-from .oracles import element_dtype
+from ..ops.convolution import Convolution
+from ..ops.linear import MatMul
+from .oracles import element_dtype, map_tensors
+from .tolerance import widen
 
 #: Takes NumPy arrays by input name, and returns the outputs in order, as NumPy arrays.
 Run: TypeAlias = Callable[[Mapping[str, Any]], list[Any]]
 
-_ADAPTERS = {"onnxruntime": "OnnxRuntime", "openvino": "OpenVino"}
+_BUILT_IN = {
+    "float64": "subjects:Float64",
+    "onnxruntime": "adapters:OnnxRuntime",
+    "openvino": "adapters:OpenVino",
+}
 _STRICT_DEVICES = {"strict": "device1", "strict-no-x64": "no_x64"}
 
 
@@ -33,6 +42,8 @@ class Subject:
 
     #: What it declares, from `Caveat`.
     caveats: frozenset[str] = frozenset()
+    #: What `anyop diff` takes to be one kernel. This is a guess for those that do not say.
+    fusion = Preferences(fuses=True, anchors=(Convolution, MatMul))
 
     def describe(self) -> str:
         """What it runs on, with versions."""
@@ -54,7 +65,9 @@ class OnBackend(Subject):
     xp: Namespace = HOST
 
     def __post_init__(self) -> None:
-        self.caveats = frozenset(getattr(get_backend(self.backend), "caveats", ()))
+        backend = get_backend(self.backend)
+        self.caveats = getattr(backend, "caveats", frozenset())
+        self.fusion = backend.preferences if backend.preferences.fuses else self.fusion
 
     def describe(self) -> str:
         if self.xp is HOST:
@@ -72,7 +85,7 @@ class OnBackend(Subject):
         dtypes = [element_dtype(value) for value in graph.outputs.values()]
 
         def run(feeds: Mapping[str, Any]) -> list[Any]:
-            results = model(**{name: self._upload(x) for name, x in feeds.items()})
+            results = model(**{name: map_tensors(self.xp.constant, x) for name, x in feeds.items()})
             return list(map(self._download, results.values(), dtypes))
 
         return run
@@ -82,9 +95,6 @@ class OnBackend(Subject):
         if stored.bits >= dtype.bits:
             return True
         return bool(np.all((values > stored.limits[0]) & (values < stored.limits[1])))
-
-    def _upload(self, x: Any) -> Any:
-        return list(map(self._upload, x)) if isinstance(x, list) else self.xp.constant(x)
 
     def _download(self, y: Array, dtype: DType) -> Any:
         if y is None or isinstance(y, list):
@@ -98,8 +108,26 @@ class OnBackend(Subject):
         return narrowed if np.array_equal(narrowed.astype(host.dtype), host, True) else host
 
 
-def subject_names() -> list[str]:
-    return [*registered(), *_STRICT_DEVICES, *_ADAPTERS]
+class Float64(Subject):
+    """The op definitions in float64, with each node's results rounded once to their own dtypes."""
+
+    def describe(self) -> str:
+        return "the op definitions, in float64"
+
+    def prepare(self, graph: Graph) -> Run:
+        def run(feeds: Mapping[str, Any]) -> list[Any]:
+            results = evaluate(graph, HOST, [feeds[value.name] for value in graph.inputs], _wide)
+            return [map_tensors(np.array, y) for y in results]
+
+        return run
+
+
+def _wide(op: Op, xp: Namespace, inputs: Sequence[Any], types: Sequence[Type]) -> tuple[Any, ...]:
+    """An op that makes integers keeps its own precision, which is part of its meaning."""
+    makes_floats = all(isinstance(t, TensorType) and t.dtype.kind in Kind.INEXACT for t in types)
+    if makes_floats and not subgraphs(op):
+        inputs = [map_tensors(widen, x) for x in inputs]
+    return apply(op, xp, inputs, types)
 
 
 def open_subject(name: str) -> Subject:
@@ -108,18 +136,17 @@ def open_subject(name: str) -> Subject:
         if name in _STRICT_DEVICES:
             strict = import_module("array_api_strict")
             return OnBackend("portable", Namespace(strict, strict.Device(_STRICT_DEVICES[name])))
-        if name in _ADAPTERS:
-            return _construct(f"{__package__}.adapters", _ADAPTERS[name])
+        if name in _BUILT_IN:
+            return _construct(*f"{__package__}.{_BUILT_IN[name]}".split(":"))
         if ":" in name:
             sys.path.append(os.getcwd())
             return _construct(*name.split(":", 1))
     except ImportError as error:
         raise BackendError(f"{name} is unavailable: {error}") from error
     if name not in registered():
-        raise BackendError(
-            f"there is no backend named {name!r}",
-            hint=f"There are: {', '.join(subject_names())}; or name a class, as module:Class.",
-        )
+        names = ", ".join((*registered(), *_STRICT_DEVICES, *_BUILT_IN))
+        hint = f"There are: {names}; or name a class of your own, as module:Class."
+        raise BackendError(f"there is no backend named {name!r}", hint=hint)
     return OnBackend(name)
 
 

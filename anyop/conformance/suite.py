@@ -39,12 +39,8 @@ class Entry:
 
     name: str
     make: Callable[[], Case]
-    #: The simplest case that a predicate holds for, as far as some seconds of search can tell.
-    shrink: Callable[[Callable[[Case], bool], float], Case] | None = None
-
-    @property
-    def op(self) -> str:
-        return self.name.partition("/")[0]
+    #: Offers a predicate ever simpler cases for which it may hold, for at most some seconds.
+    shrink: Callable[[Callable[[Case], bool], float], None] | None = None
 
 
 @cache
@@ -103,14 +99,12 @@ class _Example:
     def make(self) -> Case:
         return self._first_valid()[1]()
 
-    def shrink(self, fails: Callable[[Case], bool], seconds: float) -> Case:
-        entropy, make = self._first_valid()
+    def shrink(self, fails: Callable[[Case], bool], seconds: float) -> None:
+        entropy, _ = self._first_valid()
         deadline = time.monotonic() + seconds
-        found = [_quietly(make)()]
 
         def visit(make: Callable[[], Case]) -> None:
-            if time.monotonic() < deadline and fails(case := _quietly(make)()):
-                found.append(case)
+            if time.monotonic() < deadline and fails(_quietly(make)()):
                 raise _Fails
 
         test = self._test(visit)
@@ -118,7 +112,6 @@ class _Example:
         for run in (partial(test.hypothesis.fuzz_one_input, entropy), test):
             with suppress(_Fails, Flaky):
                 run()
-        return found[-1]
 
     def _first_valid(self) -> tuple[bytes, Callable[[], Case]]:
         source = random.Random(f"{self.seed}/{self._label}/{self.index}")

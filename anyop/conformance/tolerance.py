@@ -16,6 +16,7 @@ from ..framework import DType, Kind
 
 #: Steps that a library's exp, log, tanh or erf may be off, with the few operations round it.
 FUNCTION_STEPS = 8.0
+_KERNEL_STEPS = 256
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,25 @@ def _overflow(dtype: DType) -> float:
     return min(largest + float(spacing(np.asarray(largest), dtype)), np.finfo(float).max)
 
 
+@np.errstate(all="ignore")
+def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """|a - b|, which is 0 between two NaNs, and infinite between a NaN and a number."""
+    gap = np.nan_to_num(np.abs(a * 1.0 - b), nan=np.inf, posinf=np.inf)
+    # The difference of 64-bit integers may vanish in float64.
+    gap = gap if a.dtype.kind in "fc" else np.maximum(gap, 1.0)
+    return np.where((a == b) | ((a != a) & (b != b)), 0.0, gap)
+
+
+def divergence_limit(dtype: DType) -> float:
+    """The error, relative to a tensor's largest element, that one kernel of a model may make.
+
+    No oracle tells the size of the terms here, so this leaves room for deep sums, but not TF32.
+    """
+    if dtype.kind not in Kind.INEXACT:
+        return 0.0
+    return max(_KERNEL_STEPS * float(precision(dtype.carrier).eps), 2 * float(precision(dtype).eps))
+
+
 def excess(actual: np.ndarray, expected: Expected) -> np.ndarray:
     """Each element's error as a multiple of its tolerance, so at most 1 passes.
 
@@ -131,13 +151,10 @@ def excess(actual: np.ndarray, expected: Expected) -> np.ndarray:
     """
     dtype, value, tolerance = expected
     actual = widen(actual)
-    is_same = (actual == value) | (np.isnan(actual) & np.isnan(value))
     if dtype.kind is Kind.FLOAT:
-        actual = np.clip(actual, -_overflow(dtype), _overflow(dtype))
-    if dtype.kind in Kind.INEXACT:
-        unavoidable = np.nan_to_num(np.abs(round_to(value, dtype) - value), posinf=0.0)
-        error, tolerance = np.abs(actual - value) - unavoidable, tolerance - unavoidable
-    else:  # the difference of 64-bit integers may vanish in float64
-        error = np.maximum(np.abs(actual.astype(float) - value), 1.0)
-    ratio = np.nan_to_num(error / tolerance, nan=np.inf, posinf=np.inf)
-    return np.where(is_same | (error <= 0) | np.isinf(tolerance), 0.0, ratio)
+        limit = _overflow(dtype)
+        actual = np.where(np.isfinite(value), np.clip(actual, -limit, limit), actual)
+    unavoidable = np.nan_to_num(distance(round_to(value, dtype), value), posinf=0.0)
+    error = distance(actual, value) - unavoidable
+    ratio = error / np.maximum(tolerance - unavoidable, 0.0)
+    return np.where((error <= 0) | np.isinf(tolerance), 0.0, ratio)

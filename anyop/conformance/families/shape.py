@@ -73,7 +73,11 @@ def _lengths(op: ops.ShapeOf, x: np.ndarray) -> np.ndarray:
     return np.array(x.shape if op.axes is None else [x.shape[axis] for axis in op.axes], np.int64)
 
 
-_declare(ops.Identity, lambda op, x: x, lambda draw, shape: {"symbols": ()})
+_declare(
+    ops.Identity,
+    lambda op, x: x,
+    lambda draw, shape: {"symbols": draw.maybe([*"abcd"[: len(shape)]] or None)},
+)
 _declare(ops.Reshape, _reshape, _new_shape)
 _declare(ops.Flatten, _flatten, lambda draw, shape: {"axis": draw.integer(-len(shape), len(shape))})
 _declare(ops.Squeeze, lambda op, x: x.squeeze(op.axes), _single_axes)

@@ -1,0 +1,171 @@
+"""anyop conform"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+from rich.console import Console
+from rich.progress import track
+
+from ..formats.files import write_file
+from ..framework.errors import FileError, InputError, UnsupportedError
+from ..framework.registry import requested
+from .terminal import say, show_table
+
+if TYPE_CHECKING:
+    from ..conformance.results import Report
+
+T = TypeVar("T")
+
+Failures = Annotated[Path, typer.Option(help="The folder for reproducers.")]
+Html = Annotated[Path | None, typer.Option(help="Write one self-contained page.")]
+
+FAILURES = Path("anyop-failures")
+_SHOWN = 10  # failures in full; the files have them all
+
+
+def conform(
+    backend: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--backend",
+            "-b",
+            help="A backend, strict, strict-no-x64, onnxruntime, openvino or module:Class. "
+            "Repeat it, or use commas. Default: numpy.",
+        ),
+    ] = None,
+    ops: Annotated[
+        list[str] | None, typer.Option(help="Op classes or patterns, such as Conv,*Pool.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Another seed draws other cases.")] = 0,
+    examples: Annotated[
+        int | None, typer.Option(min=1, help="Cases to draw for an ordinary op. Default: 24.")
+    ] = None,
+    timeout: Annotated[
+        float | None, typer.Option(min=0, help="Seconds for one case. Default: 60.")
+    ] = None,
+    known: Annotated[Path | None, typer.Option(help="A TOML file of known failures.")] = None,
+    failures: Failures = FAILURES,
+    json: Annotated[Path | None, typer.Option(help="Write all results, for --compare.")] = None,
+    html: Html = None,
+    junit: Annotated[Path | None, typer.Option(help="Write JUnit XML.")] = None,
+    markdown: Annotated[Path | None, typer.Option(help="Write the matrix as a table.")] = None,
+    replay: Annotated[Path | None, typer.Option(help="Run just this reproducer.")] = None,
+    compare: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(metavar="A.json B.json", help="Show where two earlier runs differ."),
+    ] = None,
+) -> None:
+    """Test backends or other runtimes against independent oracles, op by op."""
+    with conformance_extra():
+        from ..conformance import pages, suite, worker
+        from ..conformance.known import read_known
+        from ..conformance.results import Report
+        from ..conformance.runner import Runner
+    names = list(dict.fromkeys(split_commas(backend))) or [requested() or "numpy"]
+    timeout = worker.TIMEOUT if timeout is None else timeout
+    if (compare or replay) and any((ops, seed, examples, known, json, html, junit, markdown)):
+        raise InputError("--compare and --replay draw no cases and write no reports")
+    if compare:
+        raise typer.Exit(not _compare(*compare))
+    if replay:
+        raise typer.Exit(not _replay(replay, names, timeout))
+
+    check_outputs([json, html, junit, markdown], read=[known])
+    chosen = suite.op_names(split_commas(ops))
+    listed = read_known(known) if known else []
+    with ExitStack() as stack:
+        workers = [stack.enter_context(worker.Worker(name, timeout)) for name in names]
+        runner = Runner(workers, failures, seed, examples or suite.EXAMPLES, listed)
+        report = Report(seed, runner.examples, {each.name: each.about for each in workers})
+        for op in with_progress(chosen):
+            results = list(runner.run(op))
+            report.results += results
+            report.stale += runner.stale(op, results)
+    _show(report)
+    header, rows = pages.totals(report)
+    show_table(header, rows, numeric=len(header) - 3)
+    writers = (Report.to_json, pages.matrix_page, pages.junit, pages.markdown)
+    for path, writer in zip((json, html, junit, markdown), writers, strict=True):
+        if path:
+            write_file(path, writer(report).encode())
+    raise typer.Exit(not report.passed)
+
+
+@contextmanager
+def conformance_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        hint = 'Install it with: pip install "anyop[conformance]"'
+        raise UnsupportedError(f"this command needs {error.name}", hint=hint) from None
+
+
+def split_commas(arguments: Sequence[str] | None) -> list[str]:
+    return [name for each in arguments or () for name in each.replace(",", " ").split()]
+
+
+def with_progress(items: Sequence[T]) -> Iterable[T]:
+    console = Console(stderr=True)
+    return track(items, "Running", console=console, transient=True, disable=not console.is_terminal)
+
+
+def check_outputs(written: Iterable[Path | None], read: Iterable[Path | None]) -> None:
+    """Refuse now what would fail, or destroy a file, only after a long run."""
+    taken = {path.resolve() for path in read if path}
+    for path in filter(None, written):
+        if path.resolve() in taken:
+            raise FileError(f"{path} is named twice", hint="Choose another name for the output.")
+        if path.is_dir() or not path.parent.is_dir():
+            raise FileError(f"{path} is not a file in a folder that exists")
+        taken.add(path.resolve())
+
+
+def _show(report: Report) -> None:
+    firsts = {(each.backend, each.op): each for each in reversed(report.failures)}
+    shown = list(reversed(firsts.values()))[:_SHOWN]
+    for text in (*map(str, shown), *report.stale):
+        say(f"{text}\n")
+    if hidden := len(report.failures) - len(shown):
+        say(f"{hidden} more failed; --html shows them all.\n")
+    rows = [[op, *(cell.text for cell in row)] for op, row in report.matrix().items()]
+    show_table(["op", *report.backends], rows, numeric=len(report.backends))
+    say("\nA number is the worst error as a share of its tolerance.\n")
+
+
+def _replay(path: Path, names: Sequence[str], timeout: float) -> bool:
+    from ..conformance.reproducer import read_reproducer
+    from ..conformance.worker import Worker
+
+    case, passed = read_reproducer(path), True
+    say(str(case.graph))
+    for name in names:
+        with Worker(name, timeout) as worker:
+            outcome = worker.judge(case)
+        say(": ".join(filter(None, (name, outcome.verdict, outcome.detail))))
+        passed &= not outcome.verdict.is_failure
+    return passed
+
+
+def _compare(first: Path, second: Path) -> bool:
+    from ..conformance.results import counterparts, difference, read_report
+
+    a, b = read_report(first), read_report(second)
+    pairs = list(counterparts(a, b))
+    if not pairs:
+        hint = "Run both with the same backends, --seed, --ops and versions."
+        raise InputError(f"{first} and {second} have no case in common", hint=hint)
+    facts = [r.machine | {k: about.description for k, about in r.backends.items()} for r in (a, b)]
+    rows = [[key, *(each.get(key, "") for each in facts)] for key in facts[0] | facts[1]]
+    show_table(["", str(first), str(second)], rows)
+    differences = [[x.backend, x.case, how] for x, y in pairs if (how := difference(x, y))]
+    if differences:
+        say()
+        show_table(["backend", "case", "difference"], differences)
+    alone = len(a.results) + len(b.results) - 2 * len(pairs)
+    say(f"\n{len(differences)} of {len(pairs)} cases differ; {alone} are in only one of the runs.")
+    return not differences

@@ -1,0 +1,76 @@
+"""anyop diff"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..backends.signature import admit, arrange
+from ..formats import load
+from ..formats.files import write_file
+from ..framework.errors import InputError
+from ..framework.namespace import HOST
+from . import options
+from .conform import (
+    FAILURES,
+    Failures,
+    Html,
+    check_outputs,
+    conformance_extra,
+    split_commas,
+    with_progress,
+)
+from .inputs import fill_inputs, read_inputs
+from .terminal import say, show_table
+
+
+def diff(
+    model: options.ModelPath,
+    inputs: options.Inputs = None,
+    backends: Annotated[
+        str,
+        typer.Option(
+            metavar="A,B",
+            help="The reference and the candidate: float64, or what `conform --backend` takes.",
+        ),
+    ] = "float64,numpy",
+    tolerance: Annotated[
+        float | None,
+        typer.Option(min=0, help="The relative error that a node may make. Default: by dtype."),
+    ] = None,
+    html: Html = None,
+    failures: Failures = FAILURES,
+    shape: options.Shapes = None,
+    mean: options.Mean = "0",
+    std: options.Std = "1",
+) -> None:
+    """Find the first node of a model at which two backends diverge."""
+    with conformance_extra():
+        from ..conformance.diff import Comparison
+        from ..conformance.pages import diff_page
+        from ..conformance.reproducer import write_reproducer
+        from ..conformance.subjects import open_subject
+    if len(names := split_commas([backends])) != 2:
+        raise InputError(f"--backends takes two names, such as float64,numpy, not {backends!r}")
+    check_outputs([html], read=[model, *(Path(each.rpartition("=")[2]) for each in inputs or ())])
+    first, second = names
+    comparison = Comparison((first, second), open_subject(first), open_subject(second), tolerance)
+    graph = load(model)
+    feeds = fill_inputs(graph, read_inputs(graph, inputs, mean, std), shape)
+    comparison.run(graph, admit(graph, HOST, arrange(graph, (), feeds)), with_progress)
+
+    rows = []
+    for row in comparison.rows:
+        errors = ["" if row.note else f"{e:.1e}" for e in (row.own, row.inherited, row.total)]
+        mark = "diverges" if row.diverges else "skipped" if row.note else ""
+        rows.append([row.title, row.ops, mark, *errors])
+    show_table(["node", "ops", "", "own", "inherited", "total"], rows, numeric=3)
+    say("\n".join(("", *comparison.summary())))
+    if comparison.culprit and comparison.reproducer:
+        name = f"{model.stem} {comparison.culprit.title}"
+        say(f"Replay it with: {write_reproducer(comparison.reproducer, failures, second, name)}")
+    if html:
+        write_file(html, diff_page(comparison, model.name).encode())
+    raise typer.Exit(not comparison.agrees)

@@ -1,0 +1,101 @@
+"""Reports for people and for CI. Every name in them is escaped, since models supply some."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+from xml.etree import ElementTree
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from .diff import Comparison
+from .judge import Verdict
+from .results import Report
+
+_DECADES = (-9, 1)  # the plot's lowest and highest power of ten
+_PLOT_WIDTH, _PLOT_HEIGHT = 900, 280
+
+
+def _render(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader(__name__.rpartition(".")[0]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(template).render(values)
+
+
+def matrix_page(report: Report) -> str:
+    header, rows = totals(report)
+    return _render("matrix.html", report=report, header=header, totals=rows)
+
+
+def diff_page(comparison: Comparison, model: str) -> str:
+    low, high = _DECADES
+
+    def across(index: int) -> float:
+        return round(_PLOT_WIDTH * (index + 0.5) / len(comparison.rows), 1)
+
+    def up(error: float) -> float:
+        decade = min(max(math.log10(error or 10.0**low), low), high)
+        return round(_PLOT_HEIGHT * (high - decade) / (high - low), 1)
+
+    plot = {"width": _PLOT_WIDTH, "height": _PLOT_HEIGHT, "decades": range(low, high + 1)}
+    return _render("diff.html", diff=comparison, model=model, x=across, y=up, **plot)
+
+
+def markdown(report: Report) -> str:
+    """The totals and the matrix as two tables."""
+
+    def table(header: list[str], rows: list[list[str]]) -> str:
+        return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+
+    machine = ", ".join(f"{key} {value}" for key, value in report.machine.items())
+    matrix = [[op, *(cell.text for cell in row)] for op, row in report.matrix().items()]
+    parts = (
+        f"Seed {report.seed}, {report.examples} examples; {machine}.\n",
+        table(*totals(report)),
+        table(["op", *report.backends], matrix),
+    )
+    return "\n".join(parts)
+
+
+def totals(report: Report) -> tuple[list[str], list[list[str]]]:
+    """A header, and a row for each backend."""
+    states = [*map(str, Verdict), "known"]
+    rows = []
+    for name, about in report.backends.items():
+        counts = report.total(name).counts
+        declared = ", ".join(about.caveats)
+        rows.append([name, about.description, declared, *(str(counts[each]) for each in states)])
+    return ["backend", "runs on", "declares", *states], rows
+
+
+def junit(report: Report) -> str:
+    """A test suite for each backend. Unsupported cases and known failures count as skipped."""
+    root = ElementTree.Element("testsuites", name="anyop conform")
+    for name in report.backends:
+        suite = ElementTree.SubElement(root, "testsuite", name=name)
+        for result in report.total(name).results:
+            test = ElementTree.SubElement(
+                suite, "testcase", classname=f"{name}.{result.op}", name=result.case
+            )
+            if result.verdict is not Verdict.PASS:
+                tag = "failure" if result.verdict is Verdict.WRONG else "error"
+                _note(test, tag if result.is_failure else "skipped", f"{result.known}\n{result}")
+    if report.stale:
+        suite = ElementTree.SubElement(root, "testsuite", name="known failures")
+        for text in report.stale:
+            _note(ElementTree.SubElement(suite, "testcase", name=text), "failure", text)
+    for suite in root:
+        suite.set("tests", str(len(suite)))
+        for count, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+            suite.set(count, str(len(suite.findall(f"testcase/{tag}"))))
+    return ElementTree.tostring(root, "unicode")
+
+
+def _note(test: ElementTree.Element, tag: str, text: str) -> None:
+    text = "".join(c for c in text.strip() if c.isprintable() or c == "\n")  # XML has no others
+    ElementTree.SubElement(test, tag, message=text.partition("\n")[0]).text = text

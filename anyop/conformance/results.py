@@ -1,0 +1,153 @@
+"""What a run found, as data: written to JSON, read back, and compared with another machine's."""
+
+from __future__ import annotations
+
+import json
+import math
+import platform
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+from .documents import VERSION, check_version, reading
+from .judge import Verdict
+from .worker import About
+
+_LIBRARIES = ("anyop", "numpy", "ml_dtypes", "llvmlite", "onnx", "hypothesis")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One case on one backend."""
+
+    backend: str
+    case: str
+    verdict: Verdict
+    detail: str = ""
+    worst: float | None = 0.0  # error over tolerance; None if it is infinite
+    fingerprint: str = ""  # of the case
+    digest: str = ""  # of the results, if the case is exact
+    known: str = ""  # the reason, if this is a known failure
+    graph: str = ""  # of the reproducer, to which `detail` refers
+    replay: str = ""
+
+    @property
+    def op(self) -> str:
+        return self.case.partition("/")[0]
+
+    @property
+    def is_failure(self) -> bool:
+        return self.verdict.is_failure and not self.known
+
+    def __str__(self) -> str:
+        lines = (
+            f"{self.backend} {self.case}: {self.verdict}",
+            self.detail,
+            self.graph,
+            self.replay,
+        )
+        return "\n".join(filter(None, lines)).replace("\n", "\n  ")
+
+
+class Cell(NamedTuple):
+    """Some results, taken together."""
+
+    results: list[Result]
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter("known" if each.known else str(each.verdict) for each in self.results)
+
+    @property
+    def worst(self) -> float:
+        return max((math.inf if r.worst is None else r.worst for r in self.results), default=0.0)
+
+    @property
+    def state(self) -> str:
+        """The gravest verdict; but "unsupported" only if nothing ran."""
+        order = ("crash", "timeout", "wrong", "known", "pass", "unsupported")
+        return min(self.counts, key=order.index)
+
+    @property
+    def text(self) -> str:
+        """The worst error if all that ran passed, or else how many cases failed."""
+        if self.state == "pass":
+            return f"{self.worst:.2f}" if self.worst else "exact"
+        failed = sum(each.verdict.is_failure for each in self.results)
+        return f"{self.state} {failed}/{len(self.results)}" if failed else self.state
+
+
+def this_machine() -> dict[str, str]:
+    from llvmlite.binding import get_host_cpu_name
+
+    hardware = {"cpu": f"{platform.machine()} {get_host_cpu_name()}", "system": platform.system()}
+    return hardware | {"python": platform.python_version()} | {k: version(k) for k in _LIBRARIES}
+
+
+@dataclass
+class Report:
+    seed: int
+    examples: int
+    backends: dict[str, About]
+    machine: dict[str, str] = field(default_factory=this_machine)
+    results: list[Result] = field(default_factory=list)
+    stale: list[str] = field(default_factory=list)  # known failures that did not happen
+
+    @property
+    def failures(self) -> list[Result]:
+        return [each for each in self.results if each.is_failure]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures and not self.stale
+
+    def total(self, backend: str) -> Cell:
+        return Cell([each for each in self.results if each.backend == backend])
+
+    def matrix(self) -> dict[str, list[Cell]]:
+        """For each op, a cell for each backend."""
+        found: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+        for each in self.results:
+            found[each.op][each.backend].append(each)
+        return {op: [Cell(row[name]) for name in self.backends] for op, row in found.items()}
+
+    def to_json(self) -> str:
+        backends = {name: about._asdict() for name, about in self.backends.items()}
+        return json.dumps({"version": VERSION} | asdict(self) | {"backends": backends}, indent=1)
+
+
+def read_report(path: Path) -> Report:
+    with reading(path, "a report from `anyop conform --json`") as content:
+        fields = json.loads(content)
+        check_version(fields)
+        backends = {name: About(**about) for name, about in fields["backends"].items()}
+        results = [Result(**r | {"verdict": Verdict(r["verdict"])}) for r in fields["results"]]
+        return Report(
+            fields["seed"],
+            fields["examples"],
+            backends,
+            fields["machine"],
+            results,
+            fields["stale"],
+        )
+
+
+def counterparts(a: Report, b: Report) -> Iterator[tuple[Result, Result]]:
+    """The results for the very same case: of equally named backends, or of each run's only one."""
+    are_single = len(a.backends) == len(b.backends) == 1
+
+    def key(result: Result) -> tuple[str, ...]:
+        return "" if are_single else result.backend, result.case, result.fingerprint
+
+    theirs = {key(each): each for each in b.results}
+    return ((each, theirs[key(each)]) for each in a.results if key(each) in theirs)
+
+
+def difference(a: Result, b: Result) -> str:
+    """How two results for one case differ. Rounding within the tolerance is no difference."""
+    if a.verdict is not b.verdict:
+        return f"{a.verdict} against {b.verdict}"
+    return "different bits" if a.digest != b.digest else ""
