@@ -88,7 +88,7 @@ def summary(row: Row, dtype: str) -> str:
         return "equal"
     if dtype == "float32":
         return f"{errors.max():.0e}"
-    return f"{errors.max():.0f}, in {np.mean(errors > 0):.2%} of pixels"
+    return f"{errors.max():.0f}, in {100 * np.mean(errors > 0):.2g}% of pixels"
 
 
 if __name__ == "__main__":

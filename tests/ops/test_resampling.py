@@ -137,6 +137,7 @@ def test_jax_gradients_match_finite_differences(options):
         ({}, "either sizes or factors"),
         ({"sizes": 2, "factors": 2}, "either sizes or factors"),
         ({"sizes": (1, 2, 3)}, "3 entries for 2 axes"),
+        ({"sizes": 10**20}, "no array"),
         ({"factors": 0}, "positive"),
         ({"factors": 1e300}, "times as long"),
         ({"sizes": 2, "axes": (2, -2)}, "twice"),

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...framework import Array, Axes, Dim, DType, Kind, Namespace, TensorType, Trait, op
 from ...framework.attributes import attributes_of
-from ...framework.errors import DTypeError, InvalidAttributeError, ShapeError
+from ...framework.errors import DTypeError, InvalidAttributeError, ShapeError, UnsupportedError
 from ...framework.namespace import HOST
 from ...framework.types import Shape, common_dtype
 from ..elementwise import clamp, to_integer
@@ -57,6 +57,8 @@ class Resample(Sampling):
     #: 8-bit images can take integer weights instead, and be rounded half up after each axis. The
     #: weights have 22 fraction bits, or as many as let them fit in 16 bits.
     byte_arithmetic: Literal["float", "fixed_point_22", "fixed_point_16"] = "float"
+    #: Round each product before it is added, as for integers, so all backends give the same bits.
+    fenced: bool = False
 
     traits = Trait.AXISWISE
     host = ("sizes", "factors", "roi")
@@ -67,6 +69,8 @@ class Resample(Sampling):
             raise InvalidAttributeError("give either sizes or factors")
         if not all(0 < factor < math.inf for factor in self.factors):
             raise InvalidAttributeError(f"factors must be positive and finite, not {self.factors}")
+        if any(size >= _LONGEST for size in self.sizes):
+            raise InvalidAttributeError(f"no array can have the sizes {self.sizes}")
         if self.factors and self.keep_aspect_ratio_policy != "stretch":
             raise InvalidAttributeError("keep_aspect_ratio_policy goes with sizes, not factors")
         is_crop = self.coordinate_transformation_mode == "tf_crop_and_resize"
@@ -168,12 +172,16 @@ class Resample(Sampling):
     def compute(self, xp: Namespace, x: Array) -> Array:
         dtype, filters = DType.of(x.dtype), self.filters(x.shape)
         if dtype.kind in Kind.INEXACT or all(each.weights is None for each in filters):
-            y = reduce(lambda y, each: _apply(xp, y, each), filters, x)
+            y = reduce(lambda y, each: _apply(xp, y, each, self.fenced), filters, x)
         elif self.is_fixed_point(dtype):
             y = reduce(lambda y, each: self._apply_fixed_point(xp, y, each), filters, x)
         else:
-            y = xp.astype(x, xp.storage(DType.float32 if dtype.bits <= 16 else DType.float64))
-            y = reduce(lambda y, each: _apply(xp, y, each, is_fenced=True), filters, y)
+            wide = xp.native(DType.float32 if dtype.bits <= 16 else DType.float64)
+            if wide is None:
+                hint = "Cast x to float32 or to a 16-bit integer."
+                raise UnsupportedError(f"filtering {dtype} on a device without float64", hint=hint)
+            y = xp.astype(x, wide)
+            y = reduce(lambda y, each: _apply(xp, y, each, fenced=True), filters, y)
             y = self.to_codes(xp, y, dtype)
         return self._extrapolate(xp, y, x.shape) if self.roi else y
 
@@ -217,7 +225,7 @@ def intended(number: float) -> Fraction:
     return simple if number in (float(simple), float(np.float32(simple))) else exact
 
 
-def _apply(xp: Namespace, x: Array, filter: AxisFilter, is_fenced: bool = False) -> Array:
+def _apply(xp: Namespace, x: Array, filter: AxisFilter, fenced: bool = False) -> Array:
     """`x` filtered along one axis. Fenced, each product is rounded before it is added."""
     axis, indices, weights = filter
     taps = (xp.take(x, xp.constant(column), axis=axis) for column in indices.T)
@@ -226,4 +234,4 @@ def _apply(xp: Namespace, x: Array, filter: AxisFilter, is_fenced: bool = False)
     dtype, shape = DType.of(x.dtype), along(axis, x.ndim)
     shares = (xp.constant(column.reshape(shape), dtype) for column in weights.T)
     terms = (tap * share for tap, share in zip(taps, shares, strict=True))
-    return reduce(add, map(xp.rounded, terms) if is_fenced else terms)
+    return reduce(add, map(xp.rounded, terms) if fenced else terms)

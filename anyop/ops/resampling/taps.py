@@ -44,11 +44,16 @@ class Placement(NamedTuple):
     shift: Fraction = Fraction(0)
     offset: Fraction = Fraction(0)
 
-    def positions(self, count: int) -> np.ndarray:
-        """Whole numbers divided once, so a position that is a tie comes out as exactly that."""
+    def fractions(self, count: int) -> tuple[np.ndarray, int]:
+        """The positions as whole numbers over one divisor, exactly while float64 holds them."""
         start = self.shift * self.step + self.offset
         divisor = min(math.lcm(start.denominator, self.step.denominator), 2**53)
-        return (np.arange(count) * float(self.step * divisor) + float(start * divisor)) / divisor
+        return np.arange(count) * float(self.step * divisor) + float(start * divisor), divisor
+
+    def positions(self, count: int) -> np.ndarray:
+        """Rounded only once, so a position that is a tie comes out as exactly that."""
+        numerators, divisor = self.fractions(count)
+        return np.asarray(numerators / divisor)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +127,8 @@ def build_taps(sampling: Sampling, span: Span) -> tuple[np.ndarray, np.ndarray |
     indices, weights = (_area if sampling.mode == "area" else _interpolate)(sampling, span)
     if sampling.exclude_outside or sampling.mode == "area":
         inside = np.where((indices >= 0) & (indices < span.size), weights, 0.0)
-        weights = np.where(inside.sum(axis=1, keepdims=True) != 0, inside, weights)
+        is_left = inside.sum(axis=1, keepdims=True) != 0  # if nothing is, the edge repeats
+        weights = np.where(is_left, inside, weights)
     indices, weights = _fold_edges(indices, weights / weights.sum(axis=1, keepdims=True), span)
 
     # An idle tap reads the heaviest one's sample, so that no NaN spreads by way of a zero weight.
@@ -167,10 +173,13 @@ def _nearest_positions(sampling: Sampling, span: Span) -> np.ndarray:
 def _interpolate(sampling: Sampling, span: Span) -> Taps:
     stretch = 1 / span.scale if sampling.antialias and span.scale < 1 else Fraction(1)
     radius = (1 if sampling.mode == "linear" else 2) * stretch
+    numerators, divisor = sampling.place(span).fractions(span.length)
     # Only a crop reaches further out, and those outputs are filled in afterwards.
-    positions = np.clip(sampling.place(span).positions(span.length), -1, span.size)[:, None]
-    indices = np.floor(positions - float(radius)) + np.arange(1, math.ceil(2 * radius) + 1)
-    distances = np.abs(indices - positions) / float(stretch)
+    numerators = np.clip(numerators, -divisor, float(span.size * divisor))[:, None]
+    first = np.floor(numerators / divisor - float(radius)) + 1
+    indices = first + np.arange(math.ceil(2 * radius))
+    gaps = np.abs(indices * divisor - numerators)
+    distances = gaps * float(stretch.denominator) / float(stretch.numerator * divisor)
     if sampling.mode == "linear":
         return indices, np.maximum(1 - distances, 0)
     return indices, _keys_cubic(distances, sampling.cubic_coeff_a)

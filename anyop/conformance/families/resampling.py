@@ -1,0 +1,297 @@
+"""Resampling. The oracle fills a dense matrix for each axis, one exact fraction at a time."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...framework import DType
+from ...ops.resampling import Resample
+from . import FLOATS, Call, Data, Draw, Near, cases, edges, oracle
+from .chains import with_epilogue
+
+HALF = Fraction(1, 2)
+IMAGES = (DType.uint8, DType.int8, DType.uint8, DType.int16, DType.uint16, DType.int32)
+
+
+class Line(NamedTuple):
+    """An axis of `n` samples that becomes `m`, from `start` to `end` of the way along it."""
+
+    axis: int
+    n: int
+    m: int
+    scale: Fraction
+    start: Fraction
+    end: Fraction
+
+
+def lines(op: Resample, shape: tuple[int, ...]) -> list[Line]:
+    """Cases use only short decimals, which mean just what they spell."""
+    axes = [axis % len(shape) for axis in op.axes or range(len(shape))]
+    sizes, count = [shape[axis] for axis in axes], len(axes)
+    wanted = np.broadcast_to(op.sizes or op.factors, count).tolist()
+    if op.factors:
+        kind = np.float32 if op.length_rounding == "floor_float32" else np.float64
+        products = np.array(sizes, kind) * np.array(wanted, kind)
+        whole = np.rint(products) if op.length_rounding == "round" else products
+        lengths = [int(each) for each in whole]
+        scales = [Fraction(str(factor)) for factor in wanted]
+    else:
+        scales = [Fraction(m, n) for m, n in zip(wanted, sizes, strict=True)]
+        if op.keep_aspect_ratio_policy != "stretch":
+            scales = [sorted(scales)[-(op.keep_aspect_ratio_policy == "not_smaller")]] * count
+        lengths = [int(n * scale + HALF) for n, scale in zip(sizes, scales, strict=True)]
+    if op.recompute_scale:
+        scales = [Fraction(m, n) for m, n in zip(lengths, sizes, strict=True)]
+    roi = [Fraction(str(bound)) for bound in op.roi or [0] * count + [1] * count]
+    found = map(Line, axes, sizes, lengths, scales, roi[:count], roi[count:])
+    return [line for line in found if [*line[2:]] != [line.n, 1, 0, 1]]
+
+
+def position(op: Resample, line: Line, o: Fraction) -> Fraction:
+    _, n, m, scale, start, end = line
+    centre = (o + HALF) / scale
+    along = o / (m - 1) if m > 1 else None
+    return {
+        "half_pixel": centre - HALF,
+        "half_pixel_symmetric": HALF * n * (1 - m / (n * scale)) + centre - HALF,
+        "pytorch_half_pixel": Fraction(0) if m == 1 else centre - HALF,
+        "align_corners": Fraction(along or 0) * (n - 1),
+        "asymmetric": o / scale,
+        "tf_half_pixel_for_nn": centre,
+        "tf_crop_and_resize": (start + (end - start) * (HALF if along is None else along))
+        * (n - 1),
+    }[op.coordinate_transformation_mode]
+
+
+def rough_position(op: Resample, line: Line, o: int) -> Fraction:
+    """As a library finds it, for half_pixel or asymmetric coordinates."""
+    single, step = np.float32, 1 / line.scale
+    shift = 0.5 if op.coordinate_transformation_mode == "half_pixel" else 0.0
+    running = shift * float(step)
+    for _ in range(o):
+        running += float(step)
+    found: Any = {
+        "float32": single(o + shift) * single(step),
+        "float32_reciprocal": single(o + shift) * (single(step * line.m) * single(1 / line.m)),
+        "float64": (o + shift) * (1 / float(line.scale)),
+        "float64_running_sum": running,
+    }[op.nearest_arithmetic]
+    return Fraction(float(found) - shift)
+
+
+def pick(op: Resample, line: Line, o: int) -> int:
+    is_exact = op.nearest_arithmetic == "exact"
+    at = position(op, line, Fraction(o)) if is_exact else rough_position(op, line, o)
+    index = {
+        "round_prefer_floor": math.ceil(at - HALF),
+        "round_prefer_ceil": math.floor(at + HALF),
+        "floor": math.floor(at),
+        "ceil": math.ceil(at),
+        "simple": math.ceil(at) if line.scale < 1 else math.floor(at),
+    }[op.nearest_mode]
+    return min(max(index, 0), line.n - 1)
+
+
+def kernel_shares(op: Resample, line: Line, o: int) -> dict[int, Fraction]:
+    def kernel(d: Fraction) -> Fraction:
+        if op.mode == "linear":
+            return max(1 - d, Fraction(0))
+        a = Fraction(op.cubic_coeff_a)
+        if d < 1:
+            return (a + 2) * d**3 - (a + 3) * d**2 + 1
+        return a * (d**3 - 5 * d**2 + 8 * d - 4) * (d < 2)
+
+    at = position(op, line, Fraction(o))
+    shrink = min(line.scale, Fraction(1)) if op.antialias else Fraction(1)
+    near = range(math.floor(at - 2 / shrink), math.ceil(at + 2 / shrink) + 1)
+    return {j: kernel(abs(j - at) * shrink) for j in near}
+
+
+def area_shares(op: Resample, line: Line, o: int) -> dict[int, Fraction]:
+    low, high, step = o / line.scale, (o + 1) / line.scale, float(1 / line.scale)
+    touched = range(math.floor(low), math.ceil(high))
+    if op.area_mode == "overlap":
+        return {j: min(high, Fraction(j + 1)) - max(low, Fraction(j)) for j in touched}
+    if op.area_mode == "adaptive":
+        return dict.fromkeys(touched, Fraction(1))
+    if op.area_mode == "box":
+        centre, width = (o + 0.5) * step, max(step, 1)
+        near = range(int(centre - width / 2 + 0.5), int(centre + width / 2 + 0.5))
+        covered = [j for j in near if -0.5 < (j - centre + 0.5) * (1 / width) <= 0.5]
+        return dict.fromkeys(covered, Fraction(1))
+    first = int(o * (1 / float(line.scale)))
+    rest = np.float32(max(o + 1 - (first + 1) * float(line.scale), 0)) % 1
+    return {first: Fraction(float(1 - rest)), first + 1: Fraction(float(rest))}
+
+
+def matrix(op: Resample, line: Line) -> np.ndarray:
+    weights = np.zeros((line.m, line.n), object)
+    for o in range(line.m):
+        shares = (area_shares if op.mode == "area" else kernel_shares)(op, line, o)
+        inside = {j: share for j, share in shares.items() if 0 <= j < line.n}
+        if (op.exclude_outside or op.mode == "area") and sum(inside.values()) != 0:
+            shares = inside
+        total = sum(shares.values())
+        for j, share in shares.items():
+            weights[o, min(max(j, 0), line.n - 1)] += share / total
+    return weights.astype(float)
+
+
+def times(weights: np.ndarray, x: np.ndarray, axis: int) -> np.ndarray:
+    """A matrix applied along `axis` in the dtype of `x`, one sample after another."""
+    products = np.moveaxis(x, axis, -1)[..., None, :] * weights.astype(x.dtype)
+    return np.moveaxis(np.cumsum(products, axis=-1, dtype=x.dtype)[..., -1], -1, axis)
+
+
+def filtered(matrices: dict[int, np.ndarray], x: np.ndarray) -> np.ndarray:
+    for axis, weights in matrices.items():
+        x = times(weights, x, axis)
+    return x
+
+
+def in_fixed_point(op: Resample, matrices: dict[int, np.ndarray], x: np.ndarray) -> np.ndarray:
+    y, limits = x.astype(np.int64), np.iinfo(x.dtype)
+    for axis, weights in matrices.items():
+        fitting = [b for b in range(23) if int(weights.max(initial=0) * 2**b + 0.5) < 2**15]
+        one = 2 ** (22 if op.byte_arithmetic == "fixed_point_22" else max(fitting))
+        codes = np.sign(weights) * np.floor(abs(weights) * one + 0.5)
+        y = np.clip((times(codes, y, axis) + one // 2) // one, limits.min, limits.max)
+    return y
+
+
+def interpolated(op: Resample, matrices: dict[int, np.ndarray], x: np.ndarray) -> Near:
+    dtype = DType.of(x.dtype)
+    if x.dtype.kind in "iu":
+        if dtype.bits == 8 and op.byte_arithmetic != "float":
+            return Near(in_fixed_point(op, matrices, x), steps=0)
+        y = filtered(matrices, x.astype(np.float32 if dtype.bits <= 16 else float))
+        is_tie = (dtype.bits > 16) & (abs(y % 1 - 0.5) < 1e-4)
+        return Near(np.clip(np.rint(y), *dtype.limits), steps=0, slack=is_tie * 1.0)
+    # An infinity may become NaN, but neither may reach an output that gives it no weight.
+    is_finite, sizes = np.isfinite(x), {axis: abs(each) for axis, each in matrices.items()}
+    slack = np.where(filtered(sizes, ~is_finite * 1.0) > 0, np.inf, 0.0)
+    x = np.where(is_finite, x, 0).astype(complex if x.dtype.kind == "c" else float)
+    if op.fenced and dtype is DType.float32:
+        return Near(filtered(matrices, x.astype(np.float32)), steps=0, slack=slack)
+    slack += np.finfo(float).eps * sum(x.shape) * abs(x).max(initial=0)  # weights are float64
+    steps = sum(3 + np.sqrt(np.count_nonzero(each, 1).max(initial=0)) for each in sizes.values())
+    return Near(filtered(matrices, x), steps, filtered(sizes, abs(x)), slack)
+
+
+@oracle(Resample, raw=True)
+def resampled(op: Resample, x: np.ndarray) -> Near | np.ndarray:
+    changed, fill = lines(op, x.shape), op.extrapolation_value
+    if x.dtype.kind in "iu":
+        fill = int(np.clip(round(fill), *DType.of(x.dtype).limits))
+
+    def filled(y: Any, value: Any) -> np.ndarray:
+        y = np.array(y)
+        for line in changed if op.roi else ():
+            places = (position(op, line, Fraction(o)) for o in range(line.m))
+            outside = [o for o, at in enumerate(places) if not 0 <= at <= line.n - 1]
+            np.moveaxis(y, line.axis, 0)[outside] = value
+        return np.asarray(y)
+
+    if op.mode == "nearest":
+        for line in changed:
+            x = np.take(x, np.array([pick(op, line, o) for o in range(line.m)], int), line.axis)
+        return filled(x, fill)
+    near = interpolated(op, {line.axis: matrix(op, line) for line in changed}, x)
+    return Near(filled(near.value, fill), near.steps, near.magnitude, near.slack)
+
+
+def draw_resample(draw: Draw, mode: str, **given: Any) -> Call:
+    shape = draw.shape(1, empty=False)
+    axes = None if len(shape) < 3 and draw.one_in(4) else draw.axes(len(shape))[:3]
+    count = len(axes or shape)
+    entries = 1 if draw.one_in(4) else count
+    given = {"sizes": (), "factors": (), "roi": (), "extrapolation_value": 0} | given
+    if draw.one_in(2):
+        factors = (2, 0.5, 1.5, 1, 0.7, 1.2, 3, 0.3, 1.1)
+        given["factors"] = [draw.choice(factors) for _ in range(entries)]
+        given["keep_aspect_ratio_policy"] = "stretch"
+    else:
+        given["sizes"] = [draw.length() for _ in range(entries)]
+        if count > 2 or draw.one_in(2):  # "not_smaller" may make every axis long
+            given["keep_aspect_ratio_policy"] = "stretch"
+    if given.get("coordinate_transformation_mode") == "tf_crop_and_resize":
+        given["roi"] = [draw.choice((0, 1, 0.4, 0.75, -0.2, 1.3)) for _ in range(2 * count)]
+        given["extrapolation_value"] = draw.choice((0, 2.5, -300))
+    given["cubic_coeff_a"] = draw.choice((-0.75, -0.5, -1))
+    op = draw.op(Resample, axes=axes, mode=mode, **{"nearest_arithmetic": "exact"} | given)
+    hosted = [name for name in Resample.host if getattr(op, name) and draw.one_in(4)]
+    return Call(op, draw.array(shape) if mode == "nearest" else draw.terms(shape), hosted=hosted)
+
+
+@cases(Resample, (*FLOATS, DType.uint8, DType.int64, DType.bool))
+def nearest(draw: Draw) -> Call:
+    return draw_resample(draw, "nearest")
+
+
+@cases(Resample, [DType.float32], share=0.25)
+def rough_ties(draw: Draw) -> Call:
+    """Sizes at which some library breaks a tie the other way."""
+    n, m, arithmetic, is_centred = draw.choice(
+        [
+            (26, 22, "float32", False),
+            (2, 41, "float32_reciprocal", True),
+            (6, 34, "float64", False),
+            (2, 7, "float64_running_sum", True),
+        ]
+    )
+    op = Resample.of(
+        sizes=m,
+        nearest_arithmetic=arithmetic,
+        coordinate_transformation_mode="half_pixel" if is_centred else "asymmetric",
+        nearest_mode="round_prefer_ceil" if is_centred else "floor",
+    )
+    return Call(op, draw.weights((n,)))
+
+
+@cases(Resample, (*FLOATS, DType.float32, DType.complex64, *IMAGES), share=2)
+def interpolating(draw: Draw) -> Call:
+    return draw_resample(draw, draw.choice(("linear", "cubic")))
+
+
+@cases(Resample, (DType.float32, DType.uint8, DType.float64), share=0.5)
+def area(draw: Draw) -> Call:
+    return draw_resample(draw, "area", coordinate_transformation_mode="half_pixel")
+
+
+@cases(Resample, (DType.float32, DType.uint8, DType.int16), share=0.5)
+def crop(draw: Draw) -> Call:
+    mode = draw.choice(("linear", "nearest", "cubic"))
+    return draw_resample(draw, mode, coordinate_transformation_mode="tf_crop_and_resize")
+
+
+@cases(Resample, (DType.float32, DType.uint8), share=0.5)
+def layer(draw: Draw) -> Call:
+    channels, sizes = draw.choice((3, 40, 67)), draw.choice([(7, 7), (19, 26)])
+    is_channels_last = draw.one_in(2)
+    op = Resample.of(
+        factors=draw.choice((2, 0.5, 0.3)),
+        axes=(1, 2) if is_channels_last else (2, 3),
+        mode=draw.choice(("linear", "nearest", "cubic", "area")),
+        antialias=draw.one_in(2),
+    )
+    shape = (2, *sizes, channels) if is_channels_last else (2, channels, *sizes)
+    y = Call(op, draw.weights(shape))
+    return with_epilogue(draw, y) if draw.dtype is DType.float32 and draw.one_in(2) else y
+
+
+@edges(Resample)
+def reported_elsewhere(data: Data) -> dict[str, Call]:
+    def call(height: int, width: int, **attributes: Any) -> Call:
+        return Call(Resample.of(axes=(2, 3), **attributes), data.weights((1, 2, height, width)))
+
+    smooth = {"antialias": True, "exclude_outside": True, "cubic_coeff_a": -0.5}
+    return {
+        "nearest_exact_tie": call(26, 36, sizes=(7, 10), nearest_mode="round_prefer_ceil"),
+        "nearest_exact_tie_small": call(20, 14, sizes=(6, 7), nearest_mode="round_prefer_ceil"),
+        "cubic_antialias": call(13, 10, sizes=(5, 4), mode="cubic", **smooth),
+        "linear_twice": call(5, 6, factors=2, mode="linear"),
+    }
