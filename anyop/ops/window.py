@@ -135,8 +135,12 @@ def under_tap(padded: Array, axis: int, slide: Slide, tap: int) -> Array:
 
 def padding(pads: Ints, pads_begin: Ints, pads_end: Ints) -> dict[str, Any]:
     """The attributes that a plain function's three padding arguments stand for."""
-    if np.size(pads) == 0:
+    if _is_empty(pads):
         return {"pads_begin": pads_begin, "pads_end": pads_end}
-    if np.size(pads_begin) or np.size(pads_end):
+    if not (_is_empty(pads_begin) and _is_empty(pads_end)):
         raise InvalidAttributeError("give either pads, or pads_begin and pads_end")
     return {"pads_begin": pads, "pads_end": pads}
+
+
+def _is_empty(amounts: Ints) -> bool:
+    return isinstance(amounts, tuple | list) and not amounts

@@ -2,28 +2,61 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from ...framework import Array, Backend, Namespace, Preferences
+from ...framework import Array, Backend, Namespace, Op, Preferences, Session, Type
+from ...framework.evaluate import apply
 from ...framework.namespace import HOST, namespace_of
 from ...ops.convolution import Convolution
+from ...ops.integer import IntegerMatMul
 from ...ops.linear import MatMul
 from ...ops.pooling import Pool
 from ...ops.resampling import Resample
 
+#: An eager call on fewer elements than this, operands and result together, runs its portable body.
+EAGER_THRESHOLD = 1 << 16
+
 
 class NumpyBackend(Backend):
+    """LLVM is imported only when a kernel is first needed."""
+
     name = "numpy"
     preferences = Preferences(
-        channels_last=True, fuses=True, anchors=(Convolution, MatMul, Pool, Resample)
+        channels_last=True, fuses=True, anchors=(Convolution, MatMul, IntegerMatMul, Pool, Resample)
     )
 
+    def describe(self) -> str:
+        from .native.pool import available_threads
+        from .native.target import current_target
+
+        return f"generated {current_target().name} kernels on {available_threads()} threads"
+
     def adopt(self, array: Array) -> Array:
+        if type(array) is np.ndarray and array.dtype.isnative:
+            return array
         if not isinstance(array, np.ndarray | np.generic):
             array = namespace_of(array).to_host(array)
         return np.asarray(array, array.dtype.newbyteorder("="))
 
     def namespace(self, arrays: Sequence[Array]) -> Namespace:
         return HOST
+
+    def run(
+        self, op: Op, xp: Namespace, inputs: Sequence[Array], types: Sequence[Type]
+    ) -> tuple[Array, ...]:
+        shape: Any = getattr(types[0], "shape", None) or ()
+        elements = sum([x.size for x in inputs if type(x) is np.ndarray])
+        if None in shape or elements + math.prod(shape) < EAGER_THRESHOLD:
+            return apply(op, xp, inputs, types)
+        from .eager import run_natively
+
+        return run_natively(self, op, inputs, types)
+
+    def session(self, xp: Namespace, threads: int | None) -> Session:
+        from .session import NumpySession
+
+        return NumpySession(self, threads)

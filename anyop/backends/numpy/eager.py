@@ -1,0 +1,37 @@
+"""A large eager call is a model of one node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+
+from ...framework import Array, Backend, Builder, Executable, Op, TensorType, Trait, Type
+from ...framework.evaluate import apply
+from ...framework.namespace import HOST
+from ...passes import default_pipeline
+from .lowering import has_kernel
+from .native.target import Target, current_target
+from .session import NumpySession
+
+
+def run_natively(
+    backend: Backend, op: Op, inputs: Sequence[Array], types: Sequence[Type]
+) -> tuple[Array, ...]:
+    if not has_kernel(op) or Trait.VIEW in op.traits:
+        return apply(op, HOST, inputs, types)
+    operands = tuple(None if x is None else TensorType.of(x) for x in inputs)
+    plan = _plan(_session(backend, current_target()), op, operands)
+    return tuple(plan([x for x in inputs if x is not None]))
+
+
+@cache
+def _session(backend: Backend, target: Target) -> NumpySession:
+    return NumpySession(backend, None)
+
+
+@lru_cache(maxsize=128)
+def _plan(session: NumpySession, op: Op, operands: tuple[TensorType | None, ...]) -> Executable:
+    build = Builder()
+    node = build.node(op, [build.input("", type) if type else None for type in operands])
+    graph = build.finish({str(i): value for i, value in enumerate(node.outputs)})
+    return session.prepare(default_pipeline(session.backend.preferences)(graph))

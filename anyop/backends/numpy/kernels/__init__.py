@@ -1,0 +1,1 @@
+"""Kernel generators. They write loops and know nothing of ops or graphs."""

@@ -1,0 +1,187 @@
+"""A traced formula as vector instructions, with NumPy's bits wherever NumPy rounds exactly."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from ....framework import DType, Kind
+from ...tracing import REDUCTIONS, Formula, Term
+from ..native.ir import Function, Register, mangled
+from . import transcendental
+
+
+def maximum(a: Register, b: Register) -> Register:
+    """NaN if either is. Against a constant that is one instruction."""
+    a, b = (b, a) if _is_literal(a) else (a, b)
+    return _keeping_nan(b, (b > a).where(b, a))
+
+
+def minimum(a: Register, b: Register) -> Register:
+    a, b = (b, a) if _is_literal(a) else (a, b)
+    return _keeping_nan(b, (b < a).where(b, a))
+
+
+def _is_literal(x: Register) -> bool:
+    return not x.name.startswith("%")
+
+
+def _keeping_nan(x: Register, result: Register) -> Register:
+    return x.differs(x).where(x, result) if x.dtype.kind is Kind.FLOAT else result
+
+
+def multiply_add(a: Register, b: Register, c: Register) -> Register:
+    return a.f.math("fmuladd", a, b, c) if a.dtype.kind is Kind.FLOAT else a * b + c
+
+
+def _negative(x: Register) -> Register:
+    return x.f.value(f"fneg {x}", x.dtype, x.lanes) if x.dtype.kind is Kind.FLOAT else ~x + 1
+
+
+def _absolute(x: Register) -> Register:
+    return x.f.math("fabs", x) if x.dtype.kind is Kind.FLOAT else (x < 0).where(_negative(x), x)
+
+
+def _shift(a: Register, count: Register, *, left: bool) -> Register:
+    """LLVM leaves a count outside the type's width undefined; NumPy shifts everything out."""
+    is_inside = count.to(DType[f"uint{count.dtype.bits}"]) < a.dtype.bits
+    count = is_inside.where(count, a.dtype.bits - 1)
+    shifted = a << count if left else a >> count
+    return shifted if a.dtype.kind is Kind.SIGNED and not left else is_inside.where(shifted, 0)
+
+
+def _intrinsic(name: str) -> Callable[..., Register]:
+    return lambda x, *others: x.f.math(name, x, *others)
+
+
+_FOR_ANY_TYPE: Mapping[str, Callable[..., Register]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "multiply_add": multiply_add,
+    "square": lambda x: x * x,
+    "negative": _negative,
+    "abs": _absolute,
+    "maximum": maximum,
+    "minimum": minimum,
+    "where": Register.where,
+    "equal": Register.equals,
+    "not_equal": Register.differs,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "isnan": lambda x: x.differs(x),
+}
+_FOR_BITS: Mapping[str, Callable[..., Register]] = {
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "bitwise_invert": operator.invert,
+    "logical_and": operator.and_,
+    "logical_or": operator.or_,
+    "logical_xor": operator.xor,
+    "logical_not": operator.invert,
+    "bitwise_left_shift": lambda a, count: _shift(a, count, left=True),
+    "bitwise_right_shift": lambda a, count: _shift(a, count, left=False),
+}
+_FOR_FLOATS: Mapping[str, Callable[..., Register]] = {
+    "divide": operator.truediv,
+    "sqrt": _intrinsic("sqrt"),
+    "floor": _intrinsic("floor"),
+    "ceil": _intrinsic("ceil"),
+    "trunc": _intrinsic("trunc"),
+    "round": _intrinsic("roundeven"),
+    "copysign": _intrinsic("copysign"),
+    "isinf": lambda x: _absolute(x).equals(math.inf),
+    "isfinite": lambda x: _absolute(x) < math.inf,
+}
+_FOR_FLOAT32: Mapping[str, Callable[..., Register]] = {
+    "exp": transcendental.exp,
+    "expm1": transcendental.expm1,
+    "tanh": transcendental.tanh,
+    "log": transcendental.log,
+    "log1p": transcendental.log1p,
+}
+
+#: How each reduction combines two partial results.
+COMBINE: Mapping[str, Callable[[Register, Register], Register]] = {
+    "sum": operator.add,
+    "mean": operator.add,
+    "max": maximum,
+    "min": minimum,
+}
+
+
+def neutral(reduction: str, dtype: DType) -> float:
+    """The value that leaves a reduction as it is."""
+    low, high = (-math.inf, math.inf) if dtype.kind is Kind.FLOAT else dtype.limits
+    return {"max": low, "min": high}.get(reduction, 0)
+
+
+def across_lanes(reduction: str, x: Register) -> Register:
+    """The reduction of a vector's lanes, in every lane."""
+    for distance in (1 << power for power in range(x.lanes.bit_length() - 1)):
+        x = COMBINE[reduction](x, x.shuffled([lane ^ distance for lane in range(x.lanes)]))
+    return x
+
+
+def _instruction(function: str, dtype: DType) -> Callable[..., Register] | None:
+    tables = [_FOR_ANY_TYPE, _FOR_FLOATS if dtype.kind is Kind.FLOAT else _FOR_BITS]
+    tables += [_FOR_FLOAT32] if dtype is DType.float32 else []
+    return next((table[function] for table in tables if function in table), None)
+
+
+@lru_cache(maxsize=1024)
+def has_instructions(formula: Formula) -> bool:
+    """Whether `evaluate` knows every function of `formula`."""
+    built_in = {"input", "constant", "astype", "lookup", *REDUCTIONS}
+    return all(
+        term.function in built_in or _instruction(term.function, formula[term.arguments[-1]].dtype)
+        for term in formula
+    )
+
+
+def evaluate(
+    f: Function,
+    formula: Formula,
+    read: Callable[[int], Register],
+    lanes: int,
+    known: Mapping[int, Register] | None = None,
+    wanted: int = -1,
+) -> Register:
+    """Term number `wanted`, from the inputs that `read` loads and the terms already `known`."""
+    values = dict(known or {})
+
+    def value(index: int) -> Register:
+        if index not in values:
+            values[index] = compute(formula[index])
+        return values[index]
+
+    def compute(term: Term) -> Register:
+        arguments = [value(index) for index in term.arguments]
+        match term.function:
+            case "input":
+                return read(term.detail)
+            case "constant":
+                return f.constant(term.values.item(), term.dtype, lanes)
+            case "astype":
+                return arguments[0].to(term.dtype)
+            case "lookup":
+                return _lookup(term.values, arguments[0]).to(term.dtype)
+        instruction = _instruction(term.function, arguments[-1].dtype)
+        assert instruction, f"no instruction for {term.function} of {mangled(arguments[-1])}"
+        return instruction(*arguments)
+
+    return value(wanted % len(formula))
+
+
+def _lookup(table: np.ndarray, indices: Register) -> Register:
+    words = table if table.itemsize >= 4 else table.astype(np.int32)  # what gathers can load
+    # Lanes past the end of a row hold anything.
+    inside = indices.to(DType.int32).to(DType.uint32).lesser(len(table) - 1)
+    return indices.f.table(words).gather(inside.to(DType.int32))

@@ -1,0 +1,111 @@
+"""Kernels that are all formula: over elements, along rows, and down columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from ...tracing import REDUCTIONS
+from ..native.compiler import KernelFunction
+from ..native.ir import Register
+from .arithmetic import COMBINE, across_lanes, evaluate, neutral
+from .epilogue import Access, Epilogue, Mask, blocks, for_vectors
+
+
+@dataclass(frozen=True)
+class Map:
+    """Applies the epilogue to each element of `source`. With no formula it copies or fills."""
+
+    source: Access
+    epilogue: Epilogue
+
+    def generate(self, f: KernelFunction) -> None:
+        def body(column: Register, mask: Mask) -> None:
+            self.epilogue.finish(f, self.source.load(f, row, column, mask), row, column, mask)
+
+        with blocks(f) as (row, left, right):
+            for_vectors(f, left, right, body)
+
+
+@dataclass(frozen=True)
+class RowFormula:
+    """A formula with reductions, such as softmax: one pass over a row for each, then one to store.
+
+    A unit is a row of `width` elements, and its result is `result.width` long.
+    """
+
+    source: Access
+    epilogue: Epilogue
+
+    def generate(self, f: KernelFunction) -> None:
+        formula, known = self.epilogue.formula, dict[int, Register]()
+
+        def term(index: int, column: Register, mask: Mask) -> Register:
+            head = self.source.load(f, rows.index, column, mask)
+            read = self.epilogue.reader(f, head, rows.index, column, mask)
+            return evaluate(f, formula, read, f.lanes, known, index)
+
+        def store(column: Register, mask: Mask) -> None:
+            self.epilogue.result.store(f, term(-1, column, mask), rows.index, column, mask)
+
+        with f.loop(f.begin, f.end) as rows:
+            for index, (function, dtype, arguments, _) in enumerate(formula):
+                if function in REDUCTIONS:
+                    start = f.constant(neutral(function, dtype), dtype, f.lanes)
+                    known[index] = _reduce_row(f, function, start, partial(term, arguments[0]))
+            for_vectors(f, 0, f.integer("result.width"), store)
+
+
+_RUN = 1024  # elements summed in sequence; longer rows are sums of such sums, for accuracy
+
+
+def _reduce_row(
+    f: KernelFunction, reduction: str, start: Register, term: Callable[[Register, Mask], Register]
+) -> Register:
+    combine, width = COMBINE[reduction], f.integer("width")
+    whole = width - width % f.lanes
+    with f.loop(0, whole, _RUN, carry=[start]) as runs:
+        with f.loop(runs.index, (runs.index + _RUN).lesser(whole), f.lanes, [start]) as run:
+            run.carried = [combine(run.carried[0], term(run.index, None))]
+        runs.carried = [combine(runs.carried[0], run.carried[0])]
+    with f.loop(whole, width, f.lanes, carry=runs.carried) as rest:
+        mask = f.first_lanes(width - whole)
+        rest.carried = [combine(rest.carried[0], mask.where(term(whole, mask), start))]
+    total = across_lanes(reduction, rest.carried[0])
+    return total / width.to(total.dtype) if reduction == "mean" else total
+
+
+@dataclass(frozen=True)
+class ColumnReduce:
+    """Combines runs of up to `run` elements that are `stride` apart, of the `count` that there are.
+
+    Result row r is run number r % runs of source row r // runs.
+    """
+
+    reduction: str
+    source: Access
+    epilogue: Epilogue
+
+    _VECTORS = 4  # at a time, to hide the latency of each
+
+    def generate(self, f: KernelFunction) -> None:
+        dtype, combine = self.source.dtype, COMBINE[self.reduction]
+        start = f.constant(neutral(self.reduction, dtype), dtype, f.lanes)
+        with (
+            blocks(f) as (row, left, right),
+            f.loop(left, right, self._VECTORS * f.lanes) as across,
+        ):
+            columns = [across.index + i * f.lanes for i in range(self._VECTORS)]
+            masks = [f.first_lanes(right - column) for column in columns]
+            source = self.source.row(f, row // f.integer("runs"))
+            first = row % f.integer("runs") * f.integer("run")
+            last = (first + f.integer("run")).lesser(f.integer("count"))
+            with f.loop(first, last, carry=[start] * self._VECTORS) as down:
+                line = source + down.index * f.integer("stride")
+                down.carried = [
+                    combine(total, (line + column).load(f.lanes, mask))
+                    for total, column, mask in zip(down.carried, columns, masks, strict=True)
+                ]
+            for total, column, mask in zip(down.carried, columns, masks, strict=True):
+                self.epilogue.finish(f, total, row, column, mask)

@@ -1,0 +1,114 @@
+"""How every kernel ends: each vector that it makes goes through a formula and is stored.
+
+A kernel sees its result as rows and columns. Columns lie along the lanes of a vector.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from ....framework import DType
+from ...tracing import Formula
+from ..native.compiler import KernelFunction
+from ..native.ir import Index, Pointer, Register
+from .arithmetic import evaluate
+
+Mask = Register | None
+
+
+@dataclass(frozen=True)
+class Access:
+    """How to find an element of the array `name`, given its row and column.
+
+    Its arguments are `name`, `name.rows` (a stride, or a table of offsets) and `name.columns`.
+    """
+
+    name: str
+    dtype: DType
+    rows: Literal["same", "strided", "table"]
+    columns: Literal["same", "adjacent", "strided"]
+
+    def row(self, f: KernelFunction, row: Register, *, writes: bool = False) -> Pointer:
+        start = f.pointer(self.name, self.dtype, writes=writes)
+        if self.rows == "table":
+            return start + f.pointer(f"{self.name}.rows")[row]
+        return start if self.rows == "same" else start + row * f.integer(f"{self.name}.rows")
+
+    def load(self, f: KernelFunction, row: Register, column: Register, mask: Mask) -> Register:
+        start = self.row(f, row)
+        if self.columns == "strided":
+            return start.gather(self._offsets(f, column), mask)
+        if self.columns == "same":
+            return start.load().splat(f.lanes)
+        return (start + column).load(f.lanes, mask)
+
+    def store(
+        self, f: KernelFunction, value: Register, row: Register, column: Register, mask: Mask
+    ) -> None:
+        start = self.row(f, row, writes=True)
+        if self.columns == "strided":
+            start.scatter(self._offsets(f, column), value, mask)
+        else:
+            (start + column).store(value, mask)
+
+    def _offsets(self, f: KernelFunction, column: Register) -> Register:
+        stride = f.integer(f"{self.name}.columns")
+        return f.constant(range(f.lanes)) * stride + column * stride
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """Input 0 of the formula is what the kernel made. The others are read from `operands`."""
+
+    formula: Formula
+    operands: tuple[Access | None, ...]  # None where a constant is built into the formula
+    result: Access
+
+    def reader(
+        self, f: KernelFunction, head: Register, row: Register, column: Register, mask: Mask
+    ) -> Callable[[int], Register]:
+        def read(index: int) -> Register:
+            operand = self.operands[index - 1] if index else None
+            return operand.load(f, row, column, mask) if operand else head
+
+        return read
+
+    def finish(
+        self, f: KernelFunction, head: Register, row: Register, column: Register, mask: Mask = None
+    ) -> None:
+        value = evaluate(f, self.formula, self.reader(f, head, row, column, mask), f.lanes)
+        self.result.store(f, value, row, column, mask)
+
+
+def for_vectors(
+    f: KernelFunction, start: Index, stop: Register, body: Callable[[Register, Mask], None]
+) -> None:
+    """Call `body(column, mask)` for the whole vectors of a row, and for what is left of it."""
+    with f.loop(start, stop - (f.lanes - 1), f.lanes) as whole:
+        body(whole.index, None)
+    with f.when(whole.index < stop):
+        body(whole.index, f.first_lanes(stop - whole.index))
+
+
+@contextmanager
+def blocks(f: KernelFunction) -> Iterator[tuple[Register, Register, Register]]:
+    """Loop over units that are blocks of a grid, yielding each row and its span in the block."""
+    height, width = f.integer("block.height"), f.integer("block.width")
+    with f.loop(f.begin, f.end) as units:
+        across = f.integer("blocks.across")
+        top, left = units.index // across * height, units.index % across * width
+        right = (left + width).lesser(f.integer("width"))
+        with f.loop(top, (top + height).lesser(f.integer("height"))) as rows:
+            yield rows.index, left, right
+
+
+def grid(height: int, width: int, area: int) -> tuple[int, dict[str, int]]:
+    """The units and the arguments for `blocks` of about `area` cells, a multiple of any vector."""
+    block_height, block_width = max(area // width, 1), min(width, area)
+    across = -(-width // block_width)
+    arguments = {"height": height, "width": width, "blocks.across": across}
+    arguments |= {"block.height": block_height, "block.width": block_width}
+    return -(-height // block_height) * across, arguments

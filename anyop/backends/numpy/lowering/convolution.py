@@ -1,0 +1,159 @@
+"""Convolutions, real and integer, as matrix products or as depthwise windows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import product as combinations
+from typing import Any, NamedTuple
+
+from ....framework import DType, Node
+from ....framework.namespace import HOST
+from ....ops.convolution import Conv, Convolution, ConvTranspose
+from ....ops.integer import EXACT_DEPTH, IntegerConv, IntegerConvolution, IntegerConvTranspose
+from ....ops.vocabulary import layout_order
+from ....ops.window import Slide
+from ..schedule import Schedule
+from ..views import View
+from .codes import are_constant, centred, choose_product, less_zero_point, plus
+from .moves import elementwise, padded, zero
+from .products import Patches, multiply, readable_in_words
+from .tail import Lowering, Pads, Tail
+from .windows import channels_last, pads_for, slide_over, windows_of
+
+_FEW_CHANNELS = 4  # an image's: it is read where it lies, since a product takes any layout
+
+
+class _Operands(NamedTuple):
+    """Channels last, with the weights' zero point taken off and the bias in the tail."""
+
+    x: View
+    weight: View
+    zp: View | None
+    slides: list[Slide]
+    tail: Tail
+
+    @staticmethod
+    def of(op: Convolution, inputs: Sequence[Any], tail: Tail) -> _Operands:
+        x, weight, bias, *zps = inputs
+        zp, weight_zp = zps or (None, None)
+        slides = op.slides(x.shape, op.kernel(weight.shape))
+        x, tail = channels_last(op, x, tail)
+        if isinstance(op, IntegerConvolution):
+            aligned = weight_zp and weight_zp.array
+            if weight_zp and weight_zp.shape:
+                aligned = op.align_with_weight(HOST, aligned, weight.shape)
+            weight = centred(weight, aligned, weight_zp)
+        return _Operands(x, weight, zp, slides, plus(tail, bias) if bias else tail)
+
+    def padded(self, schedule: Schedule, pads: Pads, dtype: DType, *, any_order: bool) -> View:
+        fill = self.zp or zero(self.x.dtype)
+        return padded(schedule, self.x, pads, fill, dtype=dtype, keeps_order=any_order)
+
+
+def _emit_conv(schedule: Schedule, op: Convolution, inputs: Sequence[Any], tail: Tail) -> None:
+    given = _Operands.of(op, inputs, tail)
+    x, weight, zp, slides, tail = given
+    weight = weight.transpose(layout_order(op.weights_format, "XIO", len(weight.shape)))
+    *kernel, depth, outputs = weight.shape
+    is_exact = x.dtype is DType.float32 or math.prod(kernel) <= EXACT_DEPTH
+    if depth == 1 and outputs == op.groups > 1 and is_exact:
+        whole = given.padded(schedule, pads_for(slides), x.dtype, any_order=False)
+        if x.dtype is not DType.float32:
+            tail = less_zero_point(schedule, tail, weight[None], (outputs,), zp)
+        slide_over(schedule, "weighted", whole, slides, tail, weight[..., 0, :])
+        return
+    product, dtype = choose_product(schedule, x.dtype, weight.dtype)
+    whole = given.padded(schedule, pads_for(slides), dtype, any_order=depth <= _FEW_CHANNELS)
+    whole = readable_in_words(schedule, whole)
+    windows = windows_of(whole, slides)[..., :depth]
+    patches = Patches(windows, len(slides) + 1, product, zp, depth * whole.strides[-1])
+    grouped = weight.reshape((*kernel, depth, op.groups, outputs // op.groups))
+    rank = len(kernel)
+    multiply(schedule, patches, grouped.transpose((rank + 1, *range(rank + 1), rank + 2)), tail)
+
+
+class _Phase(NamedTuple):
+    """Along one axis of a transposed convolution, the outputs that the same taps reach.
+
+    They are a plain convolution: `slide` over the input, with the kernel's `taps` in that order.
+    """
+
+    outputs: slice
+    taps: slice
+    slide: Slide
+
+
+def _phases(slide: Slide) -> list[_Phase]:
+    stride, dilation = slide.stride, slide.dilation
+    shared = math.gcd(stride, dilation)
+    phases = []
+    for first in range(min(stride, slide.size)):
+        taps = [k for k in range(slide.kernel) if slide.position(0, k) % stride == first]
+        # The last tap reads the earliest input.
+        before = (slide.position(0, taps[-1]) - first) // stride if taps else 0
+        order = slice(taps[-1], None, -stride // shared) if taps else slice(0, 0)
+        places = len(range(first, slide.size, stride))
+        plain = Slide(slide.places, len(taps), 1, dilation // shared, before, 0, places)
+        phases.append(_Phase(slice(first, None, stride), order, plain))
+    return phases
+
+
+def _transposed_pads(slides: Sequence[Slide]) -> Pads:
+    each = ([phase.slide for phase in _phases(slide)] for slide in slides)
+    amounts = [
+        (max(0, *(s.before for s in plain)), max(0, *(s.reach for s in plain))) for plain in each
+    ]
+    return [(0, 0), *amounts, (0, 0)]
+
+
+def _emit_transposed(
+    schedule: Schedule, op: Convolution, inputs: Sequence[Any], tail: Tail
+) -> None:
+    given = _Operands.of(op, inputs, tail)
+    x, weight, zp, slides, tail = given
+    weight = weight.transpose(layout_order(op.weights_format, "IXO", len(weight.shape)))
+    depth, rank = weight.shape[0] // op.groups, len(slides)
+    weight = weight.reshape((op.groups, depth, *weight.shape[1:]))
+    weight = weight.transpose((0, *range(2, rank + 2), 1, rank + 2))
+    product, dtype = choose_product(schedule, x.dtype, weight.dtype)
+    pads = _transposed_pads(slides)
+    whole = readable_in_words(schedule, given.padded(schedule, pads, dtype, any_order=False))
+    for phases in combinations(*map(_phases, slides)):
+        outputs = (slice(None), *(phase.outputs for phase in phases))
+        part = tail.map(lambda view: view[outputs])  # noqa: B023
+        if any(phase.slide.kernel == 0 for phase in phases):
+            elementwise(schedule, zero(product.word), part)
+            continue
+        starts = (slice(pads[i][0] - p.slide.before, None) for i, p in enumerate(phases, start=1))
+        shifted = whole[(slice(None), *starts)]
+        windows = windows_of(shifted, [phase.slide for phase in phases])[..., :depth]
+        taps = weight[(slice(None), *(phase.taps for phase in phases))]
+        multiply(schedule, Patches(windows, rank + 1, product, zp, depth), taps, part)
+
+
+def _slides(op: Convolution, node: Node) -> list[Slide]:
+    return op.slides(node.input(0).tensor.sizes, op.kernel(node.input(1).tensor.sizes))
+
+
+def _conv_margins(op: Convolution, node: Node) -> Pads:
+    return pads_for(_slides(op, node))
+
+
+def _transposed_margins(op: Convolution, node: Node) -> Pads:
+    return _transposed_pads(_slides(op, node))
+
+
+def _takes(op: Convolution, inputs: Sequence[Any]) -> bool:
+    if isinstance(op, IntegerConvolution):
+        return are_constant([inputs[1], inputs[4]])
+    return inputs[0].dtype is DType.float32
+
+
+LOWERINGS: dict[type, Lowering] = {
+    **dict.fromkeys((Conv, IntegerConv), Lowering(_emit_conv, _takes, _conv_margins)),
+    **dict.fromkeys(
+        (ConvTranspose, IntegerConvTranspose),
+        Lowering(_emit_transposed, _takes, _transposed_margins),
+    ),
+}

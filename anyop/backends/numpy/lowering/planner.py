@@ -1,0 +1,184 @@
+"""Walks a static graph and gives each node a kernel, a view, or failing those its portable body."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ....framework import Constant, Graph, Namespace, Node, Op, Trait, Value
+from ....framework.evaluate import run_node
+from ....framework.namespace import HOST
+from ....framework.op import operands_of
+from ....ops.indexing import Concat
+from ....ops.structure import Fused
+from ...tracing import Stage
+from ..schedule import Callback, Schedule
+from ..views import View
+from . import convolution, joining, products, reductions, resampling, windows
+from .moves import copy, dense, elementwise, inside, surround
+from .tail import Lowering, Tail, can_trace
+
+if TYPE_CHECKING:
+    from ..session import NumpySession
+
+LOWERINGS: dict[Any, Lowering] = {
+    op_class: lowering
+    for module in (convolution, joining, products, reductions, resampling, windows)
+    for op_class, lowering in module.LOWERINGS.items()
+}
+
+
+def has_kernel(op: Op) -> bool:
+    """Whether `op` runs natively on at least some operands."""
+    return type(op) in LOWERINGS or Trait.ELEMENTWISE in op.traits
+
+
+class _NoCopies(Namespace):
+    """The namespace in which a VIEW op's own body works out its view."""
+
+    def reshape(self, x: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+        return x.reshape(shape, copy=False)
+
+
+_GEOMETRY = _NoCopies(np)
+
+
+class Planner:
+    """After construction, `schedule` has the steps, and `spans` says which are each node's."""
+
+    def __init__(self, session: NumpySession, graph: Graph) -> None:
+        self.schedule = Schedule(session.target, session.threads)
+        self.inputs = [_external(value) for value in graph.inputs]
+        self.outputs = [_external(value) for value in graph.outputs.values()]
+        self.spans: dict[Node, range] = {}
+        self._views = dict(zip(graph.inputs, self.inputs, strict=True))
+        self._destinations = dict(zip(graph.outputs.values(), self.outputs, strict=True))
+        for node in reversed(graph.nodes):
+            self._make_room(node)
+        steps = self.schedule.steps
+        for node in graph.nodes:
+            if isinstance(node.op, Constant):
+                self._views[node.output] = session.view(node.op)
+                continue
+            first = len(steps)
+            self._lower(node)
+            if node is graph.nodes[-1]:
+                self._deliver(graph)
+            self.spans[node] = range(first, len(steps))
+        if not graph.nodes or graph.nodes[-1] not in self.spans:
+            self._deliver(graph)
+
+    def _deliver(self, graph: Graph) -> None:
+        """Copy the outputs that no kernel wrote in place."""
+        for value, output in zip(graph.outputs.values(), self.outputs, strict=True):
+            copy(self.schedule, self._views[value], output)
+
+    def _make_room(self, node: Node) -> None:
+        """Have the producers of a node's operands write where it would otherwise copy them."""
+        if isinstance(node.op, Concat):
+            shapes = [value.tensor.sizes for value in node.operands]
+            slots = joining.slots(node.op, self._result(node.output), shapes)
+            for value, slot in zip(node.operands, slots, strict=True):
+                self._destinations.setdefault(value, slot)
+            return
+        first, x = node, node.optional(0)
+        if isinstance(node.op, Fused):
+            first = node.op.body.nodes[0]
+            x = node.inputs[node.op.body.inputs.index(first.input(0))]
+        lowering = LOWERINGS.get(type(first.op))
+        if not (x and lowering and lowering.margins) or x in self._destinations:
+            return
+        pads = lowering.margins(first.op, first)
+        if any(map(any, pads)) and getattr(first.op, "data_format", "") == "NXC":
+            whole = surround(x.tensor.sizes, pads, x.dtype)
+            self._destinations[x] = view = inside(whole, pads)
+            self.schedule.surroundings[view.key, tuple(pads)] = whole
+
+    def _result(self, value: Value) -> View:
+        if value not in self._destinations:
+            self._destinations[value] = View.new(value.tensor.sizes, value.dtype)
+        return self._destinations[value]
+
+    def _lower(self, node: Node) -> None:
+        if not isinstance(node.op, Fused):
+            if not (self._as_view(node) or self._natively([node])):
+                self._portably(node)
+            return
+        body = node.op.body
+        last = body.nodes[-1].output
+        self._views.update(zip(body.inputs, [self._views[v] for v in node.operands], strict=True))
+        self._destinations[last] = self._result(node.output)
+        first, *chain = body.nodes
+        if not self._natively(body.nodes):
+            self._lower(first)
+            if not self._natively(chain):
+                for inner in chain:
+                    self._lower(inner)
+        self._views[node.output] = self._views[last]
+        for value in body.values():  # another node may have the same body
+            self._destinations.pop(value, None)
+
+    def _natively(self, nodes: Sequence[Node]) -> bool:
+        """Launch one kernel for `nodes`, all but the first of which are elementwise."""
+        first, last = nodes[0], nodes[-1].output
+        if any(0 in value.tensor.sizes for value in (*first.operands, last)):
+            return False
+        lowering = LOWERINGS.get(type(first.op))
+        if Trait.ELEMENTWISE in first.op.traits:
+            head, chain = first.input(0), nodes
+        elif lowering and first.output.shape == last.shape:
+            head, chain = first.output, nodes[1:]
+        else:
+            return False
+        inputs = self._operands(first)
+        made = {head, *(node.output for node in chain)}
+        others = list(dict.fromkeys(v for node in chain for v in node.operands if v not in made))
+        tail = Tail(self._result(last))
+        if chain:
+            stage = Stage.of_nodes(chain, head, others)
+            if not can_trace(stage, [value.dtype for value in (head, *others)]):
+                return False
+            tail = tail.after_stage(stage, [self._views[value] for value in others])
+        if not lowering:
+            elementwise(self.schedule, self._views[head], tail)
+        elif lowering.takes(first.op, inputs):
+            lowering.emit(self.schedule, first.op, inputs, tail)
+        else:
+            return False
+        self._views[last] = tail.result
+        return True
+
+    def _operands(self, node: Node) -> list[View | None]:
+        """A view or None for each operand that the op declares."""
+        views = [self._views[value] if value else None for value in node.inputs]
+        return views + [None] * (len(operands_of(type(node.op))) - len(views))
+
+    def _as_view(self, node: Node) -> bool:
+        if Trait.VIEW not in node.op.traits or len(node.inputs) > 1:
+            return False
+        x = self._views[node.input(0)]
+        try:
+            arrays = node.op.compute(_GEOMETRY, x.array)
+        except ValueError:
+            x = dense(self.schedule, x)
+            arrays = node.op.compute(_GEOMETRY, x.array)
+        arrays = arrays if isinstance(arrays, tuple) else (arrays,)
+        if not all(np.may_share_memory(array, x.array) for array in arrays):
+            return False
+        self._views.update(zip(node.outputs, [View(x.buffer, a) for a in arrays], strict=True))
+        return True
+
+    def _portably(self, node: Node) -> None:
+        results = [self._result(value) for value in node.outputs]
+        inputs = self._operands(node)[: len(node.inputs)]
+        self.schedule.steps.append(Callback(partial(run_node, node, HOST), inputs, results))
+        self._views.update(zip(node.outputs, results, strict=True))
+
+
+def _external(value: Value) -> View:
+    view = View.new(value.tensor.sizes, value.dtype)
+    view.buffer.is_external = True
+    return view

@@ -1,0 +1,103 @@
+"""Python threads that live inside one native call, and so never need the GIL."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import os
+import sys
+from functools import cache
+from threading import Lock, Thread
+from typing import Any
+
+import numpy as np
+
+from .compiler import Generator, compile_kernel
+from .step_loop import LINE, MAX_THREADS, STOP, CallerLoop, Field, WorkerLoop
+from .target import runnable
+
+# A call through CFUNCTYPE releases the GIL.
+_Entry = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
+_allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+    ("PyThread_acquire_lock", ctypes.pythonapi)
+)
+_release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_release_lock", ctypes.pythonapi))
+
+_pools: dict[int, Pool] = {}
+_starting = Lock()
+
+
+def available_threads() -> int:
+    """How many cores this process may run on."""
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    return min(len(cores) if cores else os.cpu_count() or 1, MAX_THREADS)
+
+
+def run_steps(table: int, first: int, last: int, threads: int) -> None:
+    """Run steps `first` to `last` of the table at an address. A call that finds the pool busy
+    works alone, which gives the same result."""
+    pool = _pool(threads) if threads > 1 else None
+    if pool is None or not pool.busy.acquire(blocking=False):
+        _entry(CallerLoop())(table, first, last, 0)
+        return
+    try:
+        _entry(CallerLoop())(table, first, last, pool.address)
+    finally:
+        pool.busy.release()
+
+
+class Pool:
+    """`threads - 1` workers. The caller is thread 0."""
+
+    def __init__(self, threads: int) -> None:
+        self.busy = Lock()
+        words = np.zeros(Field.END + LINE, np.int64)
+        self._state = state = words[-words.ctypes.data // 8 % LINE :]
+        self.address = state.ctypes.data
+        libc: Any = ctypes.CDLL("kernel32" if sys.platform == "win32" else None)
+        give_way = libc.SwitchToThread if sys.platform == "win32" else libc.sched_yield
+        functions = {Field.YIELD: give_way, Field.ACQUIRE: _acquire, Field.RELEASE: _release}
+        for field, function in functions.items():
+            state[field] = ctypes.cast(function, ctypes.c_void_p).value or 0
+        state[Field.THREADS] = threads
+        self._workers = []
+        for thread in range(1, threads):
+            state[Field.LOCKS + thread] = lock = _allocate_lock()
+            _acquire(lock, 1)
+            arguments = (self.address, 0, 0, thread)
+            self._workers.append(
+                Thread(None, _entry(WorkerLoop()), "anyop", arguments, daemon=True)
+            )
+            self._workers[-1].start()
+
+    def stop(self) -> None:
+        """Join the workers: one that still ran when its code was unloaded would crash the exit."""
+        self.busy.acquire()
+        self._state[Field.ANNOUNCED] = STOP
+        for thread, worker in enumerate(self._workers, start=1):
+            _release(int(self._state[Field.LOCKS + thread]))
+            worker.join()
+
+
+@cache
+def _entry(generator: Generator) -> Any:
+    return _Entry(compile_kernel(generator, runnable()[-1]).address)
+
+
+def _pool(threads: int) -> Pool:
+    if threads not in _pools:
+        with _starting:
+            if threads not in _pools:
+                _pools[threads] = Pool(threads)
+    return _pools[threads]
+
+
+@atexit.register
+def _stop_pools() -> None:
+    for pool in _pools.values():
+        pool.stop()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pools.clear)  # a child has none of the threads

@@ -1,0 +1,169 @@
+"""The native code of the thread pool: the caller's loop over steps, and the workers' loop.
+
+The caller announces a step by raising the epoch. Each chunk of the step has a claim that holds the
+last epoch in which it was taken, so a thread takes a chunk by raising its claim, and only then
+reads the step. A late thread finds every claim already raised. The caller works too, and waits
+for chunks, never for threads.
+
+Thread t tries chunk t * chunks / threads first. It so tends to get the same part of the image in
+one layer after another, and finds that part in its own cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+
+from ....framework import DType
+from .compiler import KernelFunction
+from .ir import Index, Pointer, Register
+
+LINE = 16  # words between things that different threads write: two cache lines, as CPUs fetch them
+MAX_THREADS = 256
+MAX_CHUNKS = 1024
+_CHUNK_BITS = 16  # an announcement is the epoch, shifted up past the number of chunks
+STOP = -1  # announced to make the workers return
+
+# About 20 microseconds of spinning, then 200 of yielding, and then a worker sleeps. Two threads
+# that share a core and only spin are slower than one thread.
+_SPINS = 1000
+_YIELDS = 600
+
+
+class Field(IntEnum):
+    """Where things are in the pool's state, in words."""
+
+    THREADS = 0
+    YIELD = 1  # the addresses of three C functions
+    ACQUIRE = 2
+    RELEASE = 3
+    ANNOUNCED = LINE
+    STEP = LINE + 1
+    DONE = 2 * LINE
+    ASLEEP = 3 * LINE  # a flag for each thread
+    LOCKS = ASLEEP + MAX_THREADS
+    CLAIMS = LOCKS + MAX_THREADS
+    END = CLAIMS + MAX_CHUNKS * LINE
+
+
+class StepField(IntEnum):
+    """The words of one step."""
+
+    KERNEL = 0
+    ARGUMENTS = 1  # how many words after this step they start
+    UNITS = 2
+    CHUNKS = 3
+
+
+@dataclass(frozen=True)
+class CallerLoop:
+    """Runs steps `begin` to `end` of the table that is its arguments.
+
+    `thread` is the address of the pool's state, or 0 to work alone.
+    """
+
+    def generate(self, f: KernelFunction) -> None:
+        state = f.address(f.thread, DType.int64, writes=True)
+        with f.loop(f.begin, f.end) as steps:
+            step = Pointer(f, "%arguments", DType.int64) + steps.index * len(StepField)
+            chunks = step[StepField.CHUNKS]
+            is_shared = f.thread.differs(0) & (chunks > 1)
+            with f.when(~is_shared):
+                _run(f, step, f.constant(0), step[StepField.UNITS], f.constant(0))
+            with f.when(is_shared):
+                announcement = _announce(f, state, step, chunks)
+                _take_chunks(f, state, announcement, f.constant(0))
+                # A thread that was descheduled in a chunk may take any time.
+                _wait(f, state, 1 << 62, lambda: _load(f, state + Field.DONE).equals(chunks))
+
+
+@dataclass(frozen=True)
+class WorkerLoop:
+    """Takes chunks as thread number `thread` until told to stop. Its arguments are the state."""
+
+    def generate(self, f: KernelFunction) -> None:
+        state = Pointer(f, "%arguments", DType.int64, read_only=False)
+        with f.section() as stopped, f.loop(0, 1, 0, carry=[f.constant(0)]) as forever:
+            (seen,) = forever.carried
+
+            def has_news() -> Register:
+                return _load(f, state + Field.ANNOUNCED).differs(seen)
+
+            _wait(f, state, _SPINS + _YIELDS, has_news)
+            with f.when(~has_news()):
+                _sleep(f, state, has_news)
+            announcement = _load(f, state + Field.ANNOUNCED)
+            f.leave_if(announcement.equals(STOP), stopped)
+            _take_chunks(f, state, announcement, f.thread)
+            forever.carried = [announcement]
+
+
+def _announce(f: KernelFunction, state: Pointer, step: Pointer, chunks: Register) -> Register:
+    (state + Field.STEP).store(f.value(f"ptrtoint {step} to i64", DType.int64))
+    (state + Field.DONE).store(f.constant(0))
+    epoch = (state[Field.ANNOUNCED] >> _CHUNK_BITS) + 1
+    announcement = (epoch << _CHUNK_BITS) | chunks
+    _update(f, "xchg", state + Field.ANNOUNCED, announcement)
+    with f.loop(1, state[Field.THREADS]) as threads:
+        flag = state + Field.ASLEEP + threads.index
+        with f.when(_load(f, flag).equals(1)), f.when(_update(f, "xchg", flag, 0).equals(1)):
+            _call(f, state[Field.RELEASE], (state + Field.LOCKS)[threads.index])
+    return announcement
+
+
+def _sleep(f: KernelFunction, state: Pointer, has_news: Callable[[], Register]) -> None:
+    """Whoever lowers the flag decides: if it is the caller, it releases the lock exactly once."""
+    flag = state + Field.ASLEEP + f.thread
+    _update(f, "xchg", flag, 1)
+    with f.section() as awake:
+        with f.when(has_news()):
+            f.leave_if(_update(f, "xchg", flag, 0).equals(1), awake)
+        _call(f, state[Field.ACQUIRE], (state + Field.LOCKS)[f.thread], "i32 1")
+
+
+def _take_chunks(
+    f: KernelFunction, state: Pointer, announcement: Register, thread: Register
+) -> None:
+    epoch, chunks = announcement >> _CHUNK_BITS, announcement & ((1 << _CHUNK_BITS) - 1)
+    own = thread * chunks // state[Field.THREADS]
+    with f.loop(own, own + chunks) as tries:
+        chunk = tries.index % chunks
+        claim = state + Field.CLAIMS + chunk * LINE
+        with f.when(_load(f, claim) < epoch), f.when(_update(f, "max", claim, epoch) < epoch):
+            step = f.address(state[Field.STEP], DType.int64, writes=True)
+            units = step[StepField.UNITS]
+            _run(f, step, chunk * units // chunks, (chunk + 1) * units // chunks, thread)
+            _update(f, "add", state + Field.DONE, 1)
+
+
+def _run(
+    f: KernelFunction, step: Pointer, begin: Register, end: Register, thread: Register
+) -> None:
+    _call(f, step[StepField.KERNEL], step + step[StepField.ARGUMENTS], begin, end, thread)
+
+
+def _wait(f: KernelFunction, state: Pointer, limit: int, is_over: Callable[[], Register]) -> None:
+    with f.section() as over, f.loop(0, limit) as turns:
+        f.leave_if(is_over(), over)
+        if f.target.is_arm:
+            f.invoke("llvm.aarch64.isb", "i32 15")  # ARM's own `yield` takes no time at all
+        else:
+            f.invoke("llvm.x86.sse2.pause")
+        with f.when(turns.index >= _SPINS):
+            _call(f, state[Field.YIELD])
+
+
+def _load(f: KernelFunction, place: Pointer) -> Register:
+    return Register(f, f.impure(f"load atomic i64, {place} seq_cst, align 8"), DType.int64)
+
+
+def _update(f: KernelFunction, operation: str, place: Pointer, value: Index) -> Register:
+    """An atomic update, which gives the value before it."""
+    operand = value if isinstance(value, Register) else f.constant(value)
+    return Register(f, f.impure(f"atomicrmw {operation} {place}, {operand} seq_cst"), DType.int64)
+
+
+def _call(f: KernelFunction, address: Register, *arguments: object) -> None:
+    function = f.address(address, DType.int64)
+    f.emit(f"call void {function.name}({', '.join(map(str, arguments))})")
