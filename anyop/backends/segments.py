@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from ..framework import Constant, Deferred, Graph, Node, TensorType, Trait, Value
 from ..framework.builder import extract
+from ..framework.deferred import kind_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,6 @@ def _cut(graph: Graph) -> tuple[list[list[Node]], set[Value]]:
 
 
 def _is_dynamic(node: Node) -> bool:
-    kind = node.op.kind if isinstance(node.op, Deferred) else type(node.op)
+    traits = kind_of(node.op).traits
     values = (*node.operands, *node.outputs)
-    return Trait.DYNAMIC in kind.traits or not all(isinstance(v.type, TensorType) for v in values)
+    return Trait.DYNAMIC in traits or not all(isinstance(v.type, TensorType) for v in values)

@@ -135,3 +135,25 @@ def common_dtype(*operands: TensorType | None, kind: Kind = Kind.ANY) -> DType:
         families = " or ".join(str(member.name).lower() for member in kind)
         raise DTypeError(f"{dtype} is not a {families} type")
     return dtype
+
+
+def either(a: Any, b: Any) -> Any:
+    """The most exact type that admits both `a` and `b`."""
+    if isinstance(a, OptionalType) or isinstance(b, OptionalType):
+        a, b = (each.element if isinstance(each, OptionalType) else each for each in (a, b))
+        return OptionalType(either(a, b))
+    if isinstance(a, SequenceType) and isinstance(b, SequenceType):
+        return SequenceType(either(a.element, b.element))
+    if type(a) is not type(b) or a.dtype is not b.dtype:
+        raise DTypeError(f"one value cannot be both {a} and {b}")
+    if a.shape is None or a.rank != b.rank:
+        return a.reshaped(None)
+    return a.reshaped(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True))
+
+
+def require_shape(name: str, operand: TensorType | None, wanted: Shape | None) -> None:
+    """Refuse an operand that is given and is known to have another shape."""
+    if operand and wanted is not None:
+        dims = operand.dims(len(wanted))
+        if len(dims) != len(wanted) or any(map(differ, dims, wanted)):
+            raise ShapeError(f"{name} must be {format_shape(wanted)}, not {format_shape(dims)}")

@@ -19,12 +19,10 @@ from ..framework import (
     Op,
     TensorType,
     Trait,
-    emulation,
     op,
 )
 from ..framework.errors import InputError, ShapeError
-from ..framework.types import Shape, common_dtype, differ, format_shape
-from .elementwise import Divide
+from ..framework.types import Shape, common_dtype, differ, require_shape
 
 
 @op
@@ -62,25 +60,25 @@ class GatherND(Op):
 
 @dataclass(frozen=True, kw_only=True)
 class Scatter(Op):
-    """A copy of x with `updates` put in, or combined with it. With "none" the last update wins."""
+    """A copy of x with `updates` put in, or combined with it. With "none" the last update wins.
+
+    A "mean" counts the element of x once, and for integers rounds down.
+    """
 
     reduction: Literal["none", "add", "multiply", "maximum", "minimum", "mean"] = "none"
 
     def result_type(self, x: TensorType, updates: TensorType, wanted: Shape | None) -> TensorType:
         common_dtype(x, updates, kind=Kind.ANY if self.reduction == "none" else Kind.REAL)
-        if wanted is not None:
-            given = updates.dims(len(wanted))
-            if len(given) != len(wanted) or any(map(differ, given, wanted)):
-                raise ShapeError(f"the indices need updates of shape {format_shape(wanted)}")
+        require_shape("the updates", updates, wanted)
         return x
 
     def update_rows(self, xp: Namespace, table: Array, rows: Array, updates: Array) -> Array:
         updates = xp.reshape(updates, (*rows.shape, *table.shape[1:]))
         if self.reduction != "mean":
-            return emulation.scatter(xp, table, rows, updates, self.reduction)
-        totals = emulation.scatter(xp, table, rows, updates, "add")
-        counts = emulation.scatter(xp, xp.ones_like(table), rows, xp.ones_like(updates), "add")
-        return Divide().compute(xp, totals, counts)
+            return xp.scatter(table, rows, updates, self.reduction)
+        totals = xp.scatter(table, rows, updates, "add")
+        counts = xp.scatter(xp.ones_like(table), rows, xp.ones_like(updates), "add")
+        return totals / counts if DType.of(table.dtype).kind is Kind.FLOAT else totals // counts
 
 
 @op

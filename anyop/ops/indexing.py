@@ -191,7 +191,8 @@ class Pad(Op):
             size, shape[axis] = shape[axis], None
             if isinstance(size, int):
                 left = size + min(before, 0) + min(after, 0)
-                if left < 0 or (left == 0 and self.mode != "constant" and max(before, after) > 0):
+                copies = self.mode != "constant" and max(before, after) > 0
+                if size + before + after < 0 or (copies and left <= 0):
                     raise ShapeError(f"an axis of {size} cannot be padded by {before} and {after}")
                 shape[axis] = size + before + after
         return x.reshaped(shape)
@@ -201,6 +202,7 @@ class Pad(Op):
             if self.mode == "constant":
                 fill = 0 if value is None else xp.reshape(value, ())
                 x = pad_axis(xp, x, axis, before, after, fill)
+                x = x if max(before, after) > 0 else xp.copy(x)  # a crop alone is a view
             else:
                 sources = xp.constant(self.sources(axis, x.shape[axis]), DType.int64)
                 x = xp.take(x, sources, axis=axis)

@@ -133,7 +133,7 @@ class ReduceMin(Reduce):
 
 @op
 class ArgMax(Op):
-    """The index of the largest element along `axis`, or the smallest: of equals the first or last."""
+    """The index of the largest or smallest element along `axis`: of equals, the first or last."""
 
     axis: Axis = -1
     keep_dims: bool = False

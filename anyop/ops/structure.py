@@ -2,15 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from functools import reduce
+from itertools import count
+from typing import Annotated, Any, Self
 
-from ..framework import Array, Graph, Kind, Namespace, Op, TensorType, Trait, Type, op
+import numpy as np
+
+from ..framework import (
+    Array,
+    AtLeast,
+    Dim,
+    Graph,
+    Kind,
+    Namespace,
+    Op,
+    OptionalType,
+    TensorType,
+    Trait,
+    Type,
+    Value,
+    op,
+)
 from ..framework.builder import retype
-from ..framework.errors import DTypeError, GraphError, ShapeError
+from ..framework.errors import GraphError, ShapeError
 from ..framework.evaluate import evaluate
-from ..framework.types import common_dtype, differ
+from ..framework.types import common_dtype, differ, either, unify
 from .shape import vector_length
+from .vocabulary import Count
 
 
 @op
@@ -51,9 +71,7 @@ class If(Op):
     traits = Trait.DYNAMIC | Trait.CONTAINERS
 
     def infer(self, condition: TensorType, *captured: Type) -> tuple[Type, ...]:
-        common_dtype(condition, kind=Kind.BOOL)
-        if differ(vector_length(condition), 1):
-            raise ShapeError("the condition must be a single element")
+        require_single("condition", condition, Kind.BOOL)
         first, second = self.then_branch.outputs.values(), self.else_branch.outputs.values()
         counts = {len(captured), len(self.then_branch.inputs), len(self.else_branch.inputs)}
         if len(first) != len(second) or len(counts) > 1:
@@ -61,19 +79,132 @@ class If(Op):
                 "both branches must take every captured value and give as many results"
             )
         # The branches keep their own types: the one not taken need not fit these operands.
-        return tuple(_either(a.type, b.type) for a, b in zip(first, second, strict=True))
+        return tuple(either(a.type, b.type) for a, b in zip(first, second, strict=True))
 
     def compute(self, xp: Namespace, condition: Array, *captured: Array) -> tuple[Array, ...]:
         branch = self.then_branch if xp.to_host(condition).item() else self.else_branch
         return evaluate(branch, xp, captured)
 
 
-def _either(a: Any, b: Any) -> Any:
-    """The most exact type that admits both `a` and `b`."""
-    if type(a) is type(b) and not isinstance(a, TensorType):
-        return type(a)(_either(a.element, b.element))
-    if type(a) is not type(b) or a.dtype is not b.dtype:
-        raise DTypeError(f"one branch gives {a} and the other {b}")
-    if a.shape is None or a.rank != b.rank:
-        return a.reshaped(None)
-    return a.reshaped(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True))
+@op
+class Loop(Op):
+    """Runs `body` at most `trip_count` times, while a condition holds. Either may be omitted.
+
+    The operands that follow are `carried` initial values, then captured ones. The body takes the
+    iteration number, the condition, the carried and the captured values. It gives the next
+    condition, the next carried values, and any further results, which the loop stacks.
+    """
+
+    body: Graph
+    carried: Annotated[int, AtLeast(0)] = 0
+
+    traits = Trait.DYNAMIC | Trait.CONTAINERS
+
+    def infer(
+        self,
+        trip_count: TensorType | None = None,
+        condition: TensorType | None = None,
+        *operands: Type,
+    ) -> tuple[Type, ...]:
+        if not (trip_count or condition):
+            raise GraphError("with neither a trip count nor a condition it would never end")
+        require_single("trip count", trip_count, Kind.INTEGER)
+        require_single("condition", condition, Kind.BOOL)
+        results = list(self.body.outputs.values())
+        if len(self.body.inputs) != 2 + len(operands) or len(results) <= self.carried:
+            raise GraphError("the body's inputs and outputs do not match the loop's operands")
+        require_single("body's condition", results[0].tensor, Kind.BOOL)
+        return _loop_types(operands[: self.carried], results[1:], None)
+
+    def compute(
+        self,
+        xp: Namespace,
+        trip_count: Array | None = None,
+        condition: Array | None = None,
+        *operands: Array,
+    ) -> tuple[Array, ...]:
+        state, captured = operands[: self.carried], operands[self.carried :]
+        ranks = [value.rank or 0 for value in self.body.inputs[:2]]
+        rows = []
+        for i in count() if trip_count is None else range(xp.to_host(trip_count).item()):
+            if condition is not None and not xp.to_host(condition).item():
+                break
+            given = zip(ranks, (np.int64(i), True), strict=True)
+            counters = [xp.constant(np.full((1,) * rank, each)) for rank, each in given]
+            results = evaluate(self.body, xp, [*counters, *state, *captured])
+            condition = None if condition is None else results[0]
+            state = results[1 : 1 + self.carried]
+            rows.append(results[1 + self.carried :])
+        if not rows:
+            return (*state, *_no_rows(xp, self.body, 1 + self.carried))
+        if any(len({x.shape for x in column}) > 1 for column in zip(*rows, strict=True)):
+            raise ShapeError("a result to be stacked changes its shape between iterations")
+        return (*state, *(xp.stack(list(column)) for column in zip(*rows, strict=True)))
+
+
+@op
+class Scan(Op):
+    """Runs `body` once for each item along the first axis of some operands.
+
+    The operands, and the body's inputs, are `carried` values, `scanned` ones, then captured ones.
+    The body gives the next carried values, and any further results, which the scan stacks.
+    """
+
+    body: Graph
+    carried: Annotated[int, AtLeast(0)] = 0
+    scanned: Count = 1
+
+    traits = Trait.DYNAMIC | Trait.CONTAINERS
+
+    def infer(self, *operands: Any) -> tuple[Type, ...]:
+        results, end = list(self.body.outputs.values()), self.carried + self.scanned
+        if not end <= len(operands) == len(self.body.inputs) or len(results) < self.carried:
+            raise GraphError("the body's inputs and outputs do not match the scan's operands")
+        sequences = operands[self.carried : end]
+        if not all(isinstance(each, TensorType) and each.rank != 0 for each in sequences):
+            raise ShapeError("only a tensor that has an axis can be scanned")
+        lengths = [each.dims(1)[0] for each in sequences]
+        if any(differ(a, b) for a in lengths for b in lengths):
+            raise ShapeError(f"the scanned operands have different lengths, {lengths}")
+        return _loop_types(operands[: self.carried], results, reduce(unify, lengths))
+
+    def compute(self, xp: Namespace, *operands: Array) -> tuple[Array, ...]:
+        end = self.carried + self.scanned
+        state, sequences = operands[: self.carried], operands[self.carried : end]
+        if sequences[0].shape[0] == 0:
+            return (*state, *_no_rows(xp, self.body, self.carried))
+
+        def step(state: Sequence[Array], items: Sequence[Array]) -> tuple[Any, Any]:
+            results = evaluate(self.body, xp, [*state, *items, *operands[end:]])
+            return results[: self.carried], results[self.carried :]
+
+        last, stacked = xp.scan(step, state, sequences)
+        return (*last, *stacked)
+
+
+def require_single(name: str, operand: Type | None, kind: Kind) -> None:
+    """Refuse an operand that is given but is not one element of `kind`."""
+    if operand is None:
+        return
+    if not isinstance(operand, TensorType) or differ(vector_length(operand), 1):
+        raise ShapeError(f"the {name} must be a single element")
+    common_dtype(operand, kind=kind)
+
+
+def _loop_types(initial: Sequence[Type], results: Sequence[Value], trips: Dim) -> tuple[Type, ...]:
+    """The carried values, which are the initial ones after no trips, and the stacked results."""
+    final = []
+    for first, last in zip(initial, results, strict=False):
+        is_filled = isinstance(first, OptionalType) and not isinstance(last.type, OptionalType)
+        final.append(either(first, last.type).element if is_filled else either(first, last.type))
+    rows = (value.tensor for value in results[len(initial) :])
+    return (
+        *final,
+        *(row if row.shape is None else row.reshaped((trips, *row.shape)) for row in rows),
+    )
+
+
+def _no_rows(xp: Namespace, body: Graph, first: int) -> Iterator[Array]:
+    for value in list(body.outputs.values())[first:]:
+        sizes = (dim if isinstance(dim, int) else 0 for dim in value.shape or ())
+        yield xp.constant(np.zeros((0, *sizes)), value.dtype)

@@ -6,11 +6,13 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from ..framework import Builder, Constant, DType, Graph, Node, Op, Value
-from ..framework.graph import is_pure, produced_by, subgraphs
+from ..framework import Builder, Constant, Deferred, Graph, Node, Op, Value
+from ..framework.graph import is_pure, subgraphs
 from ..ops.elementwise import Cast
-from ..ops.indexing import Concat, Gather, Pad
-from ..ops.shape import Reshaping, ShapeOf
+from ..ops.indexing import Concat, Gather, Pad, Slice
+from ..ops.shape import Reshape, Reshaping
+from ..ops.sizes import Size, entries, numbers
+from ..ops.structure import If
 from .folding import FOLDING
 from .rewrite import Pass, Replacement, Rewriter, Rule, RulePass, rule
 
@@ -33,27 +35,49 @@ def drop_identity(op: Op, node: Node, build: Rewriter) -> Replacement:
     return x if is_identity else None
 
 
-@rule(Gather, exact=True)
-def read_sizes_directly(op: Gather, node: Node, build: Rewriter) -> Replacement:
+@rule((Gather, Slice), exact=True)
+def read_sizes_directly(op: Op, node: Node, build: Rewriter) -> Replacement:
     """Entries of a shape are the lengths of some axes, which may be known when others are not."""
-    found, indices = produced_by(node.input(0), ShapeOf), node.input(1).constant
-    if not found or indices is None:
+    sizes = numbers(node.output)
+    return build.constant(np.reshape(sizes, node.output.tensor.sizes)) if sizes else None
+
+
+@rule(Deferred, exact=True)
+def keep_sizes_in_place(op: Deferred, node: Node, build: Rewriter) -> Replacement:
+    """A Reshape to numbers and to x's own sizes needs no shape arithmetic: 0 keeps a size."""
+    if op.kind is not Reshape or not (wanted := entries(node.input(1))):
         return None
-    shape_of, shape_node = found
-    shape, axes = shape_node.input(0).shape, shape_of.axes or ()
-    if shape is None or not all(-len(axes) <= i < len(axes) for i in indices.flat):
+    x, shape = node.input(0), []
+    for axis, entry in enumerate(wanted):
+        if isinstance(entry, Size) and entry.equals(x, axis):
+            shape.append(0)
+        elif isinstance(entry, int) and (entry != 0 or op.attributes.get("special_zero")):
+            shape.append(entry)
+        else:
+            return None
+    return build(Reshape.of(shape=shape, special_zero=True), x)
+
+
+@rule(If, exact=True)
+def take_known_branch(op: If, node: Node, build: Rewriter) -> Replacement:
+    """With a constant condition, the other branch never runs."""
+    condition, *captured = node.operands
+    if condition.constant is None:
         return None
-    sizes = [shape[axes[i]] for i in indices.flat]
-    if not all(isinstance(size, int) for size in sizes):
-        return None
-    return build.constant(np.array(sizes, DType.int64.numpy).reshape(indices.shape))
+    return build.inline(op.then_branch if condition.constant.item() else op.else_branch, captured)
 
 
 class Simplify(RulePass):
     """Folds constants and drops what does nothing; each opens chances for the other."""
 
     def rules(self) -> Sequence[Rule]:
-        return (drop_identity, *FOLDING, read_sizes_directly)
+        return (
+            drop_identity,
+            *FOLDING,
+            read_sizes_directly,
+            keep_sizes_in_place,
+            take_known_branch,
+        )
 
 
 class EliminateCommonSubexpressions(Pass):

@@ -15,13 +15,14 @@ from onnx import AttributeProto, helper
 from ... import ops  # noqa: F401  (registers every op class)
 from ...framework import Deferred, DType, Graph, Node, Value
 from ...framework.attributes import Attribute, attributes_of
-from ...framework.errors import UnsupportedError
+from ...framework.deferred import kind_of
+from ...framework.errors import FormatError, UnsupportedError
 from ...framework.op import REGISTRY
+from .source import SourceNode, reads
 from .tensors import write_tensor
 
 if TYPE_CHECKING:
-    from .save import Writer
-    from .source import SourceNode
+    from .writer import Writer
 
 DOMAIN = "anyop"
 VERSION = 1
@@ -32,8 +33,7 @@ _SOURCES = "anyop.sources"
 
 
 def write_node(node: Node, out: Writer) -> list[str]:
-    op = node.op
-    kind = op.kind if isinstance(op, Deferred) else type(op)
+    op, kind = node.op, kind_of(node.op)
     attributes = [
         _write_attribute(attributes_of(kind)[name], value, out)
         for name, value in op.attributes.items()
@@ -50,7 +50,7 @@ def write_node(node: Node, out: Writer) -> list[str]:
 
 def _write_attribute(attribute: Attribute, value: Any, out: Writer) -> AttributeProto:
     if attribute.element is Graph:
-        value = out.closed_graph(value)
+        value = out.closed_graph(value, is_main=False)
     elif attribute.element in (float, np.ndarray):  # ONNX's own floats have only 32 bits
         value = write_tensor(np.asarray(value))
     elif attribute.element is DType:
@@ -60,6 +60,7 @@ def _write_attribute(attribute: Attribute, value: Any, out: Writer) -> Attribute
     return helper.make_attribute(attribute.name, value)
 
 
+@reads(f"{DOMAIN}.*")
 def read_node(node: SourceNode) -> Sequence[Value]:
     version = node.scope.opsets.get(DOMAIN, VERSION)
     if version > VERSION:
@@ -67,9 +68,12 @@ def read_node(node: SourceNode) -> Sequence[Value]:
     if node.op_type not in REGISTRY:
         raise UnsupportedError(f"the op {DOMAIN}.{node.op_type}")
     kind = REGISTRY[node.op_type]
-    inputs = [node.optional(i) for i in range(len(node.proto.input))]
+    inputs = node.optionals()
     fields: dict[str, Any] = {}
-    for name in reversed(hosted := node.attribute(_HOSTED, ())):
+    hosted = node.attribute(_HOSTED, ())
+    if not set(hosted) <= set(kind.host) or len(hosted) > len(inputs):
+        raise FormatError(f"it cannot take {hosted} as operands")
+    for name in reversed(hosted):
         fields[name] = inputs.pop()
     for name, attribute in attributes_of(kind).items():
         if name in hosted:

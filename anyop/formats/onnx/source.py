@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from onnx import AttributeProto, NodeProto, helper
+from onnx import NodeProto
 
-from ...framework import Builder, DType, Graph, Op, Value
-from ...framework.errors import FormatError, UnsupportedError
-from .tensors import read_tensor
+from ...framework import DType, Graph, Op, Type, Value
+from ...framework.errors import FormatError, ShapeError, UnsupportedError
+from .attributes import Attribute, kind_name, read_attributes
+from .frame import Frame
+from .functions import NEWEST_OPSET, attribute_kinds, find_schema
+from .tensors import Sparse
 
 if TYPE_CHECKING:
-    from .load import Scope
+    from .scope import Scope
 
-Reader: TypeAlias = Callable[["SourceNode"], Value | Sequence[Value]]
+Results: TypeAlias = Sequence[Value | None]  # None for one that the node omits
+Reader: TypeAlias = Callable[["SourceNode"], Value | Results]
 
-#: For each op type, its reader from each opset version at which its meaning changed.
+#: For each op type, its reader from each opset version at which its meaning changed. An op of
+#: another domain is "domain.type", and "domain.*" reads every op of that domain.
 READERS: dict[str, dict[int, Reader]] = {}
 
 _REQUIRED: Any = object()
@@ -35,31 +40,44 @@ def reads(*op_types: str, since: int = 1) -> Callable[[Reader], Reader]:
     return register
 
 
-def find_reader(op_type: str, opset: int) -> Reader:
-    versions = READERS.get(op_type, {})
+def find_reader(op_type: str, opset: int = NEWEST_OPSET) -> Reader | None:
+    versions = READERS.get(op_type) or READERS.get(f"{op_type.rpartition('.')[0]}.*", {})
     usable = [since for since in versions if since <= opset]
-    if not usable:
-        raise UnsupportedError(f"the op {op_type}" + (f" at opset {opset}" if versions else ""))
-    return versions[max(usable)]
+    return versions[max(usable)] if usable else None
+
+
+class Bound(NamedTuple):
+    """An attribute that has a value, and the scope whose names a graph in it may read."""
+
+    attribute: Attribute
+    scope: Scope
 
 
 class SourceNode:
     """A node of the file. It notes what its reader looks at, so that nothing is ever ignored."""
 
-    def __init__(self, proto: NodeProto, scope: Scope) -> None:
+    def __init__(self, proto: NodeProto, scope: Scope, name: str, domain: str) -> None:
         self.proto = proto
         self.scope = scope
+        self.name = name
+        self.domain = domain
         self.op_type: str = proto.op_type
-        self.opset: int = scope.opsets.get("", 0)
-        self.build: Builder = scope.build
-        self._attributes = {attribute.name: attribute for attribute in proto.attribute}
-        self._unread_attributes = set(self._attributes)
-        self._unread_inputs = {i for i, name in enumerate(proto.input) if name}
+        self.full_type = f"{domain}.{proto.op_type}" if domain else proto.op_type
+        self.opset = scope.opsets.get("", 0)
+        self.build = scope.frame
+        self.attributes = self._resolve_attributes()
+        self._inputs = [scope.lookup(each) if each else None for each in proto.input]
+        self._unread_attributes = set(self.attributes)
+        self._unread_inputs = {i for i, value in enumerate(self._inputs) if value}
+
+    # Inputs and outputs
 
     def optional(self, index: int) -> Value | None:
         self._unread_inputs.discard(index)
-        name = self.proto.input[index] if index < len(self.proto.input) else ""
-        return self.scope.lookup(name) if name else None
+        return self._inputs[index] if index < len(self._inputs) else None
+
+    def optionals(self) -> list[Value | None]:
+        return [self.optional(i) for i in range(len(self._inputs))]
 
     def input(self, index: int) -> Value:
         value = self.optional(index)
@@ -67,24 +85,31 @@ class SourceNode:
             raise FormatError(f"its input {index} is missing")
         return value
 
-    def inputs(self) -> list[Value]:
-        return [self.input(i) for i in range(len(self.proto.input))]
+    def inputs(self, first: int = 0) -> list[Value]:
+        return [self.input(i) for i in range(first, len(self._inputs))]
 
     def rank(self, index: int = 0) -> int:
         """The rank of an input, for ops that cannot be translated without it."""
         rank = self.input(index).rank
         if rank is None:
-            raise UnsupportedError(f"{self.op_type} on an input of unknown rank")
+            fact = f"the rank of its input {index} is needed, but is not known"
+            raise ShapeError(fact, hint="Declare the shapes of the model's inputs.")
         return rank
 
+    def wants(self, output: int) -> bool:
+        return any(self.proto.output[output : output + 1])
+
+    # Attributes
+
     def has(self, name: str) -> bool:
-        return name in self._attributes
+        return name in self.attributes
 
     def attribute(self, name: str, default: Any = _REQUIRED) -> Any:
         """An attribute as a Python value: strings decoded, lists as tuples, tensors as arrays."""
         self._unread_attributes.discard(name)
-        if name in self._attributes:
-            return self._decode(self._attributes[name])
+        if name in self.attributes:
+            value = self.attributes[name].attribute.value
+            return value.dense() if isinstance(value, Sparse) else value
         if default is _REQUIRED:
             raise FormatError(f"its attribute {name} is missing")
         return default
@@ -100,15 +125,44 @@ class SourceNode:
         """Pass over attributes that have no effect on the result. The caller says why."""
         self._unread_attributes.difference_update(attributes)
 
-    def branches(self, *names: str) -> tuple[list[Graph], list[Value]]:
+    def branches(
+        self, *names: str, types: Sequence[Type] | None = None
+    ) -> tuple[list[Graph], list[Value]]:
         """Graph attributes, and the outer values that they all take after their own inputs."""
-        return self.scope.read_branches([self.attribute(name) for name in names])
+        frames = [Frame(self.build) for _ in names]
+        outputs = [self.inline(name, each, types) for name, each in zip(names, frames, strict=True)]
+        captured = list(dict.fromkeys(value for frame in frames for value in frame.captured))
+        graphs = []
+        for name, frame, results in zip(names, frames, outputs, strict=True):
+            frame.inputs += (frame.captured.get(v) or Value(v.type, v.name) for v in captured)
+            graphs.append(frame.finish({str(i): v for i, v in enumerate(results)}, name))
+        return graphs, captured
+
+    def inline(self, name: str, frame: Frame, types: Sequence[Type] | None = ()) -> list[Value]:
+        """Add a graph attribute's nodes to `frame`, and return its outputs."""
+        proto = self.attribute(name)
+        return self.attributes[name].scope.nested(frame).read_graph(proto, types)
+
+    # Building
 
     def constant(self, values: ArrayLike, dtype: DType) -> Value:
-        return self.build.constant(np.asarray(values).astype(dtype.numpy))
+        with np.errstate(over="ignore"):  # a bound beyond a narrow type's range is infinite
+            return self.build.constant(np.asarray(values).astype(dtype.numpy))
+
+    def apply(self, op: Op, *operands: Value | float | Sequence[int]) -> Value:
+        """Add `op`. Numbers become constants of the dtype of its last operand that is a value."""
+        dtype = next(each.dtype for each in reversed(operands) if isinstance(each, Value))
+        values = (
+            each if isinstance(each, Value) else self.constant(each, dtype) for each in operands
+        )
+        return self.build(op, *values)
 
     def hosted(self, kind: type[Op], *inputs: Value | None, **attributes: Any) -> Value:
         return self.build.hosted(kind, *inputs, **attributes).output
+
+    def expand(self, version: int | None = None) -> Results:
+        """The results of the op's function body, in the schema of the model's opset or another."""
+        return self.scope.expand(self, version or self.opset)
 
     def check_all_read(self, results: int) -> None:
         left = [f"the attribute {name}" for name in sorted(self._unread_attributes)]
@@ -117,16 +171,26 @@ class SourceNode:
         if left:
             raise UnsupportedError(f"{self.op_type} with {' and '.join(left)}")
 
-    def _decode(self, attribute: AttributeProto) -> Any:
-        try:
-            value = helper.get_attribute_value(attribute)
-            if attribute.type == AttributeProto.STRINGS:
-                return tuple(each.decode() for each in value)
-            value = value.decode() if isinstance(value, bytes) else value
-        except ValueError as error:
-            raise FormatError(f"its attribute {attribute.name} cannot be read: {error}") from None
-        if value is None:
-            raise FormatError(f"its attribute {attribute.name} has no type")
-        if attribute.type == AttributeProto.TENSOR:
-            return read_tensor(attribute.t, self.scope.folder)
-        return tuple(value) if isinstance(value, list) else value
+    def _resolve_attributes(self) -> dict[str, Bound]:
+        """A reference takes the caller's value or the function's default, or else is dropped."""
+        scope, resolved = self.scope, {}
+        schema = find_schema(self.op_type, scope.opsets.get(self.domain, 1), self.domain)
+        given = read_attributes(self.proto.attribute, scope.file.tensors, scope.file.ir_version)
+        for name, attribute in given.items():
+            bound = Bound(attribute, scope)
+            if attribute.reference:
+                if scope.arguments is None:
+                    fact = (
+                        f"its attribute {name} refers to {attribute.reference} outside a function"
+                    )
+                    raise FormatError(fact)
+                if attribute.reference not in scope.arguments:
+                    continue
+                passed, origin = scope.arguments[attribute.reference]
+                bound = Bound(passed._replace(name=name), origin)
+            wanted = attribute_kinds(schema).get(name, attribute.kind) if schema else attribute.kind
+            if bound.attribute.kind != wanted:
+                found = kind_name(bound.attribute.kind)
+                raise FormatError(f"its attribute {name} must be {kind_name(wanted)}, not {found}")
+            resolved[name] = bound
+        return resolved

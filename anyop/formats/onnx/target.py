@@ -14,7 +14,7 @@ from ...ops.vocabulary import layout_order
 from .tensors import write_dtype
 
 if TYPE_CHECKING:
-    from .save import Writer
+    from .writer import Writer
 
 WriterFunction: TypeAlias = Callable[["TargetNode"], str | Sequence[str]]
 
@@ -62,8 +62,11 @@ class TargetNode:
         """An attribute that ONNX takes as an input; the empty name if it is None."""
         if name in self.hosted:
             hosted = self.node.operands[-len(self.hosted) :]
-            is_right = dict(zip(self.hosted, hosted, strict=True))[name].dtype is dtype
-            return self.hosted[name] if is_right else self.cast(self.hosted[name], dtype)
+            given, result = hosted[list(self.hosted).index(name)], self.hosted[name]
+            result = result if given.dtype is dtype else self.cast(result, dtype)
+            shape = [-1] if attributes_of(self.kind)[name].is_tuple else []
+            is_right = given.rank in (None, len(shape))
+            return result if is_right else self("Reshape", result, self.constant(shape))
         value = self.attribute(name)
         return "" if value is None else self.constant(value, dtype)
 
@@ -74,6 +77,14 @@ class TargetNode:
         """Add an ONNX node with one output. Attributes that are None are left out."""
         name: str = self.out.node(op_type, inputs, 1, **attributes).output[0]
         return name
+
+    def several(self, op_type: str, /, *inputs: str, **attributes: Any) -> list[str]:
+        """Add an ONNX node that has as many outputs as this node."""
+        return list(self.out.node(op_type, inputs, len(self.node.outputs), **attributes).output)
+
+    def input_as(self, index: int, dtype: DType) -> str:
+        is_right = self.node.input(index).dtype is dtype
+        return self.inputs[index] if is_right else self.cast(self.inputs[index], dtype)
 
     def cast(self, name: str, dtype: DType) -> str:
         return self("Cast", name, to=write_dtype(dtype))

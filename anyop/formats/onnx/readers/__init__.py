@@ -1,5 +1,19 @@
-"""How each ONNX op, at each opset version, is said in anyop's ops."""
+"""How each ONNX op, at each opset version, is said in anyop's ops. Importing fills the table.
 
-from . import elementwise, network, quantization, resampling, tensor
+An op that has no reader here is expanded from the function body in its schema.
+"""
 
-__all__ = ["elementwise", "network", "quantization", "resampling", "tensor"]
+from . import (  # noqa: F401
+    containers,
+    control,
+    elementwise,
+    indexing,
+    network,
+    normalization,
+    quantization,
+    random,
+    reduction,
+    resampling,
+    signal,
+    tensor,
+)

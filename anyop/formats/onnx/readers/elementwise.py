@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial, reduce
 
 from ....framework import DType, Kind, Op, Value
+from ....framework.attributes import attributes_of
 from ....ops import activation as act
 from ....ops import elementwise as ew
+from ....ops.logic import BitCast, Logical, Not, Shift
 from ....ops.shape import Reshape
 from ..source import SourceNode, reads
 from ..tensors import read_dtype
@@ -31,6 +34,7 @@ SAME: dict[str, tuple[type[Op], int]] = {
     "Relu": (act.Relu, 6),
     "Round": (ew.Round, 11),
     "Sigmoid": (act.Sigmoid, 6),
+    "Sign": (ew.Sign, 9),
     "Softplus": (act.SoftPlus, 1),
     "Sqrt": (ew.Sqrt, 6),
     "Sub": (ew.Subtract, 7),
@@ -51,6 +55,51 @@ def cast_to(node: SourceNode, x: Value, dtype: DType) -> Value:
     return x if x.dtype is dtype else node.build(ew.Cast(dtype=dtype), x)
 
 
+@reads(*(name.capitalize() for name in attributes_of(ew.Elementary)["function"].choices))
+def elementary(node: SourceNode) -> Value:
+    return node.build(ew.Elementary.of(function=node.op_type), *node.inputs())
+
+
+@reads("Not", "BitwiseNot")
+def not_(node: SourceNode) -> Value:
+    return node.build(Not(), *node.inputs())
+
+
+@reads("And", "Or", "Xor", "BitwiseAnd", "BitwiseOr", "BitwiseXor", since=7)
+def logical(node: SourceNode) -> Value:
+    return node.build(Logical.of(function=node.op_type.removeprefix("Bitwise")), *node.inputs())
+
+
+@reads("BitShift", since=11)
+def shift(node: SourceNode) -> Value:
+    return node.build(Shift.of(direction=node.attribute("direction")), *node.inputs())
+
+
+@reads("BitCast", since=26)
+def bit_cast(node: SourceNode) -> Value:
+    return node.build(BitCast(dtype=read_dtype(node.attribute("to"))), node.input(0))
+
+
+@reads("Mod", since=10)
+def mod(node: SourceNode) -> Value:
+    return node.build(ew.Remainder(truncate=node.choice("fmod", 0, [0, 1])), *node.inputs())
+
+
+@reads("IsNaN", since=9)
+def is_nan(node: SourceNode) -> Value:
+    x = cast_to(node, node.input(0), node.input(0).dtype.carrier)
+    return node.build(Not(), node.build(ew.Equal(), x, x))
+
+
+@reads("IsInf", since=10)
+def is_inf(node: SourceNode) -> Value:
+    x = cast_to(node, node.input(0), node.input(0).dtype.carrier)
+    negative, positive = node.attribute("detect_negative", 1), node.attribute("detect_positive", 1)
+    if negative and positive:
+        x = node.build(ew.Abs(), x)
+    return node.apply(ew.Equal(), x, math.inf if positive else -math.inf if negative else math.nan)
+
+
 @reads("Greater", "GreaterOrEqual", since=7)
 def greater(node: SourceNode) -> Value:
     op = ew.Less() if node.op_type == "Greater" else ew.LessEqual()
@@ -60,35 +109,35 @@ def greater(node: SourceNode) -> Value:
 @reads("Max", "Min", "Sum", "Mean", since=6)
 def variadic(node: SourceNode) -> Value:
     op = {"Max": ew.Maximum(), "Min": ew.Minimum()}.get(node.op_type, ew.Add())
-    inputs = [node.input(0), *node.inputs()[1:]]
+    inputs = [node.input(0), *node.inputs(1)]
     result = reduce(partial(node.build, op), inputs)
     if node.op_type != "Mean":
         return result
-    return node.build(ew.Divide(), result, node.constant(len(inputs), result.dtype))
+    return node.apply(ew.Divide(), result, len(inputs))
 
 
 @reads("Reciprocal", since=6)
 def reciprocal(node: SourceNode) -> Value:
-    x = node.input(0)
-    return node.build(ew.Divide(), node.constant(1, x.dtype), x)
+    return node.apply(ew.Divide(), 1, node.input(0))
 
 
 @reads("Pow", since=7)
 def power(node: SourceNode) -> Value:
     x, exponent = node.input(0), node.input(1)
-    if exponent.constant is not None and exponent.rank == 0 and exponent.constant == 2:
+    known = node.build.known(exponent)
+    if known is not None and known.size == 1 and known.ndim <= (x.rank or 0) and known.item() == 2:
         return node.build(ew.Multiply(), x, x)
-    dtype = x.dtype if x.dtype.kind is Kind.FLOAT else DType.float64
+    dtype = x.dtype if x.dtype is exponent.dtype else x.dtype.carrier
+    dtype = dtype if dtype.kind is Kind.FLOAT else DType.float64
     result = node.build(ew.Pow(), cast_to(node, x, dtype), cast_to(node, exponent, dtype))
     return cast_to(node, result, x.dtype)
 
 
 @reads("Clip", since=6)
 def clip_by_attributes(node: SourceNode) -> Value:
-    x = node.input(0)
     low, high = DType.float32.limits
     bounds = node.attribute("min", low), node.attribute("max", high)
-    return node.build(act.Clip(), x, *(node.constant(bound, x.dtype) for bound in bounds))
+    return node.apply(act.Clip(), node.input(0), *bounds)
 
 
 @reads("Clip", since=11)
@@ -100,8 +149,7 @@ def clip(node: SourceNode) -> Value:
 
 @reads("LeakyRelu", since=6)
 def leaky_relu(node: SourceNode) -> Value:
-    x = node.input(0)
-    return node.build(act.PRelu(), x, node.constant(node.attribute("alpha", 0.01), x.dtype))
+    return node.apply(act.PRelu(), node.input(0), node.attribute("alpha", 0.01))
 
 
 @reads("Elu", since=6)
@@ -133,4 +181,7 @@ def cast(node: SourceNode) -> Value:
     node.ignore("round_mode")  # it applies only to float8e8m0, which read_dtype refuses
     is_float8 = dtype.kind is Kind.FLOAT and dtype.bits == 8
     saturate = bool(node.attribute("saturate", 1)) and is_float8
-    return node.build(ew.Cast(dtype=dtype, saturate=saturate), node.input(0))
+    x = node.input(0)
+    if dtype.kind in Kind.INTEGER and dtype.bits < 8 and x.dtype.kind is Kind.FLOAT:
+        x = cast_to(node, x, DType.int32)  # beyond their range ONNX's reference keeps the low bits
+    return node.build(ew.Cast(dtype=dtype, saturate=saturate), x)

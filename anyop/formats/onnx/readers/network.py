@@ -1,23 +1,30 @@
-"""Convolution, pooling, matrix products and normalisation."""
+"""Convolution, pooling, sampling and matrix products."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ....framework import DType, Op, Value
+import numpy as np
+
+from ....framework import DType, Kind, Op, Value
 from ....framework.errors import FormatError, UnsupportedError
 from ....framework.types import differ
+from ....ops.addressing import ScatterElements
 from ....ops.convolution import Conv, ConvTranspose
-from ....ops.elementwise import Add, Divide, Multiply, Sqrt, Subtract
-from ....ops.linear import MatMul
-from ....ops.normalization import BatchNorm, Softmax
+from ....ops.einsum import Einsum
+from ....ops.elementwise import Add, Multiply
+from ....ops.indexing import Split
+from ....ops.linear import Determinant, MatMul
+from ....ops.patches import ArgMaxPool, Col2Im, LpPool
 from ....ops.pooling import AvgPool, MaxPool
 from ....ops.reduction import ReduceMax, ReduceMean
-from ....ops.shape import Expand, Flatten, Reshape, ShapeOf, Transpose
-from ....ops.slicing import along
+from ....ops.shape import Expand, Reshape, ShapeOf, Squeeze, Transpose
+from ....ops.vocabulary import per_axis
+from ....ops.warping import DeformConv, GridSample, RoiAlign, RoiMaxPool
 from ..source import SourceNode, reads
 from .elementwise import cast_to
 
+GRID_MODES = ("linear", "nearest", "cubic", "bilinear", "bicubic")
 AUTO_PADS = {
     "NOTSET": "none",
     "SAME_UPPER": "same_upper",
@@ -65,23 +72,110 @@ def conv_transpose(node: SourceNode) -> Value:
     return node.build(op, node.input(0), node.input(1), node.optional(2))
 
 
-@reads("MaxPool", "AveragePool")
-def pool(node: SourceNode) -> Value:
+@reads("DeformConv", since=19)
+def deform_conv(node: SourceNode) -> Value:
+    attributes = convolution(node, node.input(1))
+    del attributes["auto_pad"]  # it has none
+    op = DeformConv.of(offset_groups=node.attribute("offset_group", 1), **attributes)
+    return node.build(op, *node.optionals())
+
+
+def _pool(node: SourceNode) -> dict[str, Any]:
     attributes = window(node) | {"kernel": node.attribute("kernel_shape")}
-    attributes["rounding_type"] = node.choice("ceil_mode", 0, {0: "floor", 1: "ceil"})
-    if attributes["auto_pad"] != "none":
-        attributes["rounding_type"] = "floor"  # auto_pad's own formulas ignore ceil_mode
-    if node.op_type == "MaxPool":
-        node.ignore("storage_order")  # it concerns only the indices, which are refused
-        return node.build(MaxPool.of(**attributes), node.input(0))
+    is_ceil = node.choice("ceil_mode", 0, [0, 1]) and attributes["auto_pad"] == "none"
+    return attributes | {"rounding_type": "ceil" if is_ceil else "floor"}  # as auto_pad's formulas
+
+
+@reads("MaxPool")
+def max_pool(node: SourceNode) -> list[Value]:
+    ops: list[Op] = [MaxPool.of(**_pool(node))]
+    column_major = node.choice("storage_order", 0, [0, 1])
+    if node.wants(1):
+        ops.append(ArgMaxPool.of(column_major=column_major, **_pool(node)))
+    return [node.build(op, node.input(0)) for op in ops]
+
+
+@reads("AveragePool")
+def average_pool(node: SourceNode) -> Value:
     exclude_pad = not node.attribute("count_include_pad", 0)
-    return node.build(AvgPool.of(exclude_pad=exclude_pad, **attributes), node.input(0))
+    return node.build(AvgPool.of(exclude_pad=exclude_pad, **_pool(node)), node.input(0))
+
+
+@reads("LpPool", since=2)
+def lp_pool(node: SourceNode) -> Value:
+    return node.build(LpPool.of(p=node.attribute("p", 2), **_pool(node)), node.input(0))
 
 
 @reads("GlobalAveragePool", "GlobalMaxPool")
 def global_pool(node: SourceNode) -> Value:
     kind = ReduceMean if node.op_type == "GlobalAveragePool" else ReduceMax
     return node.build(kind.of(axes=range(2, node.rank()), keep_dims=True), node.input(0))
+
+
+@reads("MaxUnpool", since=9)
+def max_unpool(node: SourceNode) -> Value:
+    x, kernel = node.input(0), np.array(node.attribute("kernel_shape"))
+    strides = per_axis("strides", node.attribute("strides", ()), len(kernel), 1)
+    pads = np.reshape(per_axis("pads", node.attribute("pads", ()), 2 * len(kernel), 0), (2, -1))
+    shape = node.optional(2)
+    if shape is None:
+        shape = node.apply(Multiply(), node.build(ShapeOf(), x), (1, 1, *strides))
+        shape = node.apply(Add(), shape, (0, 0, *(kernel - strides - pads.sum(axis=0))))
+    zeros = node.hosted(Expand, node.constant(0, x.dtype), shape=shape)
+    flat = (node.build(Reshape(shape=(-1,)), each) for each in (zeros, node.input(1), x))
+    return node.hosted(Reshape, node.build(ScatterElements(), *flat), shape=shape)
+
+
+@reads("Col2Im", since=18)
+def col_to_im(node: SourceNode) -> Value:
+    attributes = window(node) | {"sizes": node.input(1), "kernel": node.input(2)}
+    del attributes["auto_pad"]  # it has none
+    return node.hosted(Col2Im, node.input(0), **attributes)
+
+
+@reads("GridSample", since=16)
+def grid_sample(node: SourceNode) -> Value:
+    modes = {name: name.removeprefix("bi") for name in GRID_MODES}  # opset 20 dropped the prefix
+    op = GridSample(
+        mode=node.choice("mode", "linear", modes),
+        padding_mode=node.choice("padding_mode", "zeros", ["zeros", "border", "reflection"]),
+        align_corners=node.attribute("align_corners", 0),
+    )
+    return node.build(op, *node.inputs())
+
+
+@reads("RoiAlign", since=10)
+def roi_align(node: SourceNode) -> Value:
+    usual = "half_pixel" if node.opset >= 16 else "output_half_pixel"
+    is_shifted = {"half_pixel": True, "output_half_pixel": False}
+    op = RoiAlign(
+        height=node.attribute("output_height", 1),
+        width=node.attribute("output_width", 1),
+        spatial_scale=node.attribute("spatial_scale", 1.0),
+        mode=node.choice("mode", "avg", ["avg", "max"]),
+        sampling_ratio=node.attribute("sampling_ratio", 0),
+        half_pixel=node.choice("coordinate_transformation_mode", usual, is_shifted),
+    )
+    return node.build(op, *node.inputs())
+
+
+@reads("MaxRoiPool")
+def max_roi_pool(node: SourceNode) -> Value:
+    height, width = per_axis("pooled_shape", node.attribute("pooled_shape"), 2, 1)
+    op = RoiMaxPool(height=height, width=width, spatial_scale=node.attribute("spatial_scale", 1.0))
+    items, regions = node.build.node(Split(parts=2, sizes=(1, 4), axis=1), [node.input(1)]).outputs
+    items = cast_to(node, node.build(Squeeze(axes=(1,)), items), DType.int64)
+    return node.build(op, node.input(0), regions, items)
+
+
+@reads("Einsum", since=12)
+def einsum(node: SourceNode) -> Value:
+    return node.build(Einsum(equation=node.attribute("equation")), *node.inputs())
+
+
+@reads("Det", since=11)
+def det(node: SourceNode) -> Value:
+    return node.build(Determinant(), *node.inputs())
 
 
 @reads("MatMul")
@@ -93,78 +187,16 @@ def matmul(node: SourceNode) -> Value:
 def gemm(node: SourceNode) -> Value:
     def operand(index: int, flag: str) -> Value:
         x = node.input(index)
-        return node.build(Transpose(order=(1, 0)), x) if node.attribute(flag, 0) else x
+        rank = 2 if x.rank is None else x.rank
+        swap = Transpose(order=(*range(rank - 2), rank - 1, rank - 2))
+        return node.build(swap, x) if node.attribute(flag, 0) and rank > 1 else x
 
     def scaled(x: Value, factor: float) -> Value:
-        return x if factor == 1 else node.build(Multiply(), x, node.constant(factor, x.dtype))
+        if factor % 1 and x.dtype.kind in Kind.INTEGER:
+            raise UnsupportedError("Gemm on integers with a factor that is not whole")
+        return x if factor == 1 else node.apply(Multiply(), x, factor)
 
     y = node.build(MatMul(), operand(0, "transA"), operand(1, "transB"))
     y = scaled(y, node.attribute("alpha", 1.0))
     bias, beta = node.optional(2), node.attribute("beta", 1.0)
     return node.build(Add(), y, scaled(bias, beta)) if bias and beta else y
-
-
-@reads("BatchNormalization", since=7)
-def batch_norm(node: SourceNode) -> Value:
-    node.choice("training_mode", 0, [0])
-    node.choice("spatial", 1, [1])
-    node.ignore("momentum")  # it matters only in training
-    return node.build(BatchNorm(epsilon=node.attribute("epsilon", 1e-5)), *node.inputs())
-
-
-def _standardized(node: SourceNode, x: Value, axes: range) -> Value:
-    """x with zero mean and unit variance along `axes`, worked out in at least float32."""
-
-    def mean(value: Value) -> Value:
-        return node.build(ReduceMean.of(axes=axes, keep_dims=True), value)
-
-    wide = cast_to(node, x, x.dtype.carrier)
-    centred = node.build(Subtract(), wide, mean(wide))
-    epsilon = node.constant(node.attribute("epsilon", 1e-5), wide.dtype)
-    variance = node.build(Add(), mean(node.build(Multiply(), centred, centred)), epsilon)
-    return cast_to(node, node.build(Divide(), centred, node.build(Sqrt(), variance)), x.dtype)
-
-
-@reads("InstanceNormalization", since=6)
-def instance_norm(node: SourceNode) -> Value:
-    y = _standardized(node, node.input(0), range(2, node.rank()))
-    per_channel = Reshape(shape=along(1, node.rank()))
-    steps: list[Op] = [Multiply(), Add()]
-    for index, op in enumerate(steps, start=1):
-        y = node.build(op, y, node.build(per_channel, node.input(index)))
-    return y
-
-
-@reads("LayerNormalization", since=17)
-def layer_norm(node: SourceNode) -> Value:
-    node.choice("stash_type", 1, {1: DType.float32})
-    axis = node.attribute("axis", -1)
-    y = _standardized(node, node.input(0), range(axis, node.rank() if axis >= 0 else 0))
-    y, bias = node.build(Multiply(), y, node.input(1)), node.optional(2)
-    return node.build(Add(), y, bias) if bias else y
-
-
-@reads("Softmax")
-def softmax_of_trailing_axes(node: SourceNode) -> Value:
-    x, axis = node.input(0), node.attribute("axis", 1)
-    if axis == -1 or axis + 1 == x.rank:
-        return node.build(Softmax(), x)
-    rows = node.build(Softmax(), node.build(Flatten(axis=axis), x))
-    return node.hosted(Reshape, rows, shape=node.build(ShapeOf(), x))
-
-
-@reads("Softmax", since=13)
-def softmax(node: SourceNode) -> Value:
-    return node.build(Softmax(axis=node.attribute("axis", -1)), node.input(0))
-
-
-@reads("Dropout", since=7)
-def dropout(node: SourceNode) -> list[Value]:
-    """Outside training it is x, whatever the ratio and seed, and its mask is all true."""
-    x, training = node.input(0), node.optional(2)
-    node.ignore("ratio", "seed")
-    node.optional(1)
-    if training and (training.constant is None or training.constant.any()):
-        raise UnsupportedError("Dropout in training mode")
-    kept = node.constant(1, DType.bool if node.opset >= 10 else x.dtype)
-    return [x, node.hosted(Expand, kept, shape=node.build(ShapeOf(), x))]

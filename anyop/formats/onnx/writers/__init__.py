@@ -1,5 +1,3 @@
-"""How each of anyop's ops is said in standard ONNX."""
+"""How each of anyop's ops is said in standard ONNX. Importing fills the table."""
 
-from . import elementwise, network, quantization, resampling, tensor
-
-__all__ = ["elementwise", "network", "quantization", "resampling", "tensor"]
+from . import control, elementwise, integer, network, quantization, resampling, tensor  # noqa: F401

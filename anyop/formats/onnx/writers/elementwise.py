@@ -5,6 +5,7 @@ from __future__ import annotations
 from ....framework import Kind
 from ....ops import activation as act
 from ....ops import elementwise as ew
+from ....ops.logic import BitCast, Logical, Not, Shift
 from ..readers.elementwise import SAME
 from ..target import TargetNode, writes
 from ..tensors import write_dtype
@@ -21,6 +22,50 @@ _OP_TYPES = {kind: op_type for op_type, (kind, _) in SAME.items()} | {
 @writes(*_OP_TYPES)
 def same(node: TargetNode) -> str:
     return node(_OP_TYPES[node.kind], *node.inputs, **node.op.attributes)
+
+
+@writes(ew.Elementary)
+def elementary(node: TargetNode) -> str:
+    if node.op.function in ("expm1", "log1p"):
+        node.out.require_opset(29)
+    return node(node.op.function.capitalize(), *node.inputs)
+
+
+@writes(ew.Remainder)
+def remainder(node: TargetNode) -> str:
+    if node.node.output.dtype.kind is Kind.FLOAT and not node.op.truncate:
+        node.out.require_opset(28)
+    return node("Mod", *node.inputs, fmod=int(node.op.truncate))
+
+
+@writes(ew.FloorDivide)
+def floor_divide(node: TargetNode) -> str:
+    (a, b), dtype = node.inputs, node.node.output.dtype
+    quotient = node("Div", a, b)
+    if dtype.kind is Kind.FLOAT:
+        return node("Floor", quotient)
+    # The two kinds of remainder differ just where truncation has rounded up.
+    is_exact = node("Equal", node("Mod", a, b), node("Sub", a, node("Mul", quotient, b)))
+    return node("Sub", quotient, node.cast(node("Not", is_exact), dtype))
+
+
+@writes(Not, Logical)
+def logical(node: TargetNode) -> str:
+    name = node.op.function.capitalize() if node.kind is Logical else "Not"
+    return node(
+        name if node.node.output.dtype.kind is Kind.BOOL else f"Bitwise{name}", *node.inputs
+    )
+
+
+@writes(Shift)
+def shift(node: TargetNode) -> str:
+    return node("BitShift", *node.inputs, direction=node.op.direction.upper())
+
+
+@writes(BitCast)
+def bit_cast(node: TargetNode) -> str:
+    node.out.require_opset(26)
+    return node("BitCast", *node.inputs, to=write_dtype(node.op.dtype))
 
 
 @writes(act.PRelu)
@@ -49,12 +94,14 @@ def gelu(node: TargetNode) -> str:
 
 @writes(ew.Cast)
 def cast(node: TargetNode) -> str:
-    (x,), source, dtype = node.inputs, node.node.input(0).dtype, node.op.dtype
-    if dtype.bits == 2 or source.bits == 2:
-        node.out.require_opset(25)
+    (x,), dtype = node.inputs, node.op.dtype
     if dtype.kind is Kind.FLOAT and dtype.bits == 8:
         return node("Cast", x, to=write_dtype(dtype), saturate=int(node.op.saturate))
+    source = node.node.input(0).dtype
+    if source.kind is Kind.FLOAT and dtype.kind in Kind.INTEGER and dtype.bits < 8:
+        bounds = (node.constant(limit, source.carrier) for limit in dtype.limits)
+        x = node("Clip", node.input_as(0, source.carrier), *bounds)  # ONNX would wrap
     x = node.cast(x, dtype)
-    if node.op.saturate and dtype.kind is Kind.FLOAT:
+    if node.op.saturate and dtype.kind is Kind.FLOAT and dtype.bits > 8:
         return node("Clip", x, *(node.constant(limit, dtype) for limit in dtype.limits))
     return x

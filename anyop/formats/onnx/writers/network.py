@@ -4,11 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+from ....framework import DType
+from ....framework.errors import UnsupportedError
 from ....ops.convolution import Conv, Convolution, ConvTranspose
-from ....ops.linear import MatMul
-from ....ops.normalization import BatchNorm, Softmax
+from ....ops.einsum import Einsum
+from ....ops.fourier import Fourier
+from ....ops.linear import Attention, Determinant, MatMul
+from ....ops.normalization import BatchNorm, LayerNorm, LogSoftmax, Softmax
+from ....ops.patches import ArgMaxPool, Col2Im, LpPool
 from ....ops.pooling import AvgPool, MaxPool
 from ....ops.vocabulary import per_axis, rearranged
+from ....ops.warping import DeformConv, GridSample, RoiAlign, RoiMaxPool
 from ....ops.window import Windowed
 from ..readers.network import AUTO_PADS
 from ..target import TargetNode, writes
@@ -32,9 +38,7 @@ def _fixed_pads(node: TargetNode) -> list[int] | None:
     op, x = node.op, node.node.input(0)
     kernel = op.kernel
     if isinstance(op, Convolution):
-        kernel = rearranged(node.node.input(1).tensor.dims(node.rank()), op.weights_format, "OIX")[
-            2:
-        ]
+        kernel = op.kernel(node.node.input(1).tensor.dims(node.rank()))  # type: ignore[arg-type]
     sizes = rearranged(x.shape or (), op.data_format, "NCX")[2:]
     if isinstance(op, ConvTranspose) or not all(isinstance(n, int) for n in (*sizes, *kernel)):
         return None
@@ -57,21 +61,119 @@ def convolution(node: TargetNode) -> str:
     return node.convert_layout(y, "NCX", op.data_format)
 
 
-@writes(MaxPool, AvgPool)
+@writes(MaxPool, ArgMaxPool, AvgPool, LpPool)
 def pool(node: TargetNode) -> str:
     op, attributes = node.op, window(node)
     is_ceil = op.rounding_type == "ceil" and not op.auto_pad.startswith("same")
     attributes |= {"kernel_shape": op.kernel, "ceil_mode": int(is_ceil)}
-    if isinstance(op, AvgPool):
-        attributes["count_include_pad"] = int(not op.exclude_pad)
+    if is_ceil:
+        node.out.require_opset(22)  # the first to drop a window that starts in the padding
     x = node.convert_layout(node.inputs[0], op.data_format, "NCX")
-    y = node("AveragePool" if isinstance(op, AvgPool) else "MaxPool", x, **attributes)
+    match op:
+        case AvgPool():
+            y = node("AveragePool", x, count_include_pad=int(not op.exclude_pad), **attributes)
+        case LpPool():
+            y = node("LpPool", x, p=op.p, **attributes)
+        case ArgMaxPool():
+            order = int(op.column_major)
+            y = node.out.node("MaxPool", [x], 2, storage_order=order, **attributes).output[1]
+        case _:
+            y = node("MaxPool", x, **attributes)
     return node.convert_layout(y, "NCX", op.data_format)
 
 
-@writes(MatMul)
-def matmul(node: TargetNode) -> str:
-    return node("MatMul", *node.inputs)
+def _geometry(node: TargetNode, count: int) -> dict[str, Any]:
+    """Strides, dilations and pads in full, for an op that is not `Windowed`."""
+    defaults = {"strides": 1, "dilations": 1, "pads_begin": 0, "pads_end": 0}
+    full = {name: per_axis(name, node.attribute(name), count, n) for name, n in defaults.items()}
+    return {"pads": full.pop("pads_begin") + full.pop("pads_end"), **full}
+
+
+@writes(DeformConv)
+def deform_conv(node: TargetNode) -> str:
+    groups = {"group": node.op.groups, "offset_group": node.op.offset_groups}
+    return node("DeformConv", *node.inputs, **groups, **_geometry(node, node.rank() - 2))
+
+
+@writes(Col2Im)
+def col_to_im(node: TargetNode) -> str:
+    if node.node.output.rank is None:
+        raise UnsupportedError("it cannot be written without the rank of its result")
+    geometry = _geometry(node, node.node.output.rank - 2)
+    return node("Col2Im", *node.inputs, node.operand("sizes"), node.operand("kernel"), **geometry)
+
+
+@writes(GridSample, Einsum, MatMul, Softmax, LogSoftmax)
+def same(node: TargetNode) -> str:
+    return node(node.op.name, *node.inputs, **node.op.attributes)
+
+
+@writes(RoiAlign)
+def roi_align(node: TargetNode) -> str:
+    op = node.op
+    return node(
+        "RoiAlign",
+        *node.inputs[:2],
+        node.input_as(2, DType.int64),
+        output_height=op.height,
+        output_width=op.width,
+        spatial_scale=op.spatial_scale,
+        mode=op.mode,
+        sampling_ratio=op.sampling_ratio,
+        coordinate_transformation_mode="half_pixel" if op.half_pixel else "output_half_pixel",
+    )
+
+
+@writes(RoiMaxPool)
+def roi_max_pool(node: TargetNode) -> str:
+    op, (x, regions, items) = node.op, node.inputs
+    column = node("Unsqueeze", node.cast(items, node.node.output.dtype), node.constant([1]))
+    rows, shape = node("Concat", column, regions, axis=1), (op.height, op.width)
+    return node("MaxRoiPool", x, rows, pooled_shape=shape, spatial_scale=op.spatial_scale)
+
+
+@writes(Determinant)
+def determinant(node: TargetNode) -> str:
+    return node("Det", *node.inputs)
+
+
+@writes(Fourier)
+def fourier(node: TargetNode) -> str:
+    flags = {name: int(node.attribute(name)) for name in ("inverse", "onesided")}
+    return node("DFT", *node.inputs, node.operand("length"), node.operand("axis"), **flags)
+
+
+@writes(Attention)
+def attention(node: TargetNode) -> str:
+    """Its pieces, since ONNX's own op is only for heads and treats masked rows differently."""
+    dtype, rank = node.node.output.dtype, node.rank(1)
+    query, key, value, *mask = (node.input_as(i, dtype.carrier) for i in range(len(node.inputs)))
+    columns = node("Transpose", key, perm=(*range(rank - 2), rank - 1, rank - 2))
+    scores = node(
+        "Mul", node("MatMul", query, columns), node.constant(node.op.scale, dtype.carrier)
+    )
+    y = node("MatMul", node("Softmax", node("Add", scores, *mask) if mask else scores), value)
+    return node.cast(y, dtype) if dtype.is_narrow else y
+
+
+@writes(LayerNorm)
+def layer_norm(node: TargetNode) -> str:
+    op, dtype = node.op, node.node.output.dtype
+    is_mixed = any(value.dtype is not dtype for value in node.node.operands)
+    wide = dtype.carrier if is_mixed else dtype
+    x, shape = (
+        node.input_as(0, wide),
+        node.node.input(0).tensor.dims(node.rank())[op.begin_norm_axis :],
+    )
+    parameters = []
+    for i, usual in ((1, 1), (2, 0)):  # ONNX needs a scale, and runtimes want it in full
+        given = node.node.optional(i)
+        name = node.input_as(i, wide) if given else node.constant(usual, wide)
+        if not (given and given.shape == shape):
+            name = node("Expand", name, node("Shape", x, start=op.begin_norm_axis))
+        parameters.append(name)
+    y = node("LayerNormalization", x, *parameters, axis=op.begin_norm_axis, epsilon=op.epsilon)
+    return y if wide is dtype else node.cast(y, dtype)
 
 
 @writes(BatchNorm)
@@ -79,8 +181,3 @@ def batch_norm(node: TargetNode) -> str:
     x = node.convert_layout(node.inputs[0], node.op.data_format, "NCX")
     y = node("BatchNormalization", x, *node.inputs[1:], epsilon=node.op.epsilon)
     return node.convert_layout(y, "NCX", node.op.data_format)
-
-
-@writes(Softmax)
-def softmax(node: TargetNode) -> str:
-    return node("Softmax", *node.inputs, axis=node.op.axis)

@@ -1,31 +1,91 @@
-"""Shapes, indexing, reductions and the ops that hold graphs."""
+"""Shapes, indexing and reductions."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ....framework import DType
+from ....framework import DType, Kind
 from ....framework.errors import UnsupportedError
+from ....ops.addressing import GatherElements, GatherND, ScatterElements, ScatterND
+from ....ops.creation import Random, Range
 from ....ops.indexing import Concat, Gather, Pad, Slice, Split
-from ....ops.reduction import ArgMax
-from ....ops.shape import Expand, Flatten, Identity, Reshape, ShapeOf, Squeeze, Transpose, Unsqueeze
-from ....ops.structure import Fused, If
+from ....ops.reduction import ArgMax, Cumulative, TopK
+from ....ops.selection import NonMaxSuppression, NonZero, Unique
+from ....ops.shape import (
+    Expand,
+    Flatten,
+    Identity,
+    Reshape,
+    ShapeOf,
+    Squeeze,
+    Tile,
+    Transpose,
+    Unsqueeze,
+)
 from ....ops.vocabulary import per_axis
-from ..readers.tensor import REDUCTIONS
+from ..readers.indexing import SCATTER_REDUCTIONS
+from ..readers.reduction import REDUCTIONS
 from ..target import TargetNode, writes
+from ..tensors import write_dtype
+
+_SCATTER_REDUCTIONS = {ours: theirs for theirs, ours in SCATTER_REDUCTIONS.items()}
 
 
-@writes(Identity, Flatten, Concat)
+@writes(Flatten, Concat, NonZero)
 def same(node: TargetNode) -> str:
     return node(node.op.name, *node.inputs, **node.op.attributes)
 
 
-@writes(Gather)
+@writes(Identity)
+def identity(node: TargetNode) -> str:
+    return node("Identity", *node.inputs)  # its symbols reach the file in the outputs' types
+
+
+@writes(Gather, GatherElements, GatherND)
 def gather(node: TargetNode) -> str:
-    x, indices = node.inputs
-    if node.node.input(1).dtype not in (DType.int32, DType.int64):
-        indices = node.cast(indices, DType.int64)
-    return node("Gather", x, indices, axis=node.op.axis)
+    return node(node.op.name, node.inputs[0], node.input_as(1, DType.int64), **node.op.attributes)
+
+
+@writes(ScatterElements, ScatterND)
+def scatter(node: TargetNode) -> str:
+    (x, _, updates), reduction = node.inputs, _SCATTER_REDUCTIONS[node.op.reduction]
+    if reduction == "mean":
+        node.out.require_opset(29)
+    attributes = node.op.attributes | {"reduction": reduction}
+    return node(node.op.name, x, node.input_as(1, DType.int64), updates, **attributes)
+
+
+@writes(Unique)
+def unique(node: TargetNode) -> Sequence[str]:
+    return node.several("Unique", *node.inputs, axis=node.op.axis, sorted=int(node.op.ascending))
+
+
+@writes(NonMaxSuppression)
+def non_max_suppression(node: TargetNode) -> str:
+    dtypes = (DType.float32, DType.float32, DType.int64, DType.float32, DType.float32)
+    inputs = map(node.input_as, range(len(node.inputs)), dtypes)
+    return node("NonMaxSuppression", *inputs, center_point_box=int(node.op.centered))
+
+
+@writes(Range)
+def range_(node: TargetNode) -> str:
+    dtype = node.attribute("dtype")
+    wide = DType.float64 if dtype.kind is Kind.FLOAT else DType.int64
+    y = node("Range", *(node.operand(name, wide) for name in ("start", "limit", "delta")))
+    return y if dtype is wide else node.cast(y, dtype)
+
+
+@writes(Random)
+def random(node: TargetNode) -> str:
+    seed, dtype = node.attribute("seed"), write_dtype(node.attribute("dtype"))
+    like = node("ConstantOfShape", node.operand("shape"))
+    op_type = f"Random{node.attribute('distribution').capitalize()}Like"
+    return node(op_type, like, dtype=dtype, seed=None if seed is None else float(seed))
+
+
+@writes(Tile)
+def tile(node: TargetNode) -> str:
+    return node("Tile", *node.inputs, node.operand("repeats"))
 
 
 @writes(ShapeOf)
@@ -69,10 +129,8 @@ def slice_(node: TargetNode) -> str:
 def split(node: TargetNode) -> Sequence[str]:
     parts, axis = node.attribute("parts"), node.attribute("axis")
     if "sizes" in node.hosted or node.attribute("sizes"):
-        proto = node.out.node("Split", [*node.inputs, node.operand("sizes")], parts, axis=axis)
-    else:
-        proto = node.out.node("Split", node.inputs, parts, axis=axis, num_outputs=parts)
-    return list(proto.output)
+        return node.several("Split", *node.inputs, node.operand("sizes"), axis=axis)
+    return node.several("Split", *node.inputs, axis=axis, num_outputs=parts)
 
 
 @writes(Pad)
@@ -110,16 +168,20 @@ def reduction(node: TargetNode) -> str:
 def arg_max(node: TargetNode) -> str:
     op = node.op
     flags = {"keepdims": int(op.keep_dims), "select_last_index": int(op.last)}
-    return node("ArgMax", *node.inputs, axis=op.axis, **flags)
+    return node("ArgMin" if op.smallest else "ArgMax", *node.inputs, axis=op.axis, **flags)
 
 
-@writes(Fused)
-def fused(node: TargetNode) -> Sequence[str]:
-    return node.out.inline(node.op.body, node.inputs)
+@writes(Cumulative)
+def cumulative(node: TargetNode) -> str:
+    op_type = f"Cum{node.attribute('function').capitalize()}"
+    if op_type == "CumProd":
+        node.out.require_opset(26)
+    flags = {name: int(node.attribute(name)) for name in ("exclusive", "reverse")}
+    return node(op_type, *node.inputs, node.operand("axis"), **flags)
 
 
-@writes(If)
-def if_(node: TargetNode) -> Sequence[str]:
-    condition, *captured = node.inputs
-    branches = {name: node.out.branch(body, captured) for name, body in node.op.attributes.items()}
-    return list(node.out.node("If", [condition], len(node.node.outputs), **branches).output)
+@writes(TopK)
+def top_k(node: TargetNode) -> Sequence[str]:
+    k = node("Unsqueeze", node.operand("k"), node.constant([0]))
+    largest = int(not node.attribute("smallest"))
+    return node.several("TopK", *node.inputs, k, axis=node.attribute("axis"), largest=largest)

@@ -1,0 +1,97 @@
+"""The ops that hold graphs, recurrent layers, sequences and optionals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ....framework import DType
+from ....ops import containers
+from ....ops.recurrent import Recurrent
+from ....ops.structure import Fused, If, Loop, Scan
+from ..readers.containers import SAME
+from ..readers.control import ALPHAS, BETAS
+from ..target import TargetNode, writes
+from ..tensors import write_dtype, write_type
+
+
+@writes(Fused)
+def fused(node: TargetNode) -> Sequence[str]:
+    return node.out.inline(node.op.body, node.inputs)
+
+
+@writes(If)
+def if_(node: TargetNode) -> Sequence[str]:
+    condition, *captured = node.inputs
+    branches = {name: node.out.branch(body, captured) for name, body in node.op.attributes.items()}
+    return node.several("If", condition, **branches)
+
+
+@writes(Loop)
+def loop(node: TargetNode) -> Sequence[str]:
+    trip_count, end = node.inputs[0] and node.input_as(0, DType.int64), 2 + node.op.carried
+    body = node.out.branch(node.op.body, node.inputs[end:])
+    outputs = len(node.node.outputs)
+    proto = node.out.node("Loop", [], outputs, body=body)
+    proto.input[:] = [trip_count, node.optional(1), *node.inputs[2:end]]  # even if omitted
+    return list(proto.output)
+
+
+@writes(Scan)
+def scan(node: TargetNode) -> Sequence[str]:
+    end = node.op.carried + node.op.scanned
+    body = node.out.branch(node.op.body, node.inputs[end:])
+    return node.several("Scan", *node.inputs[:end], body=body, num_scan_inputs=node.op.scanned)
+
+
+@writes(Recurrent)
+def recurrent(node: TargetNode) -> Sequence[str]:
+    op, inputs, hidden = node.op, list(node.inputs), node.node.input(2).tensor.dims(3)[-1]
+    if node.optional(4):
+        inputs[4] = node.cast(inputs[4], DType.int32)
+    functions = op.functions()
+    attributes: dict[str, Any] = {
+        "direction": op.direction,
+        "activations": [name for name, _, _ in functions],
+        "activation_alpha": [alpha for name, alpha, _ in functions if name in ALPHAS],
+        "activation_beta": [beta for name, _, beta in functions if name in BETAS],
+        "linear_before_reset": int(op.linear_before_reset),
+        "input_forget": int(op.input_forget),
+        "hidden_size": isinstance(hidden, int) and hidden,
+    }
+    given = {name: value for name, value in attributes.items() if value}
+    return node.several(op.cell, *inputs, clip=op.clip, **given)
+
+
+@writes(*SAME.values())
+def same(node: TargetNode) -> str:
+    return node(node.op.name, *node.inputs)
+
+
+@writes(containers.SequenceOf)
+def sequence_of(node: TargetNode) -> str:
+    if node.inputs:
+        return node("SequenceConstruct", *node.inputs)
+    return node("SequenceEmpty", dtype=write_dtype(node.op.dtype))
+
+
+@writes(containers.SplitToSequence)
+def split_to_sequence(node: TargetNode) -> str:
+    return node("SplitToSequence", *node.inputs, axis=node.op.axis, keepdims=int(node.op.keep_dims))
+
+
+@writes(containers.ConcatFromSequence)
+def concat_from_sequence(node: TargetNode) -> str:
+    return node("ConcatFromSequence", *node.inputs, **node.op.attributes)
+
+
+@writes(containers.OptionalOf)
+def optional_of(node: TargetNode) -> str:
+    if node.op.is_empty:
+        return node("Optional", type=write_type(node.node.input(0).type))
+    return node("Optional", *node.inputs)
+
+
+@writes(containers.HasElement, containers.GetElement)
+def element(node: TargetNode) -> str:
+    return node(f"Optional{node.op.name}", *node.inputs)

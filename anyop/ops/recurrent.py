@@ -1,0 +1,195 @@
+"""Recurrent layers: the plain one, GRU and LSTM."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+
+from ..framework import Array, AtLeast, DType, Kind, Namespace, Op, TensorType, op
+from ..framework.errors import InvalidAttributeError, ShapeError
+from ..framework.types import Shape, common_dtype, product, require_shape
+from .activation import Elu, HardSigmoid, Sigmoid, SoftPlus
+from .elementwise import clamp
+from .vocabulary import per_axis
+
+#: Each activation as a function of (xp, alpha, beta, x).
+ACTIVATIONS: dict[str, Callable[[Namespace, float, float, Array], Array]] = {
+    "Affine": lambda xp, a, b, x: a * x + b,
+    "Elu": lambda xp, a, b, x: Elu(alpha=a).compute(xp, x),
+    "HardSigmoid": lambda xp, a, b, x: HardSigmoid(alpha=a, beta=b).compute(xp, x),
+    "LeakyRelu": lambda xp, a, b, x: xp.where(x < 0, a * x, x),
+    "Relu": lambda xp, a, b, x: xp.maximum(x, 0),
+    "ScaledTanh": lambda xp, a, b, x: a * xp.tanh(b * x),
+    "Sigmoid": lambda xp, a, b, x: Sigmoid().compute(xp, x),
+    "Softplus": lambda xp, a, b, x: SoftPlus().compute(xp, x),
+    "Softsign": lambda xp, a, b, x: x / (1 + xp.abs(x)),
+    "Tanh": lambda xp, a, b, x: xp.tanh(x),
+    "ThresholdedRelu": lambda xp, a, b, x: xp.where(x > a, x, 0.0),
+}
+_USUAL = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
+_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+
+#: Takes the state and one step's share of the input's product, and gives the next state.
+Cell: TypeAlias = Callable[[Sequence[Array], Array], list[Array]]
+
+
+@op
+class Recurrent(Op):
+    """A recurrent layer over x, which is [time, batch, features], with ONNX's order of gates.
+
+    `weight` and `recurrence` are [directions, gates * hidden, features or hidden], and `bias` joins
+    their two biases. An item's state stops changing after its number of steps in `lengths`. The
+    results are every hidden state, [time, directions, batch, hidden], then the last hidden state
+    and an LSTM's last cell state. `activations`, `alphas` and `betas` have one entry for each of
+    the cell's functions in each direction. `clip` bounds what goes into the gates' functions.
+    """
+
+    cell: Literal["RNN", "GRU", "LSTM"]
+    direction: Literal["forward", "reverse", "bidirectional"] = "forward"
+    activations: tuple[str, ...] = ()
+    alphas: tuple[float, ...] = ()
+    betas: tuple[float, ...] = ()
+    clip: Annotated[float, AtLeast(0)] | None = None
+    linear_before_reset: bool = False
+    input_forget: bool = False
+
+    def validate(self) -> None:
+        if unknown := set(self.activations) - set(ACTIVATIONS):
+            raise InvalidAttributeError(f"there is no activation {unknown.pop()!r}")
+        if len(self.activations) not in (0, count := len(_USUAL[self.cell]) * self.directions):
+            raise InvalidAttributeError(f"it needs {count} activations, not {self.activations}")
+        if (self.linear_before_reset and self.cell != "GRU") or (
+            self.input_forget and self.cell != "LSTM"
+        ):
+            raise InvalidAttributeError("linear_before_reset is for GRU, and input_forget for LSTM")
+
+    @property
+    def directions(self) -> int:
+        return 2 if self.direction == "bidirectional" else 1
+
+    def functions(self) -> list[tuple[str, float, float]]:
+        """Each activation with its alpha and beta."""
+        names = self.activations or _USUAL[self.cell] * self.directions
+        alphas = per_axis("alphas", self.alphas, len(names), 0.0)
+        return list(zip(names, alphas, per_axis("betas", self.betas, len(names), 0.0), strict=True))
+
+    def infer(self, x: TensorType, *others: TensorType | None) -> tuple[TensorType, ...]:
+        given = dict(zip(_OPERANDS, others, strict=False))
+        lengths, recurrence = given.get("lengths"), others[1]
+        common_dtype(x, *(v for k, v in given.items() if k != "lengths"), kind=Kind.FLOAT)
+        if lengths:
+            common_dtype(lengths, kind=Kind.INTEGER)
+        if self.cell != "LSTM" and (given.get("cell") or given.get("peepholes")):
+            raise ShapeError("only an LSTM has a cell state and peepholes")
+        if x.rank not in (None, 3) or not recurrence or recurrence.rank == 0:
+            raise ShapeError("x must be [time, batch, features], and the weights have rank 3")
+        (time, batch, features), hidden = x.dims(3), recurrence.dims(3)[-1]
+        ways, rows = self.directions, product((_GATES[self.cell], hidden))
+        state = (ways, batch, hidden)
+        wanted: tuple[Shape, ...] = (
+            (ways, rows, features), (ways, rows, hidden), (ways, product((2, rows))), (batch,),
+            state, state, (ways, product((3, hidden))),
+        )  # fmt: skip
+        for (name, operand), shape in zip(given.items(), wanted, strict=False):
+            require_shape(name, operand, shape)
+        states = (x.reshaped(state),) * (2 if self.cell == "LSTM" else 1)
+        return x.reshaped((time, *state)), *states
+
+    def compute(
+        self,
+        xp: Namespace,
+        x: Array,
+        weight: Array,
+        recurrence: Array,
+        bias: Array | None = None,
+        lengths: Array | None = None,
+        hidden: Array | None = None,
+        cell: Array | None = None,
+        peepholes: Array | None = None,
+    ) -> tuple[Array, ...]:
+        (time, batch, _), (ways, rows, size) = x.shape, recurrence.shape
+        bias = xp.filled((ways, 2 * rows), 0, x) if bias is None else bias
+        initial = [
+            xp.filled((ways, batch, size), 0, x) if state is None else state
+            for state in ((hidden, cell) if self.cell == "LSTM" else (hidden,))
+        ]
+        if time == 0:
+            return xp.filled((0, ways, batch, size), 0, x), *initial
+        runs = []
+        for way in range(ways):
+            advance = self._cell(xp, way, recurrence[way, ...], bias[way, rows:], peepholes)
+            inputs = xp.matmul(x, xp.matrix_transpose(weight[way, ...])) + bias[way, :rows]
+            state = [each[way, ...] for each in initial]
+            is_reversed = way == 1 or self.direction == "reverse"
+            runs.append(_run(xp, advance, state, inputs, lengths, is_reversed))
+        every, *last = (list(results) for results in zip(*runs, strict=True))
+        return xp.stack(every, axis=1), *map(xp.stack, last)
+
+    def _cell(
+        self, xp: Namespace, way: int, recurrence: Array, bias: Array, peepholes: Array | None
+    ) -> Cell:
+        size, count = recurrence.shape[1], len(_USUAL[self.cell])
+        own = self.functions()[way * count : (way + 1) * count]
+        functions = [partial(ACTIVATIONS[name], xp, alpha, beta) for name, alpha, beta in own]
+        matrix = xp.matrix_transpose(recurrence)
+
+        def gate(which: int, x: Array) -> Array:
+            return functions[which](x if self.clip is None else clamp(xp, x, -self.clip, self.clip))
+
+        def parts(x: Array) -> list[Array]:
+            return [x[..., start : start + size] for start in range(0, x.shape[-1], size)]
+
+        def plain(state: Sequence[Array], x: Array) -> list[Array]:
+            return [gate(0, x + xp.matmul(state[0], matrix) + bias)]
+
+        def gru(state: Sequence[Array], x: Array) -> list[Array]:
+            (h,), end = state, 2 * size
+            keep, reset = parts(gate(0, x[:, :end] + xp.matmul(h, matrix[:, :end]) + bias[:end]))
+            past = xp.matmul(h if self.linear_before_reset else reset * h, matrix[:, end:])
+            past = reset * (past + bias[end:]) if self.linear_before_reset else past + bias[end:]
+            return [(1 - keep) * gate(1, x[:, end:] + past) + keep * h]
+
+        def lstm(state: Sequence[Array], x: Array) -> list[Array]:
+            h, c = state
+            write, read, keep, new = parts(x + xp.matmul(h, matrix) + bias)
+            if peepholes is not None:
+                to_write, to_read, to_keep = parts(peepholes[way, :])
+                write, keep = write + to_write * c, keep + to_keep * c
+            write = gate(0, write)
+            c = (1 - write if self.input_forget else gate(0, keep)) * c + write * gate(1, new)
+            return [gate(0, read if peepholes is None else read + to_read * c) * functions[2](c), c]
+
+        return {"RNN": plain, "GRU": gru, "LSTM": lstm}[self.cell]
+
+
+_OPERANDS = ("weight", "recurrence", "bias", "lengths", "hidden", "cell", "peepholes")
+
+
+def _run(
+    xp: Namespace,
+    advance: Cell,
+    state: Sequence[Array],
+    inputs: Array,
+    lengths: Array | None,
+    is_reversed: bool,
+) -> tuple[Array, ...]:
+    """Every hidden state of one direction, and then its last state."""
+
+    def step(state: Sequence[Array], items: Sequence[Array]) -> tuple[Any, Any]:
+        new = advance(state, items[0])
+        if lengths is None:
+            return new, new[:1]
+        held = [xp.where(items[1], a, b) for a, b in zip(new, state, strict=True)]
+        return held, [xp.where(items[1], new[0], 0.0)]
+
+    sequences = [inputs]
+    if lengths is not None:
+        times = xp.constant(np.arange(inputs.shape[0])[:, None, None], DType.of(lengths.dtype))
+        sequences.append(times < lengths[:, None])
+    if is_reversed:
+        sequences = [xp.flip(each, axis=0) for each in sequences]
+    last, (every,) = xp.scan(step, state, sequences)
+    return xp.flip(every, axis=0) if is_reversed else every, *last
