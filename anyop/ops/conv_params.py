@@ -116,17 +116,31 @@ def conv_with_params(
     if dtype.kind is Kind.FLOAT:
         y = call(Conv(**geometry), x, weight, bias, backend=backend)
         return clip(y, params.float_activation_min, params.float_activation_max, backend=backend)
-    zps = (
-        literal(-params.input_offset, dtype),
-        literal(-params.weights_offset, type_of(weight).dtype),
-    )
-    sums = call(IntegerConv(**geometry), x, weight, bias, *zps, backend=backend)
     low, high = params.quantized_activation_min, params.quantized_activation_max
     requantize = Requantize.of(rounding=rounding, dtype=dtype, low=low, high=high)
     if requantize.rounding in ("fp32", "f64"):
         raise InvalidAttributeError(f"rounding={rounding!r} takes a real scale: use requantize")
-    scale = (literal(part, DType.int32) for part in (params.output_multiplier, params.output_shift))
-    return call(requantize, sums, *scale, literal(params.output_offset, dtype), backend=backend)
+    x_zp = _zero_point("input_offset", params.input_offset, dtype)
+    weight_zp = _zero_point("weights_offset", params.weights_offset, type_of(weight).dtype)
+    multiplier, shift = (
+        _per_channel(name, getattr(params, name), weight.shape[0])
+        for name in ("output_multiplier", "output_shift")
+    )
+    sums = call(IntegerConv(**geometry), x, weight, bias, x_zp, weight_zp, backend=backend)
+    zp = literal(params.output_offset, dtype)
+    return call(requantize, sums, multiplier, shift, zp, backend=backend)
+
+
+def _zero_point(name: str, offset: int, dtype: DType) -> Any:
+    if not dtype.limits[0] <= -offset <= dtype.limits[1]:
+        raise InvalidAttributeError(f"{name} is minus a zero point of {dtype}, so not {offset}")
+    return literal(-offset, dtype)
+
+
+def _per_channel(name: str, values: tuple[int, ...], channels: int) -> Any:
+    if len(values) not in (1, channels):
+        raise ShapeError(f"{name} must be one number, or one for each of {channels} channels")
+    return literal(values, DType.int32)
 
 
 def _geometry(

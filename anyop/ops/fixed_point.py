@@ -38,7 +38,7 @@ def split_scale(scale: ArrayLike, rounding: Rounding) -> Scale:
         return Scale(real.astype(np.float32))
     if not np.all(np.abs(real) < 2.0**30) or (rounding == "f64" and np.any(real < 0)):
         least = "0" if rounding == "f64" else "-2**30"
-        raise InputError(f"rounding={rounding!r} needs scales from {least} to 2**30, not {scale}")
+        raise InputError(f"rounding={rounding!r} needs scales from {least} to 2**30, not {real}")
     fraction, shift = np.frexp(real)
     if rounding == "f64":
         multiplier, tail = np.divmod(np.ldexp(fraction, 53), 2.0**_TAIL_BITS)

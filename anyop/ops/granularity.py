@@ -23,6 +23,12 @@ def block_indices(size: int, block: int) -> np.ndarray:
     return np.arange(size, dtype=np.int64) // block
 
 
+def collapsed(values: np.ndarray) -> np.ndarray:
+    """A scalar, if all of `values` are equal."""
+    is_uniform = values.size > 0 and np.all(values == values.flat[0])
+    return np.asarray(values.flat[0]) if is_uniform else values
+
+
 class Granularity:
     """The `axis` or `group_shape` of a plain function's call on an array of type `x`."""
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..framework import DType, Node, Op, Value
 from ..framework.graph import produced_by
+from ..ops.granularity import collapsed
 from ..ops.quantization import Dequantize
 from .folding import fold_constant_operands
 from .rewrite import Rewriter
@@ -66,9 +67,3 @@ def folded(build: Rewriter, op: Op, *operands: Value) -> Value:
     node = build.node(op, operands)
     constants = fold_constant_operands.function(node.op, node, build)
     return constants[0] if isinstance(constants, list) else node.output
-
-
-def collapsed(values: np.ndarray) -> np.ndarray:
-    """A scalar, if all of `values` are equal."""
-    is_uniform = values.size > 0 and np.all(values == values.flat[0])
-    return np.asarray(values.flat[0]) if is_uniform else values

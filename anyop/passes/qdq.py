@@ -81,14 +81,17 @@ def select_codes(op: Op, node: Node, build: Rewriter) -> Replacement:
 
 
 def _only_selects(op: Op) -> bool:
-    kind = op.kind if isinstance(op, Deferred) else type(op)
-    if kind is Resample:
+    if _kind(op) is Resample:
         is_crop = op.attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
         return op.attributes.get("mode", "nearest") == "nearest" and not is_crop
     if isinstance(op, MaxPool):  # a window that meets no data gives -inf, which has no code
         pads = zip(op.kernel * 2, op.pads_begin + op.pads_end, strict=False)
         return set(op.dilations) == {1} and all(pad < taps for taps, pad in pads)
-    return issubclass(kind, Reshaping | Slice | Split | Gather)
+    return issubclass(_kind(op), Reshaping | Slice | Split | Gather)
+
+
+def _kind(op: Op) -> type[Op]:
+    return op.kind if isinstance(op, Deferred) else type(op)
 
 
 @rule(Pad, exact=True)
@@ -120,6 +123,21 @@ def quantize_before_joining(op: Quantize, node: Node, build: Rewriter) -> Replac
     parameters = build.constant(y.scale), y.zero_point(build)
     parts = [build(op, part, *parameters) for part in joined[1].operands]
     return build.absorbing(joined[1])(joined[0], *parts)
+
+
+@rule(Quantize, exact=False)
+def fence_resampling(op: Quantize, node: Node, build: Rewriter) -> Replacement:
+    """Filter weights are not whole numbers, so here the order and roundings are fixed instead."""
+    inner = node.input(0).producer
+    if not (inner and _kind(inner.op) is Resample and dequantized(inner.input(0))):
+        return None
+    if inner.op.attributes.get("fenced") or _only_selects(inner.op):
+        return None
+    attributes = inner.op.attributes | {"fenced": True}
+    if isinstance(inner.op, Deferred):
+        attributes |= zip(inner.op.hosted, inner.op.split(inner.inputs)[1], strict=True)
+    resampled = build.absorbing(inner).hosted(Resample, inner.input(0), **attributes).output
+    return build(op, resampled, *node.inputs[1:])
 
 
 @rule(Quantize, exact=False)
@@ -198,5 +216,6 @@ class QdqToIntegers(RulePass):
             integer_sums.pool_codes,
             integer_sums.requantize_sums,
             quantize_before_joining,
+            fence_resampling,
             tabulate,
         )

@@ -85,7 +85,7 @@ def ties(data: Data) -> dict[str, Call]:
             calls[f"{name}_{dtype}"] = Call(Quantize(dtype=dtype), x, *fixed(scale, 7, dtype))
         far = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 2.0**31, -(2.0**31)], np.float32)
         calls[f"saturation_{dtype}"] = Call(Quantize(dtype=dtype), far, *fixed(0.5, 3, dtype))
-    x = np.append(halves, np.float32([0.49999997, -0.49999997]))
+    x = np.append(halves, np.array([0.49999997, -0.49999997], np.float32))
     return calls | {"ties_away": Call(Quantize(ties="away"), x, *fixed(1, 7, DType.int8))}
 
 

@@ -8,7 +8,7 @@ from ....framework.op import normalize_axis
 from ....framework.types import differ
 from ....ops.creation import Range
 from ....ops.elementwise import Divide, Multiply
-from ....ops.granularity import block_indices
+from ....ops.granularity import block_indices, collapsed
 from ....ops.indexing import Gather
 from ....ops.integer import IntegerConv, IntegerMatMul, Requantize
 from ....ops.linear import MatMul
@@ -96,6 +96,14 @@ def _scalar(node: SourceNode, parameter: Value | None) -> Value | None:
     return node.build(Reshape(shape=()), parameter) if is_wrapped else parameter
 
 
+def _zero_point(node: SourceNode, index: int) -> Value | None:
+    """Weights scaled by channel mostly repeat one zero point, for which kernels are faster."""
+    zp = node.optional(index)
+    if zp and zp.rank == 1 and zp.constant is not None:
+        return node.build.constant(collapsed(zp.constant))
+    return _scalar(node, zp)
+
+
 @reads("DynamicQuantizeLinear", since=11)
 def dynamic_quantize(node: SourceNode) -> list[Value]:
     x = node.input(0)
@@ -106,14 +114,14 @@ def dynamic_quantize(node: SourceNode) -> list[Value]:
 @reads("ConvInteger", since=10)
 def conv_integer(node: SourceNode) -> Value:
     x, weight = node.input(0), node.input(1)
-    zps = (_scalar(node, node.optional(i)) for i in (2, 3))
+    zps = (_zero_point(node, i) for i in (2, 3))
     return node.build(IntegerConv.of(**convolution(node, weight)), x, weight, None, *zps)
 
 
 @reads("QLinearConv", since=10)
 def qlinear_conv(node: SourceNode) -> Value:
     x, weight, bias = node.input(0), node.input(3), node.optional(8)
-    zps = (_scalar(node, node.input(i)) for i in (2, 5))
+    zps = (_zero_point(node, i) for i in (2, 5))
     sums = node.build(IntegerConv.of(**convolution(node, weight)), x, weight, bias, *zps)
     by_channel = node.build(Reshape(shape=along(1, node.rank(3))), node.input(4))
     return _requantize(node, sums, _scalar(node, node.input(1)), _scalar(node, by_channel))
@@ -121,7 +129,7 @@ def qlinear_conv(node: SourceNode) -> Value:
 
 @reads("MatMulInteger", since=10)
 def matmul_integer(node: SourceNode) -> Value:
-    zps = _by_row(node, node.optional(2)), _scalar(node, node.optional(3))
+    zps = _by_row(node, node.optional(2)), _zero_point(node, 3)
     return node.build(IntegerMatMul(), node.input(0), node.input(1), *zps)
 
 
@@ -129,7 +137,7 @@ def matmul_integer(node: SourceNode) -> Value:
 def qlinear_matmul(node: SourceNode) -> Value:
     a, b = node.input(0), node.input(3)
     a_scale, a_zp = _by_row(node, _float32(node, 1)), _by_row(node, node.input(2))
-    b_scale, b_zp = _scalar(node, _float32(node, 4)), _scalar(node, node.input(5))
+    b_scale, b_zp = _scalar(node, _float32(node, 4)), _zero_point(node, 5)
     if all(node.input(i).dtype.kind in Kind.INTEGER for i in (0, 3, 7)):
         return _requantize(node, node.build(IntegerMatMul(), a, b, a_zp, b_zp), a_scale, b_scale)
     a, b = node.build(Dequantize(), a, a_scale, a_zp), node.build(Dequantize(), b, b_scale, b_zp)
