@@ -84,10 +84,10 @@ def fit(like: str, op: Resample, x: TensorType) -> Resample:
     axes, lengths = op.axes or (), op.infer(x).sizes
     losses = [x.sizes[axis] - lengths[axis] for axis in axes]
 
-    # Most of torch's kernels copy an axis that keeps its length, whatever its factor. OpenCV copies
+    # Some of torch's kernels copy an axis that keeps its length, whatever its factor. OpenCV copies
     # an image that keeps its shape.
-    is_shortcut = op.mode == "linear" or op.antialias or op.nearest_mode == "floor"
-    copies = {"torch": is_shortcut or op.is_fixed_point(x.dtype), "opencv": not any(losses)}
+    is_shortcut = op.mode == "linear" or op.antialias or op.is_fixed_point(x.dtype)
+    copies = {"torch": is_shortcut, "opencv": not any(losses)}
     if op.factors and 0 in losses and copies.get(like):
         factors = zip(per_axis("factors", op.factors, len(axes), 1.0), losses, strict=True)
         op = replace(op, factors=tuple(factor if loss else 1.0 for factor, loss in factors))

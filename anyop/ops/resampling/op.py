@@ -94,13 +94,13 @@ class Resample(Sampling):
         if len(self.roi) not in (0, 2 * len(axes)):
             raise InvalidAttributeError(f"roi has {len(self.roi)} entries for {len(axes)} axes")
         shape = list(x.shape)
-        for axis, length in zip(axes, self.lengths(x.shape), strict=True):
+        for axis, length in zip(axes, self._lengths(x.shape), strict=True):
             if x.shape[axis] == 0 and length:
                 raise ShapeError(f"axis {axis} is empty, so there is nothing to sample")
             shape[axis] = length
         return x.reshaped(shape)
 
-    def lengths(self, shape: Shape) -> Sequence[Dim]:
+    def _lengths(self, shape: Shape) -> Sequence[Dim]:
         """The result's size on each of `axes`."""
         dims = [shape[axis] for axis in self.axes or ()]
         if self.factors:
