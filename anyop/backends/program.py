@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from threading import Lock
 from typing import Any
 
@@ -26,6 +27,7 @@ from ..framework.errors import AnyopError
 from ..framework.evaluate import actual_type
 from ..passes import default_pipeline
 from ..passes.folding import specialize
+from .bodies import with_compiled_bodies
 from .segments import Segment, split
 
 _PLANS_PER_SEGMENT = 32
@@ -36,14 +38,21 @@ HostValues = tuple[tuple[int, bytes], ...]
 class Program:
     """Runs the passes once, then keeps the plans for the most recent sizes."""
 
-    def __init__(self, source: Graph, backend: Backend, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        source: Graph,
+        backend: Backend,
+        threads: int | None = None,
+        outer: Program | None = None,
+    ) -> None:
+        """`outer` is given for a body of control flow, which the passes have been through."""
         self.source = source
         self.backend = backend
         self.threads = threads
-        self.graph = default_pipeline(backend.preferences)(source)
-        self._segments = split(self.graph)
-        self._sessions: dict[Namespace, Session] = {}
-        self._binding = Lock()
+        self.graph = source if outer else default_pipeline(backend.preferences)(source)
+        self._sessions: dict[Namespace, Session] = outer._sessions if outer else {}
+        self._binding: Lock = outer._binding if outer else Lock()
+        self._segments = [self._with_compiled_bodies(segment) for segment in split(self.graph)]
         self._bound = lru_cache(_PLANS_PER_SEGMENT * len(self._segments))(self._bind)
 
     def __call__(self, xp: Namespace, inputs: Sequence[Array]) -> list[Array]:
@@ -59,6 +68,12 @@ class Program:
 
         self._run(xp, inputs, record)
         return steps
+
+    def _with_compiled_bodies(self, segment: Segment) -> Segment:
+        if segment.is_static:
+            return segment
+        compile = partial(Program, backend=self.backend, threads=self.threads, outer=self)
+        return replace(segment, graph=with_compiled_bodies(segment.graph, compile))
 
     def _run(
         self,

@@ -52,7 +52,8 @@ def type_of(x: Array) -> TensorType:
 def call(op: Op, *operands: Any, backend: str | None = None) -> Any:
     """The result of `op`, or a tuple of them, computed by the backend that the call selects."""
     # On small arrays this function is most of the cost, so it makes as few calls as it can.
-    given, signature = [], []
+    given: list[Array] = []
+    signature: list[Any] = []
     for x in operands:
         if type(x) is Literal:
             x = x.values

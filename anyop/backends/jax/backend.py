@@ -11,18 +11,19 @@ from jax.core import eval_context
 from jax.sharding import NamedSharding
 
 from ...framework import Array, Backend, Namespace, Op, Preferences, Session, Trait, Type
+from .control import CONTROL
 from .integer import INTEGER
-from .namespace import committed_sharding, jax_namespace
-from .staging import JaxSession, Staged, is_traced
+from .namespace import committed_sharding, is_traced, jax_namespace
+from .staging import JaxSession, Staged
 from .windows import WINDOWED
 
-_UNSTAGED = Trait.DYNAMIC | Trait.IMPURE | Trait.CONTAINERS
+_UNSTAGED = Trait.DYNAMIC | Trait.IMPURE | Trait.CONTAINERS | Trait.READS_SHAPE
 
 
 class JaxBackend(Backend):
     name = "jax"
     preferences = Preferences(channels_last=True, weights_format="XIO")
-    overrides = WINDOWED | INTEGER
+    overrides = WINDOWED | INTEGER | CONTROL
     caveats = frozenset({"flushes subnormals"})
 
     def __init__(self) -> None:

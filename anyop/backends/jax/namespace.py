@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from ...framework import Array, DType, Kind, Namespace
 from ...framework.emulation import Step
-from ...framework.errors import DTypeError
+from ...framework.errors import DTypeError, UnsupportedError
 from ...framework.namespace import SHORTER_INDEX
 
 _WIDE = (DType.int64, DType.uint64, DType.float64, DType.complex128)
@@ -35,6 +35,15 @@ def postponed_checks() -> Iterator[list[Array]]:
         yield conditions
     finally:
         _postponed.reset(token)
+
+
+def is_traced(arrays: Sequence[Array]) -> bool:
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(arrays))
+
+
+def concrete_if_possible(arrays: Sequence[Array]) -> AbstractContextManager[object]:
+    """Keeps what depends on no traced array out of the trace, so that it may decide a shape."""
+    return nullcontext() if is_traced(arrays) else eval_context()
 
 
 def committed_sharding(x: Array) -> Sharding | None:
@@ -86,6 +95,10 @@ class JaxNamespace(Namespace):
     def receive(self, x: Array) -> Array:
         return self.move(x) if isinstance(x, jax.Array) else super().receive(x)
 
+    def copy(self, x: Array) -> Array:
+        with concrete_if_possible([x]):
+            return jnp.copy(x)
+
     def holds(self, condition: Array) -> bool:
         passes = jnp.all(condition)
         if not isinstance(passes, Tracer):
@@ -127,10 +140,13 @@ class JaxNamespace(Namespace):
                 state, results = step(state, items)
             return list(state), (results, conditions)
 
-        last, (results, conditions) = lax.scan(checked, list(state), sequences)
-        if all(map(self.holds, conditions)):
-            return last, results
-        return super().scan(step, state, sequences)  # raises at the step that fails
+        # Outside a trace, `lax.scan` would compile at every call. It refuses shapes that change.
+        if is_traced([state, sequences]):
+            with suppress(TypeError, UnsupportedError):
+                last, (results, conditions) = lax.scan(checked, list(state), sequences)
+                if all(map(self.holds, conditions)):
+                    return last, results
+        return super().scan(step, state, sequences)
 
     def erf(self, x: Array) -> Array:
         return lax.erf(x)

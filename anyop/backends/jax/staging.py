@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.core import Tracer, eval_context
 from jax.sharding import auto_axes, use_abstract_mesh
 
 from ...framework import Array, Backend, Constant, Executable, Graph, Namespace, Session
 from ...framework.evaluate import evaluate
-from .namespace import jax_namespace, postponed_checks
+from .namespace import concrete_if_possible, jax_namespace, postponed_checks
 
 Body = Callable[[Namespace, Sequence[Array]], Sequence[Array]]
-
-
-def is_traced(arrays: Sequence[Array]) -> bool:
-    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(arrays))
 
 
 class Staged:
@@ -31,8 +25,7 @@ class Staged:
         self.jitted = jax.jit(self._partitioned)
 
     def __call__(self, inputs: Sequence[Array], weights: Sequence[Array] = ()) -> tuple[Array, ...]:
-        # What does not depend on a traced array stays concrete, so it may still decide a shape.
-        with nullcontext() if is_traced(inputs) else eval_context():
+        with concrete_if_possible(inputs):
             results, passed = self.jitted(*inputs, *weights)
             if passed is not None and not _unplaced().holds(passed):
                 self.body(_unplaced(), [*inputs, *weights])  # unstaged, it raises and says where
