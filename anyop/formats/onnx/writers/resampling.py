@@ -103,7 +103,8 @@ def _lengths(node: TargetNode, shape: tuple[int, ...] | None) -> tuple[str, str,
     if not _has(node, "factors"):
         if recomputes and node.attribute("keep_aspect_ratio_policy") != "stretch":
             raise NoResizeError(node, "recompute_scale")
-        return "", _per_axis(node, "sizes", DType.int64), axes
+        is_hosted = "sizes" in node.hosted
+        return "", node.operand("sizes") if is_hosted else node.constant(_each(node, "sizes")), axes
 
     if "factors" in node.hosted:
         is_same = rounding == "floor_float32" and not recomputes
@@ -127,7 +128,22 @@ def _lengths(node: TargetNode, shape: tuple[int, ...] | None) -> tuple[str, str,
     if not is_same:
         raise NoResizeError(node, "recompute_scale" if recomputes else "length_rounding")
     sizes = node.operand("sizes") if "sizes" in node.hosted else ""
-    return _per_axis(node, "factors", DType.float32), sizes, axes
+    return _scales(node), sizes, axes
+
+
+def _scales(node: TargetNode) -> str:
+    """The factors in float32, such that shape inference and runtimes find the same lengths."""
+    if "factors" in node.hosted:
+        return node.operand("factors", DType.float32)
+    scales, shape = _each(node, "factors").astype(np.float32), node.node.input(0).shape
+    for i, axis in enumerate(node.attribute("axes") or range(len(scales))):
+        size = shape and shape[axis]
+        # 10 times 0.7 is 7 in float32, but inference widens the scale first and gets 6.
+        if isinstance(size, int) and int(size * float(scales[i])) < int(size * scales[i]):
+            if node.attribute("mode") == "nearest":  # the next float32 would move its ties
+                raise NoResizeError(node, "factors")
+            scales[i] = np.nextafter(scales[i], np.inf)
+    return node.constant(scales, DType.float32)
 
 
 def _scales_alike(factor: float, rounding: str, recomputes: bool) -> bool:
@@ -143,12 +159,10 @@ def _has(node: TargetNode, name: str) -> bool:
     return name in node.hosted or bool(node.attribute(name))
 
 
-def _per_axis(node: TargetNode, name: str, dtype: DType) -> str:
+def _each(node: TargetNode, name: str) -> np.ndarray:
     """Resize wants an entry for every axis, where Resample lets one stand for all."""
-    if name in node.hosted:
-        return node.operand(name, dtype)
     count = len(node.attribute("axes") or range(node.rank()))
-    return node.constant(np.broadcast_to(node.attribute(name), count), dtype)
+    return np.broadcast_to(node.attribute(name), count)
 
 
 def _roi(node: TargetNode) -> str:
