@@ -86,8 +86,7 @@ def _compare(results: Sequence[np.ndarray], case: Case, caveats: Collection[str]
         wanted = TensorType(allowed[0].dtype, allowed[0].value.shape)
         if y.dtype != wanted.dtype.numpy or y.shape != wanted.shape:
             return Outcome(Verdict.WRONG, f"result {i} is {y.dtype}{list(y.shape)}, not {wanted}")
-        with np.errstate(all="ignore"):
-            ratios = np.min([excess(y, each) for each in allowed], axis=0)
+        ratios = np.min([excess(y, each) for each in allowed], axis=0)
         worst = max(worst, float(ratios.max(initial=0)))
         if worst > 1:
             return Outcome(Verdict.WRONG, _explain(y, allowed[0], ratios), worst, hashed)

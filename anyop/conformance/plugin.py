@@ -1,16 +1,9 @@
-"""The suite as pytest tests, one for each backend and op. A test module asks for it by name:
-
-pytest_plugins = ["anyop.conformance.plugin"]
-
-@pytest.mark.conformance("mine")
-def test_conformance(conform): conform()
-"""
+"""The suite as pytest tests, one for each op. A test module asks for this plugin by name."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -25,53 +18,28 @@ from .worker import Worker
 _SHOWN = 3  # failures of one op
 
 
-@dataclass(frozen=True)
-class _Options:
-    """The keywords of the marker."""
-
-    ops: Sequence[str] = ()
-    seed: int = 0
-    examples: int = EXAMPLES
-    known_failures: str | Path | None = None  # relative to the test module
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers", "conformance(*backends, ops, seed, examples, known_failures): anyop's suite"
-    )
-
-
-def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if "conform" in metafunc.fixturenames:
-        marker = metafunc.definition.get_closest_marker("conformance")
-        if not marker or not marker.args:
-            pytest.fail('name the backends with @pytest.mark.conformance("NAME")', pytrace=False)
-        options = _Options(**marker.kwargs)
-        tests = [(name, op, options) for name in marker.args for op in op_names(options.ops)]
-        ids = [f"{name}-{op}" for name, op, _ in tests]
-        metafunc.parametrize("conform", tests, ids=ids, indirect=True)
-
-
 @pytest.fixture(scope="session")
 def _anyop_workers() -> Iterator[Callable[[str], Worker]]:
     with ExitStack() as stack:
         yield cache(lambda name: stack.enter_context(Worker(name)))
 
 
-@pytest.fixture
+@pytest.fixture(params=op_names())
 def conform(
     request: pytest.FixtureRequest, tmp_path: Path, _anyop_workers: Callable[[str], Worker]
-) -> Callable[[], list[Result]]:
-    """Call it to run the cases of one op. It fails the test, or returns a result for each case.
+) -> Callable[..., list[Result]]:
+    """Call it to run one op's cases. It fails the test, or returns a result for each case.
 
-    A backend that is missing fails too.
+    A backend that is missing fails too. The path `known` is relative to the test module.
     """
-    name, op, options = request.param
+    op = request.param
 
-    def run() -> list[Result]:
-        listed = options.known_failures
-        known = read_known(request.path.parent / listed) if listed else []
-        runner = Runner([_anyop_workers(name)], tmp_path, options.seed, options.examples, known)
+    def run(
+        backend: str, *others: str, seed: int = 0, examples: int = EXAMPLES, known: str | Path = ""
+    ) -> list[Result]:
+        workers = list(map(_anyop_workers, (backend, *others)))
+        listed = read_known(request.path.parent / known) if known else []
+        runner = Runner(workers, tmp_path, seed, examples, listed)
         results = list(runner.run(op))
         faults = [*runner.stale(op, results), *(str(r) for r in results if r.is_failure)]
         if faults:

@@ -66,7 +66,7 @@ class OnBackend(Subject):
 
     def __post_init__(self) -> None:
         backend = get_backend(self.backend)
-        self.caveats = getattr(backend, "caveats", frozenset())
+        self.caveats = backend.caveats
         self.fusion = backend.preferences if backend.preferences.fuses else self.fusion
 
     def describe(self) -> str:

@@ -81,6 +81,7 @@ def round_to(x: ArrayLike, dtype: DType) -> np.ndarray:
     return widen(np.asarray(array).astype(dtype.numpy))
 
 
+@np.errstate(all="ignore")
 def expect(
     result: Near | ArrayLike, dtype: DType, *, whole: bool = False, inherited: ArrayLike = 0.0
 ) -> Expected:
@@ -143,6 +144,7 @@ def divergence_limit(dtype: DType) -> float:
     return max(_KERNEL_STEPS * float(precision(dtype.carrier).eps), 2 * float(precision(dtype).eps))
 
 
+@np.errstate(all="ignore")
 def excess(actual: np.ndarray, expected: Expected) -> np.ndarray:
     """Each element's error as a multiple of its tolerance, so at most 1 passes.
 

@@ -1,0 +1,112 @@
+import json
+import shlex
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from typer.testing import CliRunner
+
+from anyop.cli.app import app
+from anyop.framework.errors import AnyopError
+
+MOODY = "tests.conformance.faults:Moody"
+KNOWN = f'version = 1\n[[failure]]\nbackend = "{MOODY}"\ncase = "Round"\nreason = "Ties."\n'
+
+
+def conform(*arguments):
+    return CliRunner().invoke(app, ["conform", *map(str, arguments)], catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("with space")
+    kinds = ("json", "html", "junit", "markdown", "failures")
+    files = [f"--{kind}={folder / kind}" for kind in kinds]
+    ops = ("--ops", "abs,Exp", "--ops", "Round,Neg*")
+    return folder, conform("-b", f"portable,{MOODY}", *ops, "--examples", 1, *files)
+
+
+def test_a_failure_sets_the_exit_status_and_replays_with_one_command(run):
+    _, result = run
+    assert result.exit_code == 1
+    (command,) = (line for line in result.output.splitlines() if "Round-special" in line)
+    _, _, *arguments = shlex.split(command)
+    replayed = conform(*arguments)
+    assert replayed.exit_code == 1 and "it gave 1.0, not 0.0" in replayed.output
+    assert conform("-b", "portable", *arguments[2:]).exit_code == 0
+
+
+def test_the_reports_agree(run):
+    folder, _ = run
+    report = json.loads((folder / "json").read_text())
+    assert report["seed"] == 0 and {"cpu", "numpy"} <= report["machine"].keys()
+    verdicts = [each["verdict"] for each in report["results"] if each["backend"] == MOODY]
+    suite = ElementTree.parse(folder / "junit").find(f"testsuite[@name='{MOODY}']")
+    for attribute, verdict in [
+        ("failures", "wrong"),
+        ("errors", "crash"),
+        ("skipped", "unsupported"),
+    ]:
+        assert int(suite.get(attribute)) == verdicts.count(verdict) > 0
+    assert "| Abs | exact | crash 3/3 |" in (folder / "markdown").read_text()
+    page = (folder / "html").read_text()
+    assert "&lt;b&gt;no&lt;/b&gt;" in page and "<b>no" not in page and "http" not in page
+
+
+def test_compare_shows_where_two_runs_differ(run, tmp_path):
+    ours, theirs = run[0] / "json", tmp_path / "theirs.json"
+    assert conform("--compare", ours, ours).exit_code == 0
+    report = json.loads(ours.read_text())
+    first, second, third, *_ = (each for each in report["results"] if each["digest"])
+    first["digest"], second["verdict"], third["fingerprint"] = "0", "timeout", "0"
+    theirs.write_text(json.dumps(report))
+    result = conform("--compare", ours, theirs)
+    assert result.exit_code == 1
+    assert "different bits" in result.output and "pass against timeout" in result.output
+    assert "2 of 23 cases differ; 2 are in only one of the runs" in result.output
+
+
+def test_known_failures_are_strict(tmp_path):
+    known = tmp_path / "known.toml"
+    arguments = ("-b", MOODY, "--ops", "Round,Sqrt", "--examples", 1, "--known", known)
+    known.write_text(KNOWN, "utf-8-sig")
+    assert conform(*arguments).exit_code == 0
+    known.write_text(KNOWN + KNOWN.partition("\n")[2].replace("Round", "Sqrt/sweep"))
+    result = conform(*arguments)
+    assert result.exit_code == 1 and "Sqrt/sweep is listed as a known failure" in result.output
+
+
+@pytest.mark.parametrize(
+    ("option", "content", "message"),
+    [
+        ("--known", KNOWN.replace("Ties.", " "), "has no reason"),
+        ("--known", KNOWN.replace('reason = "Ties."', ""), "reason"),
+        ("--known", KNOWN.replace("Round", "Rund"), "does not start with the name of an op"),
+        ("--known", KNOWN.replace("failure", "failures"), "it has a key 'failures'"),
+        ("--known", KNOWN.replace("= 1", "= 2"), "it has version 2"),
+        ("--known", "", "'version' is missing"),
+        ("--replay", "text", "this is not a reproducer"),
+        ("--compare", "[]", "this is not a report"),
+        ("--compare", '{"version": 2}', "it has version 2"),
+    ],
+)
+def test_bad_files_are_refused(option, content, message, tmp_path):
+    path = tmp_path / "file"
+    path.write_text(content)
+    with pytest.raises(AnyopError, match=message):
+        conform(option, *[path] * (1 + (option == "--compare")))
+
+
+def test_outputs_are_checked_before_the_run(tmp_path):
+    with pytest.raises(AnyopError, match="named twice"):
+        conform("--known", tmp_path / "a", "--json", tmp_path / "a")
+    with pytest.raises(AnyopError, match="a folder that exists"):
+        conform("--html", tmp_path / "missing" / "a")
+
+
+def test_a_missing_extra_is_named():
+    program = "import sys; sys.modules['hypothesis'] = None; import anyop.cli; anyop.cli.main()"
+    run = subprocess.run([sys.executable, "-c", program, "conform"], capture_output=True, text=True)
+    assert run.returncode == 1 and "anyop[conformance]" in run.stderr
+    assert "Traceback" not in run.stderr
