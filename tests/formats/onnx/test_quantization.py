@@ -11,6 +11,7 @@ from anyop.framework import Builder, DType, TensorType
 from anyop.ops.fixed_point import split_scale
 from anyop.ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul, Requantize
 from anyop.ops.quantization import Dequantize, Quantize
+from anyop.ops.tables import Lookup
 
 onnxruntime = pytest.importorskip("onnxruntime")
 rng = np.random.default_rng(0)
@@ -141,6 +142,7 @@ CALLS = {
         IntegerConvTranspose(strides=(2,)),
         codes((1, 3, 4, 4)), codes((3, 2, 3, 3)), codes(2, np.int32), codes(()), codes(2),
     ),
+    "table": (Lookup.of(table=codes(256, np.int8)), codes(99, np.int8)),
     "by_row": (IntegerMatMul(), codes((3, 8)), codes((8, 5), np.int8), codes((3, 1))),
 }  # fmt: skip
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ....framework import Builder, DType, Value
@@ -17,6 +19,7 @@ from ....ops.integer import (
     centred,
 )
 from ....ops.slicing import along
+from ....ops.tables import Lookup
 from ....ops.vocabulary import channel_axis, layout_order
 from ..target import TargetNode, writes
 from .network import window
@@ -95,6 +98,14 @@ def matmul_integer(node: TargetNode) -> str:
     return node("MatMul", *factors)
 
 
+@writes(Lookup)
+def lookup(node: TargetNode) -> str:
+    """A negative index counts from the end, so the entries for negative codes go there."""
+    table = np.roll(node.op.table, int(node.node.input(0).dtype.limits[0]))
+    indices = node.cast(node.inputs[0], DType.int32)
+    return node("Gather", node.constant(table, node.op.dtype), indices)
+
+
 @writes(Requantize)
 def requantize(node: TargetNode) -> str:
     op: Requantize = node.op
@@ -122,14 +133,15 @@ def _qlinear_conv(node: TargetNode) -> str | None:
     is_usual = x.dtype is op.dtype and weight.dtype in (x.dtype, DType.int8)
     if not is_usual or long_axes(multiplier, conv.rank()) not in ([], [channels]):
         return None
-    if len(found[1].inputs) > 4 and found[1].input(4).rank != 0:
+    given = found[1].optional(4)
+    zps = given.constant if given else np.zeros((), weight.dtype.numpy)
+    if zps is None or zps.ndim or not multiplier.tensor.is_static:
         return None
     one, zero = node.constant(1, DType.float32), node.constant(0, x.dtype)
     x_zp, y_zp = conv.optional(3) or zero, node.optional(3) or zero
-    scales, weight_zp = node.inputs[1], conv.optional(4) or node.constant(0, weight.dtype)
-    if multiplier.rank:
-        scales = as_vector(node, multiplier)
-        weight_zp = node("Expand", weight_zp, node("Shape", scales))
+    count = math.prod(multiplier.tensor.sizes)
+    weight_zp = node.constant(np.broadcast_to(zps, count), weight.dtype)
+    scales = as_vector(node, multiplier)
     codes, filters = _channels_first(conv)
     operands = codes, one, x_zp, filters, scales, weight_zp, one, y_zp, conv.optional(2)
     y = node("QLinearConv", *operands, group=conv.op.groups, **window(conv))

@@ -33,12 +33,12 @@ def quantize(node: TargetNode) -> str:
         attributes["output_dtype"] = None if names[1:] else write_dtype(op.dtype)
         attributes["saturate"] = None if op.saturate else 0
         return node("QuantizeLinear", node.inputs[0], *names, **attributes)
-    steps = node("Div", *(_cast(node, i, real) for i in (0, 1)))
+    steps = node("Div", *(node.input_as(i, real) for i in (0, 1)))
     steps = steps if real is real.carrier else node.cast(steps, real := real.carrier)
     if op.dtype.kind in Kind.INTEGER:
         steps = node("Where", node("IsNaN", steps), node.constant(0, real), steps)
         steps = node("Round", steps) if op.ties == "even" else round_ties_away(node, steps, real)
-    codes = node("Add", steps, _cast(node, 2, real)) if node.optional(2) else steps
+    codes = node("Add", steps, node.input_as(2, real)) if node.optional(2) else steps
     if op.dtype.kind is Kind.FLOAT:
         return node("Cast", codes, to=write_dtype(op.dtype), saturate=int(op.saturate))
     if op.dtype.bits == 32:  # whose limits float32 cannot hold
@@ -57,9 +57,9 @@ def dequantize(node: TargetNode) -> str:
         is_standard = zeros is not None and not zeros.any()
     if parameters := _parameters(node, codes, is_standard):
         return node("DequantizeLinear", node.inputs[0], *parameters[0], **parameters[1])
-    steps = _cast(node, 0, real.carrier)
-    steps = node("Sub", steps, _cast(node, 2, real.carrier)) if node.optional(2) else steps
-    y = node("Mul", steps, _cast(node, 1, real.carrier))
+    steps = node.input_as(0, real.carrier)
+    steps = node("Sub", steps, node.input_as(2, real.carrier)) if node.optional(2) else steps
+    y = node("Mul", steps, node.input_as(1, real.carrier))
     return node.cast(y, real) if real.is_narrow else y
 
 
@@ -89,11 +89,6 @@ def long_axes(parameter: Value, rank: int) -> list[int] | None:
     if parameter.shape is None or len(parameter.shape) > rank:
         return None
     return [i for i, dim in enumerate(parameter.shape, rank - len(parameter.shape)) if dim != 1]
-
-
-def _cast(node: TargetNode, index: int, dtype: DType) -> str:
-    name = node.inputs[index]
-    return name if node.node.input(index).dtype is dtype else node.cast(name, dtype)
 
 
 def _before_reshaping(value: Value) -> Value:
