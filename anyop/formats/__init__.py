@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..framework import Graph
 from ..framework.errors import AnyopError, InvalidAttributeError
-from .files import read_file, write_file
+from .files import read_file
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -50,6 +50,6 @@ def _read(source: bytes | ModelProto, folder: Path | None, rounding: str | None)
 
 def save(graph: Graph, path: str | PathLike[str], *, native: bool = False) -> None:
     """Write `graph` as standard ONNX or, with `native`, with anyop's own ops kept as they are."""
-    from .onnx.save import write_model
+    from .onnx.save import save_model
 
-    write_file(Path(path), write_model(graph, native=native).SerializeToString())
+    save_model(graph, Path(path), native=native)

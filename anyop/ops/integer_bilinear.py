@@ -1,7 +1,8 @@
-"""Bilinear resizing of 8-bit images, to the bit as TFLite's reference kernels do it."""
+"""Bilinear resizing of 8-bit images, to the bit as TFLite's kernels do it."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +14,7 @@ from .fixed_point import shift_right
 from .slicing import along
 from .vocabulary import Counts
 
-_BITS = 10  # fraction bits of a position
+_FRACTION_BITS = {"fixed_point_10": 10, "fixed_point_11": 11, "float32": 0}
 
 
 class Neighbour(NamedTuple):
@@ -27,14 +28,16 @@ class Neighbour(NamedTuple):
 class IntegerBilinear(Op):
     """An NXC image of codes at the height and width `sizes`.
 
-    int8 codes get weights of 10 fraction bits, and ties go away from zero. uint8 codes get float32
-    weights, and ties go up. Resample is closer to the true values; this is what devices give.
+    Resample is closer to the true values; this is what devices give.
     """
 
     sizes: Counts
     coordinate_transformation_mode: Literal["half_pixel", "align_corners", "asymmetric"] = (
         "half_pixel"
     )
+    #: TFLite's reference kernels have 10 fraction bits for int8, with ties away from zero, and
+    #: float32 for uint8. XNNPACK has 11 fraction bits. The last two round ties up.
+    weights: Literal["fixed_point_10", "fixed_point_11", "float32"] = "fixed_point_10"
 
     host = ("sizes",)
 
@@ -54,36 +57,44 @@ class IntegerBilinear(Op):
             raise ShapeError("the input needs a batch, a height, a width and channels, and pixels")
         return x.reshaped((shape[0], *self.sizes, shape[3]))
 
-    def neighbours(self, x: TensorType, axis: int) -> tuple[Neighbour, Neighbour]:
+    @property
+    def one(self) -> int:
+        """A weight of 1."""
+        return 1 << _FRACTION_BITS[self.weights]
+
+    def neighbours(self, axis: int, size: int) -> tuple[Neighbour, Neighbour]:
         """The sample before each output and the one after, along axis 1 or 2."""
-        size, length = x.sizes[axis], self.sizes[axis - 1]
-        corners = int(self.coordinate_transformation_mode == "align_corners" and length > 1)
-        is_centred = self.coordinate_transformation_mode == "half_pixel"
-        source, target = size - corners, length - corners
-        positions: np.ndarray
-        if x.dtype is DType.int8:
-            one = 1 << _BITS
-            step = (one * source + target // 2) // target
-            positions = np.arange(length, dtype=np.int32) * step + is_centred * (step - one >> 1)
-        else:
-            one, half = 1, np.float32(is_centred / 2)
-            outputs = np.arange(length, dtype=np.float32)
-            positions = (outputs + half) * np.float32(source / target) - half
+        one, positions = self.one, self._positions(axis, size)
         before, after = np.maximum(positions // one, 0), -(-positions // one)
         share = (positions - one * before).reshape(along(axis, 4))
         first, second = (np.clip(each, 0, size - 1).astype(np.int64) for each in (before, after))
         return Neighbour(first, one - share), Neighbour(second, share)
 
+    def _positions(self, axis: int, size: int) -> np.ndarray:
+        """Where each output lies among the samples, in the number format of the weights."""
+        length, one = self.sizes[axis - 1], self.one
+        corners = self.coordinate_transformation_mode == "align_corners" and length > 1
+        half = 0.5 * (self.coordinate_transformation_mode == "half_pixel")
+        source, target = size - corners, length - corners
+        if self.weights == "fixed_point_10":
+            step = (one * source + target // 2) // target
+            return np.arange(length, dtype=np.int32) * step + math.floor(half * (step - one))
+        outputs, ratio = np.arange(length, dtype=np.float32), np.float32(source / target)
+        if self.weights == "float32":
+            return (outputs + half) * ratio - half
+        return np.round((outputs * ratio + (half * ratio - half)) * one).astype(np.int32)
+
     def compute(self, xp: Namespace, x: Array) -> Array:
-        rows, columns = (self.neighbours(TensorType.of(x), axis) for axis in (1, 2))
+        rows, columns = (self.neighbours(axis, x.shape[axis]) for axis in (1, 2))
         wide = xp.astype(x, xp.storage(DType.of(rows[0].weights.dtype)))
         bands = [_weighted(xp, wide, 1, row) for row in rows]
         a, b, c, d = (_weighted(xp, band, 2, column) for column in columns for band in bands)
         total = a + b + c + d  # in float32 the order matters
-        if DType.of(x.dtype) is DType.uint8:
+        if self.weights == "float32":
             return xp.astype(xp.floor(total + 0.5), x.dtype)
-        rounded = shift_right(xp, total, xp.filled((), 2 * _BITS, total), ties_away=True)
-        return xp.astype(rounded, x.dtype)
+        bits = xp.filled((), 2 * _FRACTION_BITS[self.weights], total)
+        ties_away = self.weights == "fixed_point_10"
+        return xp.astype(shift_right(xp, total, bits, ties_away=ties_away), x.dtype)
 
 
 def _weighted(xp: Namespace, x: Array, axis: int, neighbour: Neighbour) -> Array:

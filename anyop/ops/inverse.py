@@ -75,4 +75,4 @@ def inverse_root(xp: Namespace, x: Array) -> tuple[Array, Array]:
         cube = times(xp, times(xp, estimate, estimate), estimate) << 6
         estimate = (times(xp, estimate, 3 << 27) - times(xp, half, cube)) << 3
     multiplier = times(xp, estimate, 1518500250) << xp.maximum(pairs - 11, 0)  # sqrt(1/2)
-    return xp.where(x == 1, INT32_MAX, multiplier), xp.minimum(pairs - 11, 0)
+    return xp.where(x < 2, INT32_MAX, multiplier), xp.minimum(pairs - 11, 0)

@@ -121,12 +121,12 @@ def log(x: np.ndarray) -> np.ndarray:
     return _in_float32(lambda each: math.log(each) if each > 0 else -math.inf, x)
 
 
-@_tabulated
-def sqrt(x: np.ndarray) -> np.ndarray:
-    return np.asarray(np.sqrt(np.maximum(x, 0)))
-
-
 exp = _tabulated(_exp_float32)
+
+
+def sqrt(x: Coding, y: Coding) -> Lookup:
+    """TFLite's square root, which truncates."""
+    return y.table(np.trunc(np.sqrt(x.scale * np.maximum(x.steps, 0).astype(np.float32)) / y.scale))
 
 
 def recoding(x: Coding, y: Coding) -> Lookup:

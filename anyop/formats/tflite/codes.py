@@ -16,7 +16,7 @@ from ...ops.integer import Requantize
 from ...ops.quantization import Dequantize
 from ...ops.slicing import along
 from ...ops.tables import Coding, round_away
-from .rounding import Rule
+from .rounding import Kernels
 from .schema import Tensor
 from .source import SourceNode
 
@@ -30,10 +30,6 @@ ACTIVATIONS: dict[str, Range] = {
     "RELU_N1_TO_1": (-1, 1),
     "RELU6": (0, 6),
 }
-
-
-def rule(node: SourceNode) -> Rule:
-    return node.scope.kernels.rule(node.op_type)
 
 
 def scales_of(tensor: Tensor) -> np.ndarray:
@@ -85,6 +81,11 @@ def zero_point(node: SourceNode, index: int | None = None) -> Value:
     return node.constant(codes.zp, codes.dtype)
 
 
+def ratio(node: SourceNode, factor: ArrayLike = 1, index: int = 0) -> np.ndarray:
+    """An input's scale times `factor`, over the result's scale."""
+    return node.kernels.ratio(node.op_type, coding(node, index).scale, factor, coding(node).scale)
+
+
 def centred(node: SourceNode, index: int, factor: int = 1) -> Value:
     """An input less its zero point, times `factor`, in int32."""
     steps = node(Subtract(), node.cast(node.input(index), DType.int32), coding(node, index).zp)
@@ -99,7 +100,7 @@ def scale_operands(node: SourceNode, scale: ArrayLike, rounding: Rounding) -> li
 
 def rescaled(node: SourceNode, index: int, bits: int, scale: ArrayLike) -> Value:
     """An input less its zero point, given `bits` fraction bits and scaled, in int32."""
-    if scale == 0.5:  # which needs no rounding
+    if bits and scale == 0.5:  # which needs no rounding
         return centred(node, index, 1 << bits - 1)
     operands = scale_operands(node, scale, "double")
     op = Requantize(rounding="double", dtype=DType.int32)
@@ -113,8 +114,8 @@ def requantized(
     rounding: Rounding | None = None,
     limits: Range | None = None,
 ) -> Value:
-    """The result's codes for `sums` times `scale`. The node's own rule and activation apply."""
-    rounding = rounding or rule(node).rounding
+    """The result's codes for `sums` times `scale`. The node's rounding and activation apply."""
+    rounding = rounding or node.kernels.rounding(node.op_type)
     return requantized_by(node, sums, scale_operands(node, scale, rounding), rounding, limits)
 
 
@@ -126,9 +127,20 @@ def requantized_by(
     limits: Range | None = None,
 ) -> Value:
     """`requantized` for a scale that is already split, or that the graph computes."""
-    low, high = _code_range(coding(node), limits or activation(node))
+    low, high = code_range(coding(node), limits or activation(node))
     op = Requantize(rounding=rounding, dtype=node.result.dtype, low=low, high=high)
     return node(op, sums, *operands[:2], zero_point(node), *operands[2:])
+
+
+def recoded(node: SourceNode, factor: float = 1) -> Value:
+    """The result's codes for the input times `factor`. XNNPACK gives that scale 8 fraction bits."""
+    steps, coarse = centred(node, 0), np.float32(ratio(node)) * np.float32(factor)
+    if node.kernels is Kernels.XNNPACK and 2**-8 <= abs(coarse) <= 2**7:
+        return requantized(node, steps, np.round(coarse * 256) / 256, "single")
+    if factor >= 0:
+        return requantized(node, steps, ratio(node, factor))
+    scaled = rescaled(node, 0, 0, ratio(node, -factor))  # so ties go down, not up
+    return requantized(node, scaled, -1)
 
 
 def activation(node: SourceNode) -> Range:
@@ -141,11 +153,12 @@ def activated(node: SourceNode, y: Value, limits: Range | None = None) -> Value:
     if limits == UNBOUNDED:
         return y
     if node.is_quantized:
-        return node(Clip(), y, *_code_range(coding(node), limits))
+        return node(Clip(), y, *code_range(coding(node), limits))
     return node(Relu(), y) if high == math.inf else node(Clip(), y, low, high)
 
 
-def _code_range(codes: Coding, limits: Range) -> tuple[int, int]:
+def code_range(codes: Coding, limits: Range) -> tuple[int, int]:
+    """The codes nearest to two real values."""
     steps = round_away(np.array(limits, np.float32) / codes.scale)
     low, high = np.clip(steps + codes.zp, *codes.dtype.limits)
     return int(low), int(high)

@@ -13,15 +13,15 @@ from ...framework.namespace import HOST
 from ...ops.shape import Identity, vector_length
 from ..unsupported import Unsupported
 from . import readers  # noqa: F401  (fills the table)
-from .rounding import Kernels, find_kernels
+from .rounding import Kernels
 from .schema import Operator, Subgraph, Tensor, parse
-from .source import READERS, OpenLengthError, SourceNode
+from .source import READERS, TAKING_COMPLEX, OpenLengthError, SourceNode
 
 _LONGEST_SHAPE = 64  # elements; a longer vector of integers is data
 
 
 def read_model(content: bytes, rounding: str | None) -> Graph:
-    kernels, subgraphs = find_kernels(rounding), parse(content)
+    kernels, subgraphs = Kernels.of(rounding), parse(content)
     is_open = any(-1 in tensor.signature for tensor in subgraphs[0].inputs)
     try:
         return Scope(subgraphs, kernels, is_open).read_main()
@@ -118,6 +118,9 @@ class Scope:
         if not operator.outputs:
             raise FormatError("it has no output")
         node, first = SourceNode(operator, self), len(self.build.nodes)
+        is_complex = any(each and each.is_complex for each in operator.inputs + operator.outputs)
+        if is_complex and operator.op_type not in TAKING_COMPLEX:
+            raise node.unsupported("on complex numbers")
         result = READERS[operator.op_type](node)
         node.check_all_read()
         results = [result] if isinstance(result, Value) else result

@@ -20,6 +20,7 @@ from .buffers import SparseAxis, Sparsity, decode
 VERSION = 3
 
 _BUILTIN_CODE_SLOT = 10  # the generated accessor disregards this field for codes below 127
+_HELD_AS = {"int4": "int8", "complex64": "float32", "complex128": "float64"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +38,15 @@ class Tensor:
 
     @property
     def dtype(self) -> DType:
-        """The dtype of the tensor's value in a graph. 4-bit weights are widened."""
+        """The dtype of the tensor's value in a graph."""
         if self.obstacle or self.type_name not in DType.__members__:
             raise UnsupportedError(self.obstacle or f"tensors of type {self.type_name}")
-        return DType.int8 if self.type_name == "int4" else DType[self.type_name]
+        return DType[_HELD_AS.get(self.type_name, self.type_name)]
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether the last axis is not the file's, but holds a real and an imaginary part."""
+        return self.type_name.startswith("complex")
 
     def elements(self) -> np.ndarray:
         dtype = self.dtype
@@ -154,11 +160,13 @@ def _tensor(table: Any, name: str, buffers: list[np.ndarray]) -> Tensor:
     obstacle = "tensors that keep state between calls" if table.IsVariable() else ""
     if quantization and quantization.DetailsType():
         obstacle = "blockwise or custom quantisation"
+    type_name = _names("TensorType").get(table.Type(), f"number {table.Type()}").lower()
+    parts = (2,) if type_name.startswith("complex") else ()
     return Tensor(
         name=name,
-        type_name=_names("TensorType").get(table.Type(), f"number {table.Type()}").lower(),
-        shape=shape,
-        signature=_ints(table, "ShapeSignature") or shape,
+        type_name=type_name,
+        shape=shape + parts,
+        signature=(_ints(table, "ShapeSignature") or shape) + parts,
         scales=scales,
         zps=zps if zps.size else np.zeros(1, np.int64),
         axis=quantization.QuantizedDimension() if quantization else 0,

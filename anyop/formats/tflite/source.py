@@ -23,11 +23,14 @@ Reader: TypeAlias = Callable[["SourceNode"], Value | Sequence[Value]]
 
 #: The reader of each builtin op, by its name in the schema.
 READERS: dict[str, Reader] = {}
+#: The ops whose readers know that a complex tensor has a last axis for its two parts.
+TAKING_COMPLEX: set[str] = set()
 
 
-def reads(*op_types: str) -> Callable[[Reader], Reader]:
+def reads(*op_types: str, takes_complex: bool = False) -> Callable[[Reader], Reader]:
     def register(reader: Reader) -> Reader:
         READERS.update(dict.fromkeys(op_types, reader))
+        TAKING_COMPLEX.update(op_types if takes_complex else ())
         return reader
 
     return register
@@ -45,6 +48,7 @@ class SourceNode:
         self.op_type = operator.op_type
         self.scope = scope
         self.build = scope.build
+        self.kernels = scope.kernels
         self._unread = set(operator.options)
 
     # Operands

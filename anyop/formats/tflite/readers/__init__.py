@@ -1,5 +1,13 @@
-"""How each TFLite op is said in anyop's ops."""
+"""How each TFLite op is said in anyop's ops. Importing fills the table."""
 
-from . import activation, arithmetic, indexing, network, reduction, structure, tensor
-
-__all__ = ["activation", "arithmetic", "indexing", "network", "reduction", "structure", "tensor"]
+from . import (  # noqa: F401
+    activation,
+    arithmetic,
+    indexing,
+    network,
+    reduction,
+    selection,
+    spectral,
+    structure,
+    tensor,
+)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from ....framework import DType, Op, Value
 from ....ops import activation as act
 from ....ops import elementwise as ew
@@ -14,26 +12,22 @@ from ....ops import tables
 from ....ops.normalization import LogSoftmax, Softmax
 from ....ops.pooling import AvgPool
 from ....ops.reduction import ReduceMax, ReduceSum
-from ....ops.spectral import ComplexPart, RealFourier
 from .. import codes
-from ..rounding import MICRO
+from ..rounding import Kernels
 from ..source import SourceNode, reads
 from .arithmetic import divided_by
 
 _ON_REALS: dict[str, Op] = {
     "CEIL": ew.Ceil(),
-    "COMPLEX_ABS": ComplexPart(part="abs"),
     "COS": ew.Elementary(function="cos"),
     "ELU": act.Elu(),
     "EXP": ew.Exp(),
     "FLOOR": ew.Floor(),
     "HARD_SWISH": act.HardSwish(),
-    "IMAG": ComplexPart(part="imag"),
     "LOG": ew.Log(),
     "LOGISTIC": act.Sigmoid(),
     "LOG_SOFTMAX": LogSoftmax(),
     "NEG": ew.Negative(),
-    "REAL": ComplexPart(part="real"),
     "ROUND": ew.Round(),
     "SIGN": ew.Sign(),
     "SIN": ew.Elementary(function="sin"),
@@ -60,7 +54,7 @@ _RANGES["RELU_0_TO_1"] = (0, 1)
 def function(node: SourceNode) -> Value:
     if not node.is_quantized:
         return node(_ON_REALS[node.op_type], node.input(0))
-    known = _ON_CODES | _ON_MICRO if node.scope.kernels is MICRO else _ON_CODES
+    known = _ON_CODES | _ON_MICRO if node.kernels is Kernels.MICRO else _ON_CODES
     if node.op_type not in known:
         raise node.unsupported("on codes")
     return _looked_up(node, known[node.op_type])
@@ -92,25 +86,21 @@ def square(node: SourceNode) -> Value:
     return node(ew.Multiply(), node.input(0), node.input(0))
 
 
-def _ratio(node: SourceNode, factor: float = 1) -> np.ndarray:
-    return codes.rule(node).ratio(
-        codes.coding(node, 0).scale, factor, over=codes.coding(node).scale
-    )
-
-
 @reads("ABS")
 def absolute(node: SourceNode) -> Value:
     if node.is_quantized:
-        return codes.requantized(node, node(ew.Abs(), codes.centred(node, 0)), _ratio(node))
+        return codes.requantized(node, node(ew.Abs(), codes.centred(node, 0)), codes.ratio(node))
     return node(ew.Abs(), node.input(0))
 
 
 @reads(*_RANGES)
 def relu(node: SourceNode) -> Value:
     limits = _RANGES[node.op_type]
-    if node.is_quantized:
-        return codes.requantized(node, codes.centred(node, 0), _ratio(node), limits=limits)
-    return codes.activated(node, node.input(0), limits)
+    if not node.is_quantized:
+        return codes.activated(node, node.input(0), limits)
+    if node.kernels is Kernels.MICRO and node.op_type == "RELU6":  # which does not rescale
+        return node(act.Clip(), node.input(0), *codes.code_range(codes.coding(node, 0), limits))
+    return codes.requantized(node, codes.centred(node, 0), codes.ratio(node), limits=limits)
 
 
 @reads("LEAKY_RELU")
@@ -118,8 +108,7 @@ def leaky_relu(node: SourceNode) -> Value:
     alpha = node.option("alpha", 0.0)
     if not node.is_quantized:
         return node(act.PRelu(), node.input(0), alpha)
-    steps = codes.centred(node, 0)
-    return _two_slopes(node, steps, codes.requantized(node, steps, _ratio(node, alpha)))
+    return _by_sign(node, codes.recoded(node, alpha), codes.recoded(node))
 
 
 @reads("PRELU")
@@ -128,13 +117,13 @@ def prelu(node: SourceNode) -> Value:
         return node(act.PRelu(), *node.inputs())
     steps = codes.centred(node, 0)
     products = node(ew.Multiply(), steps, codes.centred(node, 1))
-    scale = _ratio(node, float(codes.coding(node, 1).scale))
-    return _two_slopes(node, steps, codes.requantized(node, products, scale))
+    below = codes.requantized(node, products, codes.ratio(node, codes.coding(node, 1).scale))
+    return _by_sign(node, below, codes.requantized(node, steps, codes.ratio(node)))
 
 
-def _two_slopes(node: SourceNode, steps: Value, below: Value) -> Value:
-    above = codes.requantized(node, steps, _ratio(node))
-    return node(ew.Select(), node(ew.Less(), steps, 0), below, above)
+def _by_sign(node: SourceNode, below: Value, above: Value) -> Value:
+    is_below = node(ew.Less(), node.input(0), codes.zero_point(node, 0))
+    return node(ew.Select(), is_below, below, above)
 
 
 @reads("SOFTMAX")
@@ -158,7 +147,8 @@ def l2_normalization(node: SourceNode) -> Value:
     x = codes.centred(node, 0) if node.is_quantized else node.input(0)
     squares = node(ReduceSum(axes=(-1,), keep_dims=True), node(ew.Multiply(), x, x))
     if node.is_quantized:
-        return divided_by(node, x, squares, 7, root=True)
+        bits = 7 if node.result.dtype is DType.uint8 else 0  # which that kernel shifts in first
+        return divided_by(node, node(ew.Multiply(), x, 1 << bits), squares, 7 - bits, root=True)
     return node(ew.Divide(), x, node(act.Clip(), node(ew.Sqrt(), squares), 1e-6))
 
 
@@ -173,8 +163,3 @@ def local_response_normalization(node: SourceNode) -> Value:
     )
     divisor = node(ew.Pow(), node(ew.Add(), energy, node.option("bias")), node.option("beta"))
     return node(ew.Divide(), x, divisor)
-
-
-@reads("RFFT2D")
-def real_fourier(node: SourceNode) -> Value:
-    return node(RealFourier.of(lengths=node.ints(1)), node.input(0))

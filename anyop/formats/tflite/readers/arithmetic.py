@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 from functools import reduce
 
-import numpy as np
-
-from ....framework import Kind, Op, Value
+from ....framework import DType, Kind, Op, Value
 from ....ops import elementwise as ew
+from ....ops.integer import Requantize
 from ....ops.inverse import FixedPointInverse
 from ....ops.logic import Logical, Not, Shift
 from ....ops.quantization import Quantize
 from ....ops.shape import Unsqueeze
 from .. import codes
-from ..rounding import XNNPACK
+from ..rounding import Kernels
 from ..source import SourceNode, reads
 
 #: Ops that treat codes, where they take any, as plain integers.
@@ -79,7 +78,7 @@ def add(node: SourceNode) -> Value:
     op = ew.Add() if node.op_type == "ADD" else ew.Subtract()
     if not node.is_quantized:
         return codes.activated(node, node(op, *node.inputs()))
-    if node.scope.kernels is XNNPACK:
+    if node.kernels is Kernels.XNNPACK:
         return _add_as_xnnpack(node, op)
     a, b, scale = _on_one_scale(node, 20)
     return codes.requantized(node, node(op, a, b), scale / float(codes.coding(node).scale))
@@ -115,16 +114,25 @@ def squared_difference(node: SourceNode) -> Value:
 def multiply(node: SourceNode) -> Value:
     if not node.is_quantized:
         return codes.activated(node, node(ew.Multiply(), *node.inputs()))
-    a, b, y = (codes.coding(node, i).scale for i in (0, 1, None))
     products = node(ew.Multiply(), codes.centred(node, 0), codes.centred(node, 1))
-    return codes.requantized(node, products, codes.rule(node).ratio(a, b, over=y))
+    return codes.requantized(node, products, codes.ratio(node, codes.coding(node, 1).scale))
 
 
 @reads("DIV")
 def divide(node: SourceNode) -> Value:
-    if node.is_quantized:
-        raise node.unsupported("on codes")
-    return codes.activated(node, node(ew.Divide(), *node.inputs()))
+    if not node.is_quantized:
+        return codes.activated(node, node(ew.Divide(), *node.inputs()))
+    a, b = codes.centred(node, 0), codes.centred(node, 1)
+    a, b = node(ew.Multiply(), a, node(ew.Sign(), b)), node(ew.Abs(), b)
+    # The dividend is shifted as far left as it goes, and the quotient back again.
+    shift = FixedPointInverse(part="shift")
+    room = node(ew.Add(), node(shift, node(ew.Maximum(), a, node(Not(), a))), 30)
+    times = Requantize(rounding="double", dtype=DType.int32)
+    quotient = node(times, a, node(FixedPointInverse(), b), room)
+    scales = [float(codes.coding(node, i).scale) for i in (0, 1, None)]
+    multiplier, back, _ = codes.scale_operands(node, scales[0] / (scales[1] * scales[2]), "double")
+    back = node(ew.Subtract(), node(ew.Add(), node(shift, b), back), room)
+    return codes.requantized_by(node, quotient, [multiplier, back])
 
 
 def divided_by(node: SourceNode, x: Value, divisor: Value, bits: int, *, root: bool) -> Value:
@@ -148,15 +156,12 @@ def dequantize(node: SourceNode) -> Value:
 @reads("QUANTIZE")
 def quantize(node: SourceNode) -> Value:
     x, dtype = node.input(0), node.result.dtype
-    is_xnnpack = node.scope.kernels is XNNPACK
-    if x.dtype.kind is Kind.FLOAT:
-        scales, zps = codes.parameters(node, node.result)
-        if not is_xnnpack:
-            return node(Quantize(dtype=dtype, ties="away"), x, scales, zps)
-        steps = node(ew.Multiply(), x, node(ew.Divide(), 1, scales))
-        return node(Quantize(dtype=dtype), steps, node.constant(1, x.dtype), zps)
-    source, target = codes.coding(node, 0).scale, codes.coding(node).scale
-    steps = codes.centred(node, 0)
-    if is_xnnpack and x.dtype is dtype and 2**-8 <= source / target <= 2**7:
-        return codes.requantized(node, steps, np.round(source / target * 256) / 256, "single")
-    return codes.requantized(node, steps, codes.rule(node).ratio(source, over=target))
+    if x.dtype.kind is not Kind.FLOAT:
+        if x.dtype is dtype:
+            return codes.recoded(node)
+        return codes.requantized(node, codes.centred(node, 0), codes.ratio(node))
+    scales, zps = codes.parameters(node, node.result)
+    if node.kernels is not Kernels.XNNPACK:
+        return node(Quantize(dtype=dtype, ties="away"), x, scales, zps)
+    steps = node(ew.Multiply(), x, node(ew.Divide(), 1, scales))
+    return node(Quantize(dtype=dtype), steps, node.constant(1, x.dtype), zps)

@@ -19,6 +19,7 @@ from ....ops.reduction import ReduceSum
 from ....ops.resampling import Resample
 from ....ops.shape import Reshape, Transpose, Unsqueeze
 from .. import codes
+from ..rounding import Kernels
 from ..source import OpenLengthError, SourceNode, reads
 
 
@@ -26,6 +27,8 @@ def _window(node: SourceNode, axes: str = "hw") -> dict[str, Any]:
     return {
         "strides": [node.option(f"stride_{axis}") for axis in axes],
         "dilations": [node.option(f"dilation_{axis}_factor", 1) for axis in axes],
+        "pads_begin": [0] * len(axes),
+        "pads_end": [0] * len(axes),
         "auto_pad": node.choice("padding", ("same_upper", "valid")),
         "data_format": "NXC",
     }
@@ -117,10 +120,8 @@ def _weight_zero_point(node: SourceNode) -> Value | None:
 
 def _requantized_products(node: SourceNode, sums: Value, data: int) -> Value:
     """The weight has one scale, or one for each output channel, which is the last axis of sums."""
-    x, scales, y = codes.coding(node, data), codes.scales_of(node.tensor(1)), codes.coding(node)
-    rule = node.scope.kernels.rule(node.op_type, per_channel=scales.size > 1)
-    scale = rule.ratio(x.scale, scales.squeeze(), over=y.scale)
-    return codes.requantized(node, sums, scale, rule.rounding)
+    scales = codes.scales_of(node.tensor(1)).squeeze()
+    return codes.requantized(node, sums, codes.ratio(node, scales, data))
 
 
 def _as_kernel_sees(node: SourceNode, x: Value, centres: bool, axes: tuple[int, ...]) -> Value:
@@ -192,7 +193,10 @@ def resize_bilinear(node: SourceNode) -> Value:
         return node.hosted(Resample, x, sizes=sizes, axes=(1, 2), mode="linear", **placing)
     if x.dtype.bits != 8:
         raise node.unsupported(f"on {x.dtype}")
-    return node.hosted(IntegerBilinear, x, sizes=sizes, **placing)
+    weights = "fixed_point_10" if x.dtype is DType.int8 else "float32"
+    if node.kernels is Kernels.XNNPACK and sizes.constant is not None:
+        weights = "fixed_point_11"
+    return node.hosted(IntegerBilinear, x, sizes=sizes, weights=weights, **placing)
 
 
 @reads("RESIZE_NEAREST_NEIGHBOR")

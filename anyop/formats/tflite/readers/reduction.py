@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from ....framework import DType, Kind, Value
 from ....framework.op import normalize_axis
 from ....ops import reduction as ops
 from ....ops.elementwise import Divide
 from ....ops.fixed_point import split_scale
 from .. import codes
+from ..rounding import Kernels
 from ..source import SourceNode, reads
 
 #: Those that treat codes as plain integers, since the result has the input's scale.
@@ -30,10 +33,6 @@ def _reduced(node: SourceNode, kind: type[ops.Reduce], x: Value) -> Value:
     return node.hosted(kind, x, axes=axes, keep_dims=node.option("keep_dims"))
 
 
-def _ratio(node: SourceNode) -> float:
-    return float(codes.rule(node).ratio(codes.coding(node, 0).scale, over=codes.coding(node).scale))
-
-
 @reads(*_SELECTING)
 def extreme(node: SourceNode) -> Value:
     return _reduced(node, _SELECTING[node.op_type], node.input(0))
@@ -51,7 +50,7 @@ def total(node: SourceNode) -> Value:
     if not node.is_quantized:
         return _reduced(node, ops.ReduceSum, node.input(0))
     sums = _reduced(node, ops.ReduceSum, codes.centred(node, 0))
-    return codes.requantized(node, sums, _ratio(node))
+    return codes.requantized(node, sums, codes.ratio(node))
 
 
 @reads("MEAN")
@@ -63,8 +62,10 @@ def mean(node: SourceNode) -> Value:
     if not node.is_quantized:
         return node(Divide(), _reduced(node, ops.ReduceSum, x), count)
     sums = _reduced(node, ops.ReduceSum, codes.centred(node, 0))
+    if node.kernels is Kernels.XNNPACK:
+        return codes.requantized(node, sums, codes.ratio(node) / np.float32(count))
     # The count divides the integer multiplier, not the real scale.
-    multiplier, shift = (int(part or 0) for part in split_scale(_ratio(node), "double")[:2])
+    multiplier, shift = (int(part or 0) for part in split_scale(codes.ratio(node), "double")[:2])
     bits = min(count.bit_length() - 1, 31 + shift)
     parts = (multiplier << bits) // count, shift - bits
     return codes.requantized_by(node, sums, [node.constant(each, DType.int32) for each in parts])

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....framework import DType, Value
 from ....framework.errors import FormatError
+from ....framework.op import normalize_axis
 from ....ops import elementwise as ew
 from ....ops import shape as ops
 from ....ops.creation import Range
@@ -20,21 +21,24 @@ def densify(node: SourceNode) -> Value:
     return node.input(0)  # a constant is dense once it is read
 
 
-@reads("RESHAPE")
+@reads("RESHAPE", takes_complex=True)
 def reshape(node: SourceNode) -> Value:
-    shape = node.option("new_shape", ())
+    sizes = node.option("new_shape", ())
     if node.has(1) and node.rank(1) == 1:
         shape = node.input(1)
-    elif shape == (0,):  # how early converters wrote a scalar
-        shape = ()
+    else:  # early converters wrote the shape of a scalar as [0]
+        shape = node.constant(() if sizes == (0,) else sizes, DType.int32)
+    if node.result.is_complex:
+        shape = node(Concat(), shape, node.constant([2], shape.dtype))
     return node.hosted(ops.Reshape, node.input(0), shape=shape)
 
 
-@reads("SQUEEZE")
+@reads("SQUEEZE", takes_complex=True)
 def squeeze(node: SourceNode) -> Value:
-    axes = node.option("squeeze_dims", ())
-    axes = axes or [axis for axis in range(node.rank(0)) if node.size(0, axis) == 1]
-    return node(ops.Squeeze.of(axes=axes), node.input(0))
+    rank = node.rank(0) - node.result.is_complex
+    axes = {normalize_axis(axis, rank) for axis in node.option("squeeze_dims", ())}
+    axes = axes or {axis for axis in range(rank) if node.size(0, axis) == 1}
+    return node(ops.Squeeze.of(axes=sorted(axes)), node.input(0))
 
 
 @reads("EXPAND_DIMS")

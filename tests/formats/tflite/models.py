@@ -1,0 +1,161 @@
+"""Writes small TFLite models, and runs models in LiteRT and in anyop."""
+
+from dataclasses import dataclass, field
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+import anyop
+
+
+@dataclass(eq=False)
+class Tensor:
+    """A tensor with `data` is a constant, unless it `is_fed`."""
+
+    dtype: str
+    shape: tuple = ()
+    scale: object = None
+    zp: int = 0
+    axis: int = 0
+    data: np.ndarray | None = None
+    is_fed: bool = False
+    fields: dict = field(default_factory=dict)  # any others of the schema's
+
+
+@dataclass
+class Operator:
+    op_type: str
+    inputs: list
+    outputs: list
+    options: object = None
+
+
+def constant(values, dtype="int32", **others):
+    data = np.asarray(values, dtype)
+    return Tensor(dtype, data.shape, data=data, **others)
+
+
+def fed(values, dtype="int32", **others):
+    return constant(values, dtype, is_fed=True, **others)
+
+
+def options(kind, **fields):
+    table = getattr(schema, f"{kind}OptionsT")()
+    assert set(fields) <= set(vars(table))
+    vars(table).update(fields)
+    return table
+
+
+def describe(*subgraphs):
+    """A model in the schema's object form. A subgraph is (inputs, operators, outputs)."""
+    model = schema.ModelT()
+    model.version, model.buffers, model.operatorCodes = 3, [schema.BufferT()], []
+    model.subgraphs = [_subgraph(model, *each) for each in subgraphs]
+    return model
+
+
+def pack(model):
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def chain(*operators):
+    """A model of one subgraph that gives every operator's results, and the arrays to feed it."""
+    inputs = list(dict.fromkeys(t for each in operators for t in each.inputs if t and t.is_fed))
+    outputs = [t for each in operators for t in each.outputs]
+    return describe((inputs, operators, outputs)), [t.data for t in inputs]
+
+
+def _subgraph(model, inputs, operators, outputs):
+    used = [t for each in operators for t in (*each.inputs, *each.outputs) if t]
+    index = {t: i for i, t in enumerate(dict.fromkeys([*inputs, *used, *outputs]))}
+    graph = schema.SubGraphT()
+    graph.tensors = [_tensor(model, t, f"t{i}") for t, i in index.items()]
+    graph.inputs, graph.outputs = [index[t] for t in inputs], [index[t] for t in outputs]
+    graph.operators = [_operator(model, each, index) for each in operators]
+    return graph
+
+
+def _tensor(model, given, name):
+    tensor = schema.TensorT()
+    tensor.name, tensor.shape = name, list(given.shape)
+    tensor.type = getattr(schema.TensorType, given.dtype.upper())
+    if given.scale is not None:
+        tensor.quantization = quantization = schema.QuantizationParametersT()
+        quantization.scale = np.ravel(given.scale).tolist()
+        quantization.zeroPoint = [given.zp] * len(quantization.scale)
+        quantization.quantizedDimension = given.axis
+    if given.data is not None and not given.is_fed:
+        tensor.buffer = len(model.buffers)
+        model.buffers.append(schema.BufferT())
+        model.buffers[-1].data = np.frombuffer(given.data.tobytes(), np.uint8)
+    vars(tensor).update(given.fields)
+    return tensor
+
+
+def _operator(model, given, index):
+    code = schema.OperatorCodeT()
+    code.builtinCode = getattr(schema.BuiltinOperator, given.op_type, schema.BuiltinOperator.CUSTOM)
+    code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+    code.customCode = None if hasattr(schema.BuiltinOperator, given.op_type) else given.op_type
+    code.version = 2 if given.op_type == "BROADCAST_TO" else 1  # its first
+    operator = schema.OperatorT()
+    operator.opcodeIndex = len(model.operatorCodes)
+    model.operatorCodes.append(code)
+    operator.inputs = [index[t] if t else -1 for t in given.inputs]
+    operator.outputs = [index[t] for t in given.outputs]
+    kind = type(given.options).__name__.removesuffix("T")
+    for union in "BuiltinOptions", "BuiltinOptions2":
+        if number := getattr(getattr(schema, union), kind, 0):
+            setattr(operator, f"b{union[1:]}Type", number)
+            setattr(operator, f"b{union[1:]}", given.options)
+    return operator
+
+
+def litert(content, inputs, *, xnnpack=False, preserve=False):
+    """An interpreter that has run the model."""
+    interpreter = Interpreter(
+        model_content=content,
+        experimental_op_resolver_type=OpResolverType.AUTO
+        if xnnpack
+        else OpResolverType.BUILTIN_REF,
+        experimental_preserve_all_tensors=preserve,
+    )
+    ports = [port["index"] for port in interpreter.get_input_details()]
+    for port, x in zip(ports, inputs, strict=True):
+        interpreter.resize_tensor_input(port, x.shape)
+    interpreter.allocate_tensors()
+    for port, x in zip(ports, inputs, strict=True):
+        interpreter.set_tensor(port, x)
+    interpreter.invoke()
+    return interpreter
+
+
+def run_litert(content, inputs, *, xnnpack=False):
+    interpreter = litert(content, inputs, xnnpack=xnnpack)
+    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+
+
+def run_anyop(content, inputs, *, rounding=None, backend="portable"):
+    model = anyop.compile(anyop.load(content, rounding=rounding), backend=backend)
+    return [np.asarray(y) for y in model(*inputs).values()]
+
+
+def assert_same(got, want, name=""):
+    """Integers exactly, and floats to 1e-5 of the largest."""
+    if want.dtype.kind == "c":
+        want = np.stack([want.real, want.imag], axis=-1)
+    assert (got.dtype, got.shape) == (want.dtype, want.shape), name
+    if want.dtype.kind == "f":
+        atol = 1e-5 * np.abs(want[np.isfinite(want)]).max(initial=0)
+        np.testing.assert_allclose(got, want, rtol=0, atol=atol, err_msg=name)
+    else:
+        np.testing.assert_array_equal(got, want, err_msg=name)
+
+
+def assert_all_same(got, want):
+    for a, b in zip(got, want, strict=True):
+        assert_same(a, b)
