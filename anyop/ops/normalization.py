@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Annotated
 
-import numpy as np
-
 from ..framework import Array, AtLeast, Axis, Kind, Namespace, Op, TensorType, Trait, op
 from ..framework.eager import call
 from ..framework.errors import ShapeError
@@ -115,10 +113,9 @@ class LogSoftmax(Op):
             return x
         shifted = x - xp.max(x, axis=self.axis, keepdims=True)
         # The largest element's term is exactly 1, which would swamp small ones in a plain sum.
-        places = xp.constant(np.arange(x.shape[self.axis]).reshape(along(self.axis, x.ndim)))
-        is_largest = places == xp.argmax(x, axis=self.axis, keepdims=True)
-        terms = xp.exp(shifted)
-        excess = xp.sum(xp.where(is_largest, terms - 1.0, terms), axis=self.axis, keepdims=True)
+        ones = xp.astype(shifted == 0, x.dtype)
+        where = {"axis": self.axis, "keepdims": True}
+        excess = xp.sum(xp.exp(shifted) - ones, **where) + (xp.sum(ones, **where) - 1.0)
         return shifted - xp.log1p(excess)
 
 

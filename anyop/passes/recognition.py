@@ -65,7 +65,8 @@ class Match:
 
     def factors(self, node: Node) -> tuple[float, list[Value]]:
         """A product or quotient as a number times its other factors."""
-        total, found, operands = 1.0, [], node.operands
+        found: list[Value] = []
+        total, operands = 1.0, node.operands
         if isinstance(node.op, Divide):
             if not (divisor := self.number(operands.pop())):
                 return 1.0, [node.output]
@@ -147,13 +148,16 @@ def _hard_swish(match: Match, x: Value, gate: Value, scale: float) -> Op | None:
     if not ramp:
         return None
     line = match.polynomial(ramp.input(0), x)
+    low, high = (match.number(ramp.optional(i)) for i in (1, 2))
     if isinstance(ramp.op, HardSigmoid):
         line, low, high = line * ramp.op.alpha + ramp.op.beta, 0.0, 1.0
-    else:
-        low, high = (match.number(ramp.optional(i)) for i in (1, 2))  # type: ignore[assignment]
     if low != 0 or not high or high < 0:
         return None
-    return HardSwish() if match.agrees((high * scale, *line.coef / high), (1, 0.5, 1 / 6)) else None
+    return (
+        HardSwish()
+        if match.agrees((high * scale, *(line * (1 / high)).coef), (1, 0.5, 1 / 6))
+        else None
+    )
 
 
 @rule((Divide, Multiply), exact=False)

@@ -1,4 +1,4 @@
-"""AttributeProto, in all its kinds. Protobuf enforces none of its rules, so they are checked here."""
+"""AttributeProto, in all its kinds, and its rules, none of which protobuf enforces."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _SCALARS = (AttributeProto.FLOAT, AttributeProto.INT, AttributeProto.STRING)
 
 
 class Attribute(NamedTuple):
-    """A checked attribute. Lists are tuples and tensors are arrays; graphs and types stay protos."""
+    """Lists are tuples and tensors are arrays; graphs and types stay protos."""
 
     name: str
     kind: int
@@ -43,7 +43,7 @@ class Attribute(NamedTuple):
 
 
 def kind_name(kind: int) -> str:
-    return str(AttributeProto.AttributeType.Name(kind))  # type: ignore[arg-type]
+    return str(AttributeProto.AttributeType.Name(kind))
 
 
 def read_attributes(

@@ -45,7 +45,7 @@ def schema_body(schema: Schema, node: SourceNode) -> FunctionProto:
             raise FormatError(f"its attribute {name} is missing")
     if len(node.proto.input) < schema.min_input:
         raise FormatError(f"its input {len(node.proto.input)} is missing")
-    body = FunctionProto.FromString(_serialized_body(schema, node))
+    body: FunctionProto = FunctionProto.FromString(_serialized_body(schema, node))
     if not body.node:
         raise UnsupportedError(f"{node.op_type} with these attributes and input types")
     body.ClearField("attribute_proto")

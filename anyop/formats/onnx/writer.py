@@ -46,7 +46,7 @@ class Writer:
         return inner._finish(graph, inputs, outputs)
 
     def branch(self, graph: Graph, captured: Sequence[str]) -> GraphProto:
-        """`graph` as ONNX's control flow has it: its last inputs are the enclosing graph's names."""
+        """`graph` as ONNX's control flow has it: its last inputs are names in the outer graph."""
         inner = Writer(self.native, self.taken, self.root)
         inputs = inner._declare(graph.inputs[: len(graph.inputs) - len(captured)])
         outputs = [self.fresh("result") for _ in graph.outputs]

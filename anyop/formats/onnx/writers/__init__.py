@@ -1,3 +1,3 @@
 """How each of anyop's ops is said in standard ONNX. Importing fills the table."""
 
-from . import control, elementwise, integer, network, quantization, resampling, tensor  # noqa: F401
+from . import control, elementwise, fixed_point, integer, network, quantization, resampling, tensor  # noqa: F401

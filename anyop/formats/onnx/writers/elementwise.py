@@ -26,8 +26,15 @@ def same(node: TargetNode) -> str:
 
 @writes(ew.Elementary)
 def elementary(node: TargetNode) -> str:
-    if node.op.function in ("expm1", "log1p"):
-        node.out.require_opset(29)
+    """ONNX has expm1 and log1p only in an opset that runtimes lack, so they are spelt out."""
+    (x,), dtype = node.inputs, node.node.output.dtype
+    half, one, two = (node.constant(number, dtype) for number in (0.5, 1, 2))
+    if node.op.function == "expm1":
+        return node("Mul", node("Tanh", node("Mul", x, half)), node("Add", node("Exp", x), one))
+    if node.op.function == "log1p":
+        near = node("Mul", node("Atanh", node("Div", x, node("Add", x, two))), two)
+        is_near = node("Less", node("Abs", x), half)
+        return node("Where", is_near, near, node("Log", node("Add", x, one)))
     return node(node.op.function.capitalize(), *node.inputs)
 
 

@@ -75,7 +75,7 @@ class _Integers:
     def __rsub__(self, other: int) -> _Integers:
         return self._apply("Sub", other, self)
 
-    def __lshift__(self, count: Any) -> _Integers:
+    def __lshift__(self, count: Any) -> Any:
         if isinstance(count, int):
             return self * (1 << count)
         powers = _Integers(self.node, self.node.constant(1 << np.arange(32)))
@@ -85,10 +85,10 @@ class _Integers:
         """Div truncates, but Mod has the sign of the divisor."""
         return self._apply("Div", self - self._binary("Mod", 1 << count), 1 << count)
 
-    def maximum(self, a: Any, b: Any) -> _Integers:
+    def maximum(self, a: Any, b: Any) -> Any:
         return self.where(a < b, b, a)
 
-    def minimum(self, a: Any, b: Any) -> _Integers:
+    def minimum(self, a: Any, b: Any) -> Any:
         return self.where(a < b, a, b)
 
     def filled(self, shape: tuple[()], value: int, like: Any) -> int:

@@ -1,0 +1,162 @@
+"""Gathers and scatters by coordinates, tiling, ranges and random draws."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ...framework import DType, Kind
+from ...ops.addressing import GatherElements, GatherND, Scatter, ScatterElements, ScatterND
+from ...ops.creation import Random, Range
+from ...ops.shape import Tile
+from . import Call, Draw, Near, cases, oracle, summed
+from .shape import MOVABLE
+
+
+def _moved(index: tuple[int, ...], axis: int, to: int) -> tuple[int, ...]:
+    return tuple(to if i == axis % len(index) else at for i, at in enumerate(index))
+
+
+def _element_indices(draw: Draw, shape: tuple[int, ...], axis: int) -> np.ndarray:
+    own = _moved(tuple(draw.choice((n, n, 1)) for n in shape), axis, draw.length())
+    return draw.uniform(own, -shape[axis], shape[axis] - 1, draw.choice((DType.int64, DType.int32)))
+
+
+def _coordinates(draw: Draw, listed: tuple[int, ...], sizes: tuple[int, ...]) -> np.ndarray:
+    return np.stack([draw.uniform(listed, -n, n - 1, DType.int64) for n in sizes], axis=-1)
+
+
+@oracle(GatherElements)
+def gather_elements(op: GatherElements, x: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    found = [x[_moved(index, op.axis, to)] for index, to in np.ndenumerate(indices)]
+    return np.array(found, x.dtype).reshape(indices.shape)
+
+
+@cases(GatherElements, MOVABLE)
+def elements(draw: Draw) -> Call:
+    shape = draw.shape(1, 3, empty=False)
+    op = draw.op(GatherElements, len(shape))
+    return Call(op, draw.array(shape), _element_indices(draw, shape, op.axis))
+
+
+@oracle(GatherND)
+def gather_slices(op: GatherND, x: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    y = np.empty(indices.shape[:-1] + x.shape[op.batch_dims + indices.shape[-1] :], x.dtype)
+    for index in np.ndindex(indices.shape[:-1]):
+        y[index] = x[(*index[: op.batch_dims], *indices[index])]
+    return y
+
+
+@cases(GatherND, MOVABLE)
+def slices(draw: Draw) -> Call:
+    shape = draw.shape(1, empty=False)
+    batch = draw.integer(0, len(shape) - 1)
+    named = shape[batch : draw.integer(batch + 1, len(shape))]
+    indices = _coordinates(draw, (*shape[:batch], *draw.shape(0, 1)), named)
+    return Call(GatherND(batch_dims=batch), draw.array(shape), indices)
+
+
+def _updated(op: Scatter, x: np.ndarray, updates: Iterable[tuple[Any, Any]]) -> Near | np.ndarray:
+    """`updates` pairs an index into x with what goes there."""
+    offsets, y, groups = np.arange(x.size).reshape(x.shape), x.flatten(), defaultdict(list)
+    for index, values in updates:
+        for offset, value in zip(np.ravel(offsets[index]), np.ravel(values), strict=True):
+            groups[offset].append(value)
+    magnitude, depth = abs(y * 1.0), np.ones(y.size)
+    for offset, values in groups.items():
+        terms = np.array([y[offset], *values])
+        if op.reduction == "mean":
+            y[offset] = terms.mean() if y.dtype.kind == "f" else terms.sum() // len(terms)
+        elif op.reduction == "none":
+            y[offset] = terms[-1]
+        else:
+            y[offset] = getattr(np, op.reduction).reduce(terms, dtype=y.dtype)
+        depth[offset], sizes = len(terms), abs(terms * 1.0)
+        magnitude[offset] = sizes.prod() if op.reduction == "multiply" else sizes.sum()
+    if op.reduction in ("none", "maximum", "minimum"):
+        return y.reshape(x.shape)
+    return summed(*(each.reshape(x.shape) for each in (y, magnitude, depth)))
+
+
+def _draw_scatter(draw: Draw, op: Scatter, x: Any, indices: np.ndarray, updates: Any) -> Call:
+    """x and updates are shapes. A mean of integers is defined only while their sum fits."""
+    is_bounded = op.reduction == "mean" and draw.dtype.kind in Kind.INTEGER
+    low = max(draw.dtype.limits[0], -1)
+    x, updates = (draw.uniform(s, low, 1) if is_bounded else draw.weights(s) for s in (x, updates))
+    return Call(op, x, indices, updates)
+
+
+@oracle(ScatterElements)
+def scatter_elements(
+    op: ScatterElements, x: np.ndarray, indices: np.ndarray, updates: np.ndarray
+) -> Near | np.ndarray:
+    pairs = ((_moved(i, op.axis, to), updates[i]) for i, to in np.ndenumerate(indices))
+    return _updated(op, x, pairs)
+
+
+@cases(ScatterElements, Kind.REAL)
+def repeated_elements(draw: Draw) -> Call:
+    shape = draw.shape(1, 2, empty=False)
+    op = draw.op(ScatterElements, len(shape))
+    indices = _element_indices(draw, shape, op.axis)
+    return _draw_scatter(draw, op, shape, indices, indices.shape)
+
+
+@oracle(ScatterND)
+def scatter_slices(
+    op: ScatterND, x: np.ndarray, indices: np.ndarray, updates: np.ndarray
+) -> Near | np.ndarray:
+    pairs = ((tuple(indices[i]), updates[i]) for i in np.ndindex(indices.shape[:-1]))
+    return _updated(op, x, pairs)
+
+
+@cases(ScatterND, Kind.REAL)
+def repeated_slices(draw: Draw) -> Call:
+    shape, listed = draw.shape(1, 3, empty=False), draw.shape(0, 1)
+    depth = draw.integer(1, len(shape))
+    indices = _coordinates(draw, listed, shape[:depth])
+    return _draw_scatter(draw, draw.op(ScatterND), shape, indices, listed + shape[depth:])
+
+
+@oracle(Tile)
+def repeat(op: Tile, x: np.ndarray) -> np.ndarray:
+    for axis, times in enumerate(op.repeats):
+        x = x.take(np.array([*range(x.shape[axis])] * times, int), axis)
+    return x
+
+
+@cases(Tile, MOVABLE, share=0.5)
+def repeated(draw: Draw) -> Call:
+    shape = draw.shape(0, 3)
+    return Call(draw.op(Tile, len(shape)), draw.array(shape))
+
+
+@oracle(Range)
+def count_up(op: Range) -> Near:
+    values: list[float] = []
+    while ((value := op.start + len(values) * op.delta) - op.limit) * op.delta < 0:
+        values.append(value)
+    return Near(np.array(values), 0)
+
+
+@cases(Range, [DType.float32, DType.int64, DType.int32, DType.float16], share=0.5)
+def both_ways(draw: Draw) -> Call:
+    unit = 0.25 if draw.dtype.kind is Kind.FLOAT else 1
+    start, limit = (unit * draw.integer(-20, 20) for _ in range(2))
+    return Call(
+        Range(start=start, limit=limit, delta=unit * draw.choice((1, -1, 3, -7)), dtype=draw.dtype)
+    )
+
+
+@oracle(Random)
+def bounds(op: Random) -> Near:
+    middle, reach = (0.5, 0.5) if op.distribution == "uniform" else (0.0, 8.0)
+    return Near(np.full(op.shape, middle), 0, slack=reach)
+
+
+@cases(Random, share=0.5)
+def draws(draw: Draw) -> Call:
+    return Call(draw.op(Random, shape=draw.shape(), dtype=draw.dtype))
