@@ -44,6 +44,8 @@ class Quantize(Elementwise):
     ties: Literal["even", "away"] = "even"
     saturate: bool = True
     precision: DType | None = None
+    #: "affine" is oneDNN's round(x * (1 / scales) + zps), which breaks some ties the other way.
+    arithmetic: Literal["quotient", "affine"] = "quotient"
 
     def validate(self) -> None:
         if self.dtype.kind in Kind.INTEGER and self.dtype.bits <= 32:
@@ -54,6 +56,11 @@ class Quantize(Elementwise):
         elif self.ties != "even":
             raise DTypeError(f"codes of {self.dtype} always have their ties rounded to even")
 
+    @property
+    def is_usual(self) -> bool:
+        """Whether it rounds as ONNX's QuantizeLinear does."""
+        return self.ties == "even" and self.arithmetic == "quotient"
+
     def result_dtype(
         self, x: TensorType, scales: TensorType, zps: TensorType | None = None
     ) -> DType:
@@ -63,11 +70,16 @@ class Quantize(Elementwise):
         return self.dtype
 
     def compute(self, xp: Namespace, x: Array, scales: Array, zps: Array | None = None) -> Array:
-        steps = xp.divide(x, scales)
+        if self.arithmetic == "affine":
+            steps = xp.rounded(x * xp.divide(xp.filled((), 1, scales), scales))
+        else:
+            steps = xp.divide(x, scales)
         if self.precision and self.precision.is_narrow:
             steps = xp.widen(xp.narrow(steps, self.precision))
         if self.dtype.kind in Kind.INTEGER:
             steps = xp.where(xp.isnan(steps), 0.0, steps)
+            if self.arithmetic == "affine" and zps is not None:
+                steps, zps = steps + xp.astype(zps, x.dtype), None
             steps = xp.round(steps) if self.ties == "even" else _round_ties_away(xp, steps)
         codes = steps if zps is None else steps + xp.astype(zps, x.dtype)
         if self.dtype.bits == 32:

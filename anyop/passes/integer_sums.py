@@ -183,7 +183,7 @@ def _mean(build: Rewriter, x: Coded, sums: Value, count: Value) -> Value:
 def requantize_sums(op: Quantize, node: Node, build: Rewriter) -> Replacement:
     """Sums are scaled once, in float32. Quantising is monotonic, so a clip can come after it."""
     y = Coded.of(node, op.dtype)
-    is_plain = op.dtype.kind in Kind.INTEGER and op.dtype.bits <= 16 and op.ties == "even"
+    is_plain = op.dtype.kind in Kind.INTEGER and op.dtype.bits <= 16 and op.is_usual
     if not (y and y.is_per_tensor and is_plain):
         return None
     real, count, absorbed = node.input(0), None, []

@@ -21,19 +21,19 @@ def _carried(x: np.ndarray) -> np.ndarray:
 
 @oracle(Quantize, raw=True)
 def nearest_code(op: Quantize, x: np.ndarray, scales: np.ndarray, zps: Any = None) -> np.ndarray:
-    quotient = np.asarray(_carried(x) / _carried(scales))
-    steps = quotient.astype(op.precision.numpy) if op.precision else quotient
-    offset = 0 if zps is None else zps.astype(quotient.dtype)
+    x, scales, is_affine = _carried(x), _carried(scales), op.arithmetic == "affine"
+    steps = np.asarray(x * (1 / scales) if is_affine else x / scales)
+    steps = steps.astype(op.precision.numpy).astype(x.dtype) if op.precision else steps
+    offset = 0 if zps is None else zps.astype(x.dtype)
     if op.dtype.kind is Kind.FLOAT:
-        codes = steps.astype(quotient.dtype) + offset
+        codes = steps + offset
         return np.asarray(np.clip(codes, *op.dtype.limits) if op.saturate else codes)
-    fraction, whole = np.modf(np.nan_to_num(steps.astype(np.float64)))
+    before, after = (offset, 0) if is_affine else (0, offset)
+    fraction, whole = np.modf(np.nan_to_num(steps) + before)
     is_tie_out = op.ties == "away" or whole % 2 == 1
-    whole = whole + np.sign(fraction) * (
-        (abs(fraction) > 0.5) | (abs(fraction) == 0.5) & is_tie_out
-    )
-    codes = np.asarray(whole, quotient.dtype) + offset
-    return np.asarray(np.clip(codes.astype(np.float64), *op.dtype.limits), np.int64)
+    is_out = (abs(fraction) > 0.5) | (abs(fraction) == 0.5) & is_tie_out
+    codes = np.asarray(whole + np.sign(fraction) * is_out + after, np.float64)
+    return np.asarray(np.clip(codes, *op.dtype.limits), np.int64)
 
 
 @oracle(Dequantize, raw=True)
@@ -59,6 +59,7 @@ def any_codes(draw: Draw) -> Call:
         ties="away" if not is_float and draw.one_in(3) else "even",
         saturate=not (is_float and draw.one_in(2)),
         precision=draw.maybe(draw.dtype),
+        arithmetic="affine" if draw.one_in(4) else "quotient",
     )
     return Call(op, draw.array(shape), *_parameters(draw, shape, codes))
 
@@ -86,7 +87,12 @@ def ties(data: Data) -> dict[str, Call]:
         far = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 2.0**31, -(2.0**31)], np.float32)
         calls[f"saturation_{dtype}"] = Call(Quantize(dtype=dtype), far, *fixed(0.5, 3, dtype))
     x = np.append(halves, np.array([0.49999997, -0.49999997], np.float32))
-    return calls | {"ties_away": Call(Quantize(ties="away"), x, *fixed(1, 7, DType.int8))}
+    return calls | {
+        "ties_away": Call(Quantize(ties="away"), x, *fixed(1, 7, DType.int8)),
+        "affine": Call(
+            Quantize(arithmetic="affine"), x * np.float32(0.3), *fixed(0.3, 7, DType.int8)
+        ),
+    }
 
 
 @edges(Dequantize)

@@ -129,6 +129,7 @@ CALLS = {
     **{each: requantize(each) for each in ("double", "double-up", "single", "f64", "fp32")},
     "int32": requantize("double", DType.int32),
     "ties_away": (Quantize(ties="away"), TIES, np.float32(1), np.int8(3)),
+    "affine": (Quantize(arithmetic="affine"), TIES, np.float32(1), np.int8(3)),
     "int32_codes": (Quantize(dtype=DType.int32), TIES, np.float32(1e-3)),
     "two_axes": (Quantize(), reals(3, 4), scales((3, 1)), codes(4, np.int8)),
     "one_zero_point": (Quantize(), reals(3, 4), scales((3, 1)), np.int8(3)),

@@ -27,18 +27,28 @@ Parameters = tuple[list[str], dict[str, Any]]
 def quantize(node: TargetNode) -> str:
     op: Quantize = node.op
     real = op.precision or node.node.input(0).dtype.carrier
-    is_standard = real is node.node.input(0).dtype and real in _REALS and op.ties == "even"
+    is_standard = real is node.node.input(0).dtype and real in _REALS and op.is_usual
     if parameters := _parameters(node, op.dtype, is_standard and op.dtype.bits <= 16):
         names, attributes = parameters
         attributes["output_dtype"] = None if names[1:] else write_dtype(op.dtype)
         attributes["saturate"] = None if op.saturate else 0
         return node("QuantizeLinear", node.inputs[0], *names, **attributes)
-    steps = node("Div", *(node.input_as(i, real) for i in (0, 1)))
-    steps = steps if real is real.carrier else node.cast(steps, real := real.carrier)
+    return _by_arithmetic(node, op, real.carrier)
+
+
+def _by_arithmetic(node: TargetNode, op: Quantize, real: DType) -> str:
+    x, scales = node.input_as(0, real), node.input_as(1, real)
+    zps = node.input_as(2, real) if node.optional(2) else ""
+    is_affine, one = op.arithmetic == "affine", node.constant(1, real)
+    steps = node("Mul", x, node("Div", one, scales)) if is_affine else node("Div", x, scales)
+    if op.precision and op.precision.is_narrow:
+        steps = node.cast(node.cast(steps, op.precision), real)
     if op.dtype.kind in Kind.INTEGER:
         steps = node("Where", node("IsNaN", steps), node.constant(0, real), steps)
+        if is_affine and zps:
+            steps, zps = node("Add", steps, zps), ""
         steps = node("Round", steps) if op.ties == "even" else round_ties_away(node, steps, real)
-    codes = node("Add", steps, node.input_as(2, real)) if node.optional(2) else steps
+    codes = node("Add", steps, zps) if zps else steps
     if op.dtype.kind is Kind.FLOAT:
         return node("Cast", codes, to=write_dtype(op.dtype), saturate=int(op.saturate))
     if op.dtype.bits == 32:  # whose limits float32 cannot hold
