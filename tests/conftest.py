@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["ANYOP_CACHE"] = ""  # every kernel is generated anew, and the user's cache is left alone
 
 settings.register_profile(
     "seeded",

@@ -9,7 +9,9 @@ import typer
 from ..framework.errors import AnyopError
 from .backends import backends
 from .bench import bench
+from .conform import conform
 from .demo import demo
+from .diff import diff
 from .inspect import inspect
 from .run import run
 from .terminal import printable
@@ -20,7 +22,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for _command in (demo, run, bench, inspect, backends):
+for _command in (demo, run, bench, inspect, diff, conform, backends):
     app.command()(_command)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .views import ALIGNMENT, SLACK, address_of, allocate
+from .views import ALIGNMENT, address_of, allocate
 
 
 class Lifetime(NamedTuple):
@@ -33,7 +33,7 @@ class Layout:
         alive: list[tuple[int, int, int]] = []  # start, end, last step
         for index in sorted(range(len(lifetimes)), key=lambda i: lifetimes[i].first):
             size, first, last = lifetimes[index]
-            size += SLACK + -(size + SLACK) % ALIGNMENT
+            size += -size % ALIGNMENT
             alive = sorted(each for each in alive if each[2] >= first)
             offset = 0
             for start, end, _ in alive:

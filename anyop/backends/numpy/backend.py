@@ -25,6 +25,7 @@ class NumpyBackend(Backend):
     """LLVM is imported only when a kernel is first needed."""
 
     name = "numpy"
+    caveats = frozenset({"transforms convolutions"})
     preferences = Preferences(
         channels_last=True, fuses=True, anchors=(Convolution, MatMul, IntegerMatMul, Pool, Resample)
     )

@@ -70,7 +70,7 @@ class Plan(Executable):
         inside = [buffer for buffer in used if not (buffer.is_constant or buffer.is_external)]
         self._constants = [buffer for buffer in used if buffer.is_constant]
         self._constant_addresses = np.array([b.address for b in self._constants], np.int64)
-        self._layout = Layout([Lifetime(buffer.array.nbytes, *used[buffer]) for buffer in inside])
+        self._layout = Layout([Lifetime(b.array.nbytes + b.slack, *used[b]) for b in inside])
         ports = [view.buffer for view in (*planner.inputs, *planner.outputs)]
         numbers = {buffer: i for i, buffer in enumerate([*ports, *inside, *self._constants])}
 

@@ -45,6 +45,7 @@ class Schedule:
 
     target: Target
     threads: int
+    allows_winograd: bool
     steps: list[Launch | Callback] = field(default_factory=list)
     #: The padded array that each of some views is the inside of, until its border is filled.
     surroundings: dict[Hashable, View] = field(default_factory=dict)

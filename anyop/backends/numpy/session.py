@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from weakref import WeakKeyDictionary
 
 from ...framework import Backend, Constant, Executable, Graph, Session
@@ -19,6 +20,7 @@ class NumpySession(Session):
         super().__init__(backend, HOST)
         self.target = current_target()
         self.threads = min(threads or available_threads(), MAX_THREADS)
+        self.allows_winograd = os.environ.get("ANYOP_WINOGRAD") != "0"
         self.arenas = Arenas()
         self._views: WeakKeyDictionary[Constant, View] = WeakKeyDictionary()
 

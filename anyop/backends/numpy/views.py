@@ -13,8 +13,6 @@ from numpy.lib.stride_tricks import as_strided
 from ...framework import DType
 
 ALIGNMENT = 64
-#: Bytes after a buffer of ours that a kernel may read: the rest of a word of which it needs a part.
-SLACK = 3
 
 
 def allocate(shape: Sequence[int], dtype: np.dtype[Any]) -> np.ndarray:
@@ -42,6 +40,7 @@ class Buffer:
         self.is_constant = is_constant
         self.address = address_of(array)
         self.is_external = False  # an input or an output, and so not in the arena
+        self.slack = 0  # bytes after the end that a kernel may read
         self.derived: dict[Hashable, Any] = {}  # packed forms of a constant
 
 

@@ -20,7 +20,8 @@ from .products import Product
 
 _MOST_ROWS = 12  # each takes a general register
 _CHAINS = 8  # independent sums that keep two FMA units busy
-PREFETCH_WORDS = 8  # of the next panel, fetched for each word of depth in each tile
+_LINE = 16  # words in a cache line
+_PREFETCH_WORDS = 8  # of the next panel, fetched for each word of depth in each tile
 
 
 class Tile(NamedTuple):
@@ -52,6 +53,13 @@ class Unit(IntEnum):
     NEXT_PANEL = 6
 
 
+class Prefetch(NamedTuple):
+    """Weights are cold in a real network, so those needed next are fetched while these are used."""
+
+    start: Pointer
+    step: Index  # words for each word of depth; at most a cache line
+
+
 def multiply_run(
     f: KernelFunction,
     product: Product,
@@ -60,27 +68,26 @@ def multiply_run(
     panel: Pointer,
     span: tuple[Index, Index],
     unroll: int,
-    ahead: Pointer,
+    prefetch: Prefetch,
 ) -> tuple[list[Register], Pointer, Pointer]:
     """Add the elements `span` of each row, times the panel, to a tile's `totals`.
 
-    Weights are cold in a real network, so `ahead` is prefetched meanwhile. Both pointers come
-    back advanced.
+    Returns the new totals, and how far the panel and the prefetching have got.
     """
     vectors = len(totals) // len(rows)
-    with f.loop(*span, unroll * product.elements, carry=[panel, ahead, *totals]) as depth:
+    with f.loop(*span, unroll * product.elements, carry=[panel, prefetch.start, *totals]) as depth:
         panel, ahead, *sums = depth.carried
         for k in range(unroll):
-            if k * PREFETCH_WORDS % 16 == 0:
-                (ahead + k * PREFETCH_WORDS).prefetch()
+            if not isinstance(prefetch.step, int) or k * prefetch.step % _LINE == 0:
+                ahead.prefetch()
+            ahead += prefetch.step
             weights = [(panel + (k * vectors + v) * f.lanes).load(f.lanes) for v in range(vectors)]
             for r, row in enumerate(rows):
                 word = (row + depth.index + k * product.elements).of(product.word).load()
                 x = product.prepare(word.splat(f.lanes))
                 for v, w in enumerate(weights):
                     sums[r * vectors + v] = product.accumulate(f, sums[r * vectors + v], x, w)
-        advanced = panel + unroll * vectors * f.lanes, ahead + unroll * PREFETCH_WORDS
-        depth.carried = [*advanced, *sums]
+        depth.carried = [panel + unroll * vectors * f.lanes, ahead, *sums]
     panel, ahead, *sums = depth.carried
     return sums, panel, ahead
 
@@ -110,8 +117,8 @@ class Gemm:
     def _ahead(self, f: KernelFunction, unit: Pointer, row: Register) -> Pointer:
         """The first few tiles of a unit each prefetch a share of the next unit's panel."""
         share = (row - unit[Unit.FIRST_ROW]) // self.tile.rows
-        is_needed = share < self.tile.vectors * f.lanes // PREFETCH_WORDS
-        offset = unit[Unit.NEXT_PANEL] + share * PREFETCH_WORDS * f.integer("depth")
+        is_needed = share < self.tile.vectors * f.lanes // _PREFETCH_WORDS
+        offset = unit[Unit.NEXT_PANEL] + share * _PREFETCH_WORDS * f.integer("depth")
         return f.pointer("weights", self.product.word) + is_needed.where(offset, unit[Unit.PANEL])
 
     def _tile(self, f: KernelFunction, unit: Pointer, rows: list[Register]) -> None:
@@ -124,7 +131,14 @@ class Gemm:
             start = f.pointer("runs")[runs.index]
             span = start, start + f.integer("run")
             totals, panel, ahead = multiply_run(
-                f, self.product, totals, inputs, panel, span, self.unroll, ahead
+                f,
+                self.product,
+                totals,
+                inputs,
+                panel,
+                span,
+                self.unroll,
+                Prefetch(ahead, _PREFETCH_WORDS),
             )
             runs.carried = [panel, ahead, *totals]
         totals = runs.carried[2:]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import product as combinations
 from typing import Any, NamedTuple
 
-from ....framework import DType, Node
+from ....framework import DType
 from ....framework.namespace import HOST
 from ....ops.convolution import Conv, Convolution, ConvTranspose
 from ....ops.integer import EXACT_DEPTH, IntegerConv, IntegerConvolution, IntegerConvTranspose
@@ -15,6 +15,7 @@ from ....ops.vocabulary import layout_order
 from ....ops.window import Slide
 from ..schedule import Schedule
 from ..views import View
+from . import winograd
 from .codes import are_constant, centred, choose_product, less_zero_point, plus
 from .moves import elementwise, padded, zero
 from .products import Patches, multiply, readable_in_words
@@ -62,6 +63,11 @@ def _emit_conv(schedule: Schedule, op: Convolution, inputs: Sequence[Any], tail:
         if x.dtype is not DType.float32:
             tail = less_zero_point(schedule, tail, weight[None], (outputs,), zp)
         slide_over(schedule, "weighted", whole, slides, tail, weight[..., 0, :])
+        return
+    filter = winograd.choose_filter(schedule, op, x.shape, inputs[1], slides)
+    if filter:
+        whole = given.padded(schedule, winograd.pads_for(filter, slides), x.dtype, any_order=False)
+        winograd.convolve(schedule, filter, whole, weight, tail)
         return
     product, dtype = choose_product(schedule, x.dtype, weight.dtype)
     whole = given.padded(schedule, pads_for(slides), dtype, any_order=depth <= _FEW_CHANNELS)
@@ -132,16 +138,15 @@ def _emit_transposed(
         multiply(schedule, Patches(windows, rank + 1, product, zp, depth), taps, part)
 
 
-def _slides(op: Convolution, node: Node) -> list[Slide]:
-    return op.slides(node.input(0).tensor.sizes, op.kernel(node.input(1).tensor.sizes))
+def _conv_margins(schedule: Schedule, op: Convolution, inputs: Sequence[Any]) -> Pads:
+    x, weight = inputs[:2]
+    slides = op.slides(x.shape, op.kernel(weight.shape))
+    filter = winograd.choose_filter(schedule, op, x.shape, weight, slides)
+    return winograd.pads_for(filter, slides) if filter else pads_for(slides)
 
 
-def _conv_margins(op: Convolution, node: Node) -> Pads:
-    return pads_for(_slides(op, node))
-
-
-def _transposed_margins(op: Convolution, node: Node) -> Pads:
-    return _transposed_pads(_slides(op, node))
+def _transposed_margins(schedule: Schedule, op: Convolution, inputs: Sequence[Any]) -> Pads:
+    return _transposed_pads(op.slides(inputs[0].shape, op.kernel(inputs[1].shape)))
 
 
 def _takes(op: Convolution, inputs: Sequence[Any]) -> bool:

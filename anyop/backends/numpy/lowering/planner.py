@@ -50,26 +50,28 @@ class Planner:
     """After construction, `schedule` has the steps, and `spans` says which are each node's."""
 
     def __init__(self, session: NumpySession, graph: Graph) -> None:
-        self.schedule = Schedule(session.target, session.threads)
+        self.schedule = Schedule(session.target, session.threads, session.allows_winograd)
         self.inputs = [_external(value) for value in graph.inputs]
         self.outputs = [_external(value) for value in graph.outputs.values()]
         self.spans: dict[Node, range] = {}
         self._views = dict(zip(graph.inputs, self.inputs, strict=True))
         self._destinations = dict(zip(graph.outputs.values(), self.outputs, strict=True))
-        for node in reversed(graph.nodes):
-            self._make_room(node)
-        steps = self.schedule.steps
+        nodes = []
         for node in graph.nodes:
             if isinstance(node.op, Constant):
                 self._views[node.output] = session.view(node.op)
-                continue
+            else:
+                nodes.append(node)
+        for node in reversed(nodes):
+            self._make_room(node)
+        steps = self.schedule.steps
+        for node in nodes:
             first = len(steps)
             self._lower(node)
-            if node is graph.nodes[-1]:
-                self._deliver(graph)
             self.spans[node] = range(first, len(steps))
-        if not graph.nodes or graph.nodes[-1] not in self.spans:
-            self._deliver(graph)
+        self._deliver(graph)
+        if nodes:
+            self.spans[nodes[-1]] = range(self.spans[nodes[-1]].start, len(steps))
 
     def _deliver(self, graph: Graph) -> None:
         """Copy the outputs that no kernel wrote in place."""
@@ -84,15 +86,18 @@ class Planner:
             for value, slot in zip(node.operands, slots, strict=True):
                 self._destinations.setdefault(value, slot)
             return
-        first, x = node, node.optional(0)
-        if isinstance(node.op, Fused):
-            first = node.op.body.nodes[0]
-            x = node.inputs[node.op.body.inputs.index(first.input(0))]
-        lowering = LOWERINGS.get(type(first.op))
-        if not (x and lowering and lowering.margins) or x in self._destinations:
+        op, operands = node.op, node.operands
+        if isinstance(op, Fused):
+            outer, first = dict(zip(op.body.inputs, operands, strict=True)), op.body.nodes[0]
+            op, operands = first.op, [outer[value] for value in first.operands]
+        lowering = LOWERINGS.get(type(op))
+        if not (lowering and lowering.margins) or (x := operands[0]) in self._destinations:
             return
-        pads = lowering.margins(first.op, first)
-        if any(map(any, pads)) and getattr(first.op, "data_format", "") == "NXC":
+        if any(0 in value.tensor.sizes for value in (*operands, node.output)):
+            return
+        inputs = [self._views.get(v) or View.new(v.tensor.sizes, v.dtype) for v in operands]
+        pads = lowering.margins(self.schedule, op, inputs)
+        if any(map(any, pads)) and getattr(op, "data_format", "") == "NXC":
             whole = surround(x.tensor.sizes, pads, x.dtype)
             self._destinations[x] = view = inside(whole, pads)
             self.schedule.surroundings[view.key, tuple(pads)] = whole

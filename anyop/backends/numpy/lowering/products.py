@@ -154,11 +154,13 @@ def _units(
 
 
 def readable_in_words(schedule: Schedule, x: View) -> View:
-    """A run of bytes may end inside a word, and only our own buffers have slack after them."""
-    is_ours = not (x.buffer.is_external or x.buffer.is_constant)
-    if is_ours or x.dtype is DType.float32:
+    """A run of codes may end inside a word, so `x` needs slack, which only the arena can give."""
+    if x.dtype is DType.float32:
         return x
-    return copy(schedule, x, View.new(x.shape, x.dtype))
+    if x.buffer.is_external or x.buffer.is_constant:
+        x = copy(schedule, x, View.new(x.shape, x.dtype))
+    x.buffer.slack = 4
+    return x
 
 
 def matmul(schedule: Schedule, a: View, b: View, tail: Tail, a_zp: View | None = None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ....framework import DType, Kind, Node, Op
+from ....framework import DType, Kind, Op
 from ...tracing import Stage, Term, trace
 from ..kernels.arithmetic import has_instructions
 from ..kernels.epilogue import Access, Epilogue
@@ -51,12 +51,12 @@ class Tail:
 
 
 class Lowering(NamedTuple):
-    """How an op class runs natively. Only nodes that `takes` accepts reach the other two."""
+    """How an op class runs natively. Each function gets a view, or None, for each operand."""
 
     emit: Callable[[Schedule, Any, Sequence[Any], Tail], None]
     takes: Callable[[Any, Sequence[Any]], bool]
     #: The padding that it wants round its first operand, which the producer can leave room for.
-    margins: Callable[[Any, Node], Pads] | None = None
+    margins: Callable[[Schedule, Any, Sequence[Any]], Pads] | None = None
 
 
 def can_trace(stage: Stage, dtypes: Sequence[DType], row_rank: int = 0) -> bool:

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from ....framework import DType, Kind, Node
+from ....framework import DType, Kind
 from ....framework.namespace import HOST
 from ....ops.elementwise import Divide
 from ....ops.pooling import AvgPool, MaxPool, Pool
@@ -119,8 +119,8 @@ def _emit_pool(schedule: Schedule, op: Pool, inputs: Sequence[View], tail: Tail)
     slide_over(schedule, "sum" if isinstance(op, AvgPool) else "max", whole, slides, tail)
 
 
-def _pool_margins(op: Pool, node: Node) -> Pads:
-    return pads_for(op.slides(node.input(0).tensor.sizes, op.kernel))
+def _pool_margins(schedule: Schedule, op: Pool, inputs: Sequence[View]) -> Pads:
+    return pads_for(op.slides(inputs[0].shape, op.kernel))
 
 
 LOWERINGS = {

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Hashable
 from functools import cache
+from pathlib import Path
 from threading import RLock
 from typing import Any, NamedTuple, Protocol
 
 import llvmlite.binding as llvm
 
 from ....framework import DType
+from . import code_cache
 from .ir import Function, Pointer, Register
 from .target import Target, runnable
 
@@ -48,7 +51,10 @@ class KernelFunction(Function):
 
 
 class Generator(Hashable, Protocol):
-    """All that a kernel's code depends on. Sizes that change from call to call are not in it."""
+    """All that a kernel's code depends on. Sizes that change from call to call are not in it.
+
+    Its repr is the key of the disk cache.
+    """
 
     def generate(self, f: KernelFunction) -> None: ...
 
@@ -58,42 +64,77 @@ class Kernel(NamedTuple):
 
     address: int
     arguments: tuple[str, ...]
-    engine: Any  # owns the code
-
-
-def source(generator: Generator, target: Target) -> tuple[str, tuple[str, ...]]:
-    """A kernel's IR and the names of its arguments."""
-    f = KernelFunction(target)
-    generator.generate(f)
-    parameters = "ptr %arguments, i64 %begin, i64 %end, i64 %thread"
-    return f.text("kernel", parameters), tuple(f.arguments)
-
-
-def machine(target: Target) -> Any:
-    """A new target machine. Two engines that share one crash the process."""
-    _initialize()
-    is_native = target in runnable()
-    triple = llvm.get_process_triple() if is_native else f"{target.architecture}-unknown-linux-gnu"
-    features = ",".join(f"+{feature}" for feature in target.features)
-    # The best target gets this CPU's own scheduling; a lesser one must not gain its features.
-    cpu = llvm.get_host_cpu_name() if target in runnable()[:1] else "generic"
-    if cpu != "generic":  # a virtual machine may hide features that the CPU's name implies
-        features = llvm.get_host_cpu_features().flatten() if not target.is_arm else features
-    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)
 
 
 @cache
 def compile_kernel(generator: Generator, target: Target) -> Kernel:
-    text, arguments = source(generator, target)
+    key = f"{_toolchain(target)} {generator!r}"
+    symbol = f"kernel_{hashlib.sha256(key.encode()).hexdigest()[:32]}"
     with _compiling:
-        module = llvm.parse_assembly(text)
-        module.verify()
-        engine = llvm.create_mcjit_compiler(module, machine(target))
-        engine.finalize_object()
-        return Kernel(engine.get_function_address("kernel"), arguments, engine)
+        entry = code_cache.read(key)
+        if entry is None:
+            module, arguments = generate_module(generator, target, symbol)
+            entry = " ".join(arguments).encode() + b"\n" + machine(target).emit_object(module)
+            code_cache.write(key, entry)
+        names, _, code = entry.partition(b"\n")
+        return Kernel(_load(symbol, code), tuple(names.decode().split()))
+
+
+def generate_module(generator: Generator, target: Target, symbol: str) -> tuple[Any, list[str]]:
+    """A kernel's verified IR, and the names of its arguments."""
+    f = KernelFunction(target)
+    generator.generate(f)
+    module = llvm.parse_assembly(
+        f.text(symbol, "ptr %arguments, i64 %begin, i64 %end, i64 %thread")
+    )
+    module.triple, module.data_layout = machine(target).triple, str(machine(target).target_data)
+    module.verify()
+    return module, list(f.arguments)
 
 
 @cache
-def _initialize() -> None:
+def machine(target: Target) -> Any:
+    return _new_machine(target)
+
+
+def _new_machine(target: Target) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    triple, cpu, features = _description(target)
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)
+
+
+@cache
+def _description(target: Target) -> tuple[str, str, str]:
+    """The best target is this very CPU. Any other gets just the features that it lists."""
+    listed = ",".join(f"+{feature}" for feature in target.features)
+    if target not in runnable():
+        return f"{target.architecture}-unknown-linux-gnu", "generic", listed
+    if target is not runnable()[0] or target.is_arm:
+        return llvm.get_process_triple(), "generic", listed
+    # A virtual machine may hide features that the CPU's name implies, so all are spelt out.
+    features = llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+@cache
+def _toolchain(target: Target) -> str:
+    """All that decides a kernel's code, apart from its generator's fields."""
+    backend, digest = Path(__file__).parents[1], hashlib.sha256()
+    for path in sorted([*backend.glob("kernels/*.py"), *backend.glob("native/*.py")]):
+        digest.update(path.read_bytes())
+    return f"{digest.hexdigest()} {llvm.llvm_version_info} {target} {_description(target)}"
+
+
+@cache
+def _load(symbol: str, code: bytes) -> int:
+    _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
+    _engine().finalize_object()
+    address: int = _engine().get_function_address(symbol)
+    return address
+
+
+@cache
+def _engine() -> Any:
+    """Owns all loaded code. It needs a target machine of its own."""
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(runnable()[-1]))

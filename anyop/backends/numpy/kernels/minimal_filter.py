@@ -1,0 +1,87 @@
+"""The arithmetic of Winograd's F(m, 3): m outputs of a 3-tap filter from m + 2 multiplications.
+
+Input and filter are evaluated at 0, at some pairs of points +p and -p, and at infinity.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.polynomial import polyfromroots
+
+from ..native.ir import Register
+
+TAPS = 3
+
+
+@dataclass(frozen=True)
+class MinimalFilter:
+    pairs: tuple[float, ...]
+
+    @property
+    def outputs(self) -> int:
+        return 2 * len(self.pairs)
+
+    @property
+    def inputs(self) -> int:
+        return self.outputs + TAPS - 1
+
+    @property
+    def _points(self) -> list[float]:
+        return [0.0, *(sign * p for p in self.pairs for sign in (1, -1))]
+
+    def _vanishing_but_at(self, *spared: float) -> np.ndarray:
+        """The monic polynomial whose roots are the finite points other than `spared`."""
+        return polyfromroots([point for point in self._points if point not in spared])
+
+    def weights_matrix(self) -> np.ndarray:
+        """Takes the taps to their transform."""
+        finite = [
+            p ** np.arange(TAPS) / np.prod([p - q for q in self._points if q != p])
+            for p in self._points
+        ]
+        return np.array([*finite, np.eye(TAPS)[-1]])
+
+    def transform_input(self, x: Sequence[Register]) -> list[Register]:
+        result = [_combination(self._vanishing_but_at(0), x)]
+        for p in self.pairs:  # a pair shares all factors but one
+            shared = self._vanishing_but_at(p, -p)
+            low, high = _combination(shared, x), _combination(shared, x[1:])
+            result += [_combination((sign * p, 1), (low, high)) for sign in (1, -1)]
+        return [*result, _combination(self._vanishing_but_at(), x)]
+
+    def transform_output(self, products: Sequence[Register]) -> list[Register]:
+        at_zero, *paired, at_infinity = products
+        halves = list(zip(paired[::2], paired[1::2], strict=True))
+        by_parity = [a + b for a, b in halves], [a - b for a, b in halves]
+        result = []
+        for power in range(self.outputs):
+            ends = [at_zero] * (power == 0) + [at_infinity] * (power == self.outputs - 1)
+            factors = [p**power for p in self.pairs] + [1] * len(ends)
+            result.append(_combination(factors, [*by_parity[power % 2], *ends]))
+        return result
+
+
+F2 = MinimalFilter((1.0,))
+F4 = MinimalFilter((5 / 8, 3 / 2))  # half the rounding error of the usual 1 and 2
+
+
+def in_two_dimensions(
+    transform: Callable[[Sequence[Register]], list[Register]],
+    size: int,
+    element: Callable[[int, int], Register],
+) -> list[list[Register]]:
+    """`transform` down the columns of a square, and then along its rows."""
+    columns = [transform([element(y, x) for y in range(size)]) for x in range(size)]
+    return [transform(row) for row in zip(*columns, strict=True)]
+
+
+def _combination(factors: Sequence[float] | np.ndarray, values: Sequence[Register]) -> Register:
+    """A weighted sum, from the last term back: a last factor of 1 saves a multiplication."""
+    *terms, (factor, total) = (pair for pair in zip(factors, values, strict=False) if pair[0])
+    total = total if factor == 1 else total * float(factor)
+    for factor, x in reversed(terms):
+        total = total + x if factor == 1 else x.f.math("fmuladd", x, float(factor), total)
+    return total

@@ -1,0 +1,172 @@
+"""3x3 convolution by Winograd's minimal filtering.
+
+A unit takes a block of tiles. It transforms their inputs into scratch; then, for each of its panels
+of output channels, it does one small matrix product for each point of the transform, and transforms
+the products back. Everything between the input and the output stays in this thread's cache.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from ....framework import DType
+from ..native.compiler import KernelFunction
+from ..native.ir import Pointer, Register
+from .epilogue import Epilogue
+from .gemm import Prefetch, Tile, multiply_run
+from .minimal_filter import MinimalFilter, in_two_dimensions
+from .products import Product
+
+_UNROLL = 4
+
+
+class Block(IntEnum):
+    """The words that describe one unit of work."""
+
+    FIRST_TILE = 0
+    TILES = 1
+    FIRST_PANEL = 2
+    END_PANEL = 3
+
+
+class Square(IntEnum):
+    """The words that describe one tile of the image."""
+
+    INPUT = 0  # the offset of its corner
+    ROW = 1  # of the result, at its corner
+    HEIGHT = 2  # less than the filter's outputs at the image's edge
+    WIDTH = 3
+
+
+@dataclass(frozen=True)
+class Winograd:
+    """Weights are [panel, point, channel, column].
+
+    Each thread's scratch has the inputs as [point, vector of channels, tile, lane], then the
+    products as [tile, point, column], then one tile of the result. The register tile's rows are a
+    multiple of its shortest form's.
+    """
+
+    filter: MinimalFilter
+    tile: Tile
+    has_ragged_channels: bool
+    has_ragged_columns: bool
+    epilogue: Epilogue
+
+    def generate(self, f: KernelFunction) -> None:
+        with f.loop(f.begin, f.end) as units:
+            block = f.pointer("blocks") + units.index * len(Block)
+            count, step = block[Block.TILES], self.tile.shortest().rows
+            with f.loop(0, (count + (step - 1)) // step * step) as tiles:
+                square = self._square(f, block, tiles.index.lesser(count - 1))
+                self._transform_input(f, square, tiles.index)
+            with f.loop(block[Block.FIRST_PANEL], block[Block.END_PANEL]) as panels:
+                with f.loop(0, self.filter.inputs**2) as points:
+                    self._multiply(f, block[Block.TILES], panels.index, points.index)
+                with f.loop(0, block[Block.TILES]) as tiles:
+                    self._transform_output(f, tiles.index)
+                    self._finish(f, self._square(f, block, tiles.index), panels.index)
+
+    def _square(self, f: KernelFunction, block: Pointer, tile: Register) -> Pointer:
+        return f.pointer("squares") + (block[Block.FIRST_TILE] + tile) * len(Square)
+
+    def _scratch(self, f: KernelFunction, part: str) -> Pointer:
+        own = f.pointer("scratch", DType.float32, writes=True) + f.thread * f.integer(
+            "scratch.size"
+        )
+        return own + f.integer(f"scratch.{part}")
+
+    def _products(self, f: KernelFunction, tile: Register, point: Register | int) -> Pointer:
+        width = self.tile.vectors * f.lanes
+        return self._scratch(f, "products") + (tile * self.filter.inputs**2 + point) * width
+
+    def _transform_input(self, f: KernelFunction, square: Pointer, tile: Register) -> None:
+        size = self.filter.inputs
+        with f.loop(0, f.integer("channels"), f.lanes) as channels:
+            left = f.integer("channels") - channels.index
+            mask = f.first_lanes(left) if self.has_ragged_channels else None
+            corner = f.pointer("source", DType.float32) + square[Square.INPUT] + channels.index
+
+            def element(y: int, x: int) -> Register:
+                line = corner + f.integer("source.line") * y
+                return (line + f.integer("source.pixel") * x).load(f.lanes, mask)
+
+            target = self._scratch(f, "inputs") + (
+                channels.index * f.integer("block") + tile * f.lanes
+            )
+            for row in in_two_dimensions(self.filter.transform_input, size, element):
+                for value in row:
+                    target.store(value)
+                    target += f.integer("point")
+
+    def _multiply(
+        self, f: KernelFunction, tiles: Register, panel: Register, point: Register
+    ) -> None:
+        """Rows past the last tile are computed too, from copies of it, and never read."""
+        tall, short = self.tile, self.tile.shortest()
+        size = f.integer("depth") * (tall.vectors * f.lanes)
+        weights = (
+            f.pointer("weights", DType.float32) + (panel * self.filter.inputs**2 + point) * size
+        )
+        with f.loop(
+            0, tiles - (tall.rows - short.rows), tall.rows, carry=[weights + size]
+        ) as whole:
+            whole.carried = [self._tile(f, tall, whole.index, point, weights, *whole.carried)]
+        with f.loop(whole.index, tiles, short.rows, whole.carried) as rest:
+            rest.carried = [self._tile(f, short, rest.index, point, weights, *rest.carried)]
+
+    def _tile(
+        self,
+        f: KernelFunction,
+        tile: Tile,
+        first: Register,
+        point: Register,
+        weights: Pointer,
+        ahead: Pointer,
+    ) -> Pointer:
+        inputs = self._scratch(f, "inputs") + (point * f.integer("point") + first * f.lanes)
+        zeros = [f.constant(0, DType.float32, f.lanes)] * (tile.rows * tile.vectors)
+        with f.loop(0, f.integer("depth"), f.lanes, carry=[weights, ahead, *zeros]) as runs:
+            weights, ahead, *totals = runs.carried
+            start = inputs + runs.index * f.integer("block")
+            rows = [start + r * f.lanes for r in range(tile.rows)]
+            prefetch = Prefetch(ahead, f.integer("prefetch"))
+            totals, weights, ahead = multiply_run(
+                f, Product(), totals, rows, weights, (0, f.lanes), _UNROLL, prefetch
+            )
+            runs.carried = [weights, ahead, *totals]
+        _, ahead, *totals = runs.carried
+        target = self._products(f, first, point)
+        for i, total in enumerate(totals):
+            r, v = divmod(i, tile.vectors)
+            (target + (r * self.filter.inputs**2 * tile.vectors + v) * f.lanes).store(total)
+        return ahead
+
+    def _transform_output(self, f: KernelFunction, tile: Register) -> None:
+        size, width = self.filter.inputs, self.tile.vectors * f.lanes
+        with f.loop(0, width, f.lanes) as columns:
+            products = self._products(f, tile, 0) + columns.index
+
+            def element(y: int, x: int) -> Register:
+                return (products + (y * size + x) * width).load(f.lanes)
+
+            results = in_two_dimensions(self.filter.transform_output, size, element)
+            for i, value in enumerate(value for row in results for value in row):
+                (self._scratch(f, "results") + columns.index + i * width).store(value)
+
+    def _finish(self, f: KernelFunction, square: Pointer, panel: Register) -> None:
+        width = self.tile.vectors * f.lanes
+        with f.loop(0, square[Square.HEIGHT]) as ys, f.loop(0, square[Square.WIDTH]) as xs:
+            row = square[Square.ROW] + ys.index * f.integer("line") + xs.index
+            results = (
+                self._scratch(f, "results") + (ys.index * self.filter.outputs + xs.index) * width
+            )
+            for offset in range(0, width, f.lanes):
+                column = panel * width + offset
+                mask = (
+                    f.first_lanes(f.integer("columns") - column)
+                    if self.has_ragged_columns
+                    else None
+                )
+                self.epilogue.finish(f, (results + offset).load(f.lanes), row, column, mask)

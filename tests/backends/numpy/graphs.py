@@ -1,0 +1,262 @@
+"""Hypothesis strategies for small graphs that reach each kernel, with ragged sizes."""
+
+import numpy as np
+from hypothesis import assume
+from hypothesis import strategies as st
+
+from anyop import AnyopError
+from anyop.framework import Builder, DType, TensorType
+from anyop.ops.activation import Clip, HardSwish, Relu, Sigmoid
+from anyop.ops.convolution import Conv, ConvTranspose
+from anyop.ops.elementwise import Add, Maximum, Multiply
+from anyop.ops.indexing import Concat, Pad, Slice
+from anyop.ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul, Requantize
+from anyop.ops.linear import Attention, MatMul
+from anyop.ops.normalization import LayerNorm, Softmax
+from anyop.ops.pooling import AvgPool, MaxPool
+from anyop.ops.quantization import Quantize
+from anyop.ops.reduction import ReduceMax, ReduceMean, ReduceMin, ReduceSum
+from anyop.ops.resampling import Resample
+from anyop.ops.shape import Transpose
+from anyop.ops.vocabulary import rearranged
+
+CHANNELS = [1, 3, 5, 16, 17, 24, 40, 64, 70]
+
+
+class Sketch:
+    """A graph being drawn, with its inputs."""
+
+    def __init__(self, draw):
+        self.draw, self.build, self.feeds = draw, Builder(), {}
+        self.rng = np.random.default_rng(draw(st.integers(0, 99)))
+        self.has_specials = False
+
+    def one_of(self, *options):
+        return self.draw(st.sampled_from(options))
+
+    def ints(self, low, high, count):
+        return tuple(self.draw(st.integers(low, high)) for _ in range(count))
+
+    def values(self, shape, dtype):
+        if np.dtype(dtype).kind == "f":
+            return self.rng.standard_normal(shape).astype(dtype)
+        low, high = max(np.iinfo(dtype).min, -9999), min(np.iinfo(dtype).max, 9999)
+        return self.rng.integers(low, high, shape, dtype, endpoint=True)
+
+    def input(self, shape, dtype="float32", specials=False):
+        array = np.asarray(self.values(shape, dtype))
+        if specials and array.size and array.dtype.kind == "f" and self.one_of(0, 0, 0, 1):
+            array.flat[self.rng.integers(array.size, size=3)] = np.nan, np.inf, -np.inf
+        name = f"x{len(self.feeds)}"
+        self.feeds[name] = array
+        return self.build.input(name, TensorType.of(array))
+
+    def constant(self, shape, dtype="float32"):
+        return self.build.constant(self.values(shape, dtype))
+
+    def weight(self, shape):
+        return self.one_of(self.constant, self.input)(shape)
+
+    def image(self, channels, rank, data_format, dtype="float32"):
+        sizes = self.ints(1, (40, 16, 6)[rank - 1], rank)
+        shape = rearranged((self.one_of(1, 1, 2, 0), channels, *sizes), "NCX", data_format)
+        return self.input(shape, dtype, specials=True)
+
+    def window(self, rank):
+        return {
+            "strides": self.ints(1, 3, rank),
+            "dilations": self.one_of((1,) * rank, self.ints(1, 2, rank)),
+            "pads_begin": self.ints(0, 2, rank),
+            "pads_end": self.ints(0, 2, rank),
+            "data_format": self.one_of("NCX", "NXC"),
+        }
+
+    def epilogue(self, y):
+        match self.one_of("none", "relu6", "residual", "gate"):
+            case "relu6":
+                return self.build(Clip(), y, *(self.build.constant(v, y.dtype) for v in (0, 6)))
+            case "residual":
+                return self.build(Relu(), self.build(Add(), y, self.input(y.shape)))
+            case "gate":
+                shape = [self.one_of(1, size) for size in y.shape]
+                return self.build(Multiply(), y, self.input(shape))
+        return y
+
+
+def _convolution(s, kind, x_dtype="float32", weight_dtype=None, depthwise=False):
+    rank, groups = s.one_of(2, 1, 3), s.one_of(*CHANNELS) if depthwise else s.one_of(1, 1, 2, 3)
+    inputs, outputs = (1, 1) if depthwise else (s.one_of(*CHANNELS[:6]), s.one_of(*CHANNELS))
+    attributes = s.window(rank)
+    kernel = s.ints(1, 9 if rank == 1 else 3, rank)
+    shape = (groups * outputs, inputs, *kernel)
+    if kind in (ConvTranspose, IntegerConvTranspose):
+        shape, attributes["output_padding"] = (
+            (outputs, groups * inputs, *kernel),
+            s.ints(0, 2, rank),
+        )
+    op = kind(groups=groups, weights_format=s.one_of("OIX", "XIO", "IOX"), **attributes)
+    shape = rearranged(shape, "OIX", op.weights_format)
+    x = s.image(groups * inputs, rank, op.data_format, x_dtype)
+    if not weight_dtype:
+        bias = s.one_of(lambda _: None, s.weight)([groups * outputs])
+        return s.epilogue(s.build(op, x, s.weight(shape), bias))
+    zps = s.one_of(s.constant, s.input)((), x_dtype), s.one_of(None, s.constant((), weight_dtype))
+    bias = s.constant([groups * outputs], "int32")
+    sums = s.build(op, x, s.constant(shape, weight_dtype), bias, *zps)
+    scale = s.build.constant(0.002, DType.float32)
+    return s.one_of(sums, s.build(Requantize(), sums, scale, None, s.constant((), "int8")))
+
+
+def conv(s):
+    return _convolution(s, Conv)
+
+
+def depthwise(s):
+    return _convolution(s, Conv, depthwise=True)
+
+
+def transposed(s):
+    return _convolution(s, ConvTranspose)
+
+
+def integer_conv(s):
+    kind = s.one_of(IntegerConv, IntegerConv, IntegerConvTranspose)
+    dtypes = s.one_of("uint8", "int8"), s.one_of("int8", "uint8")
+    return _convolution(s, kind, *dtypes, depthwise=s.one_of(False, False, True))
+
+
+def winograd(s):
+    inputs, outputs = s.one_of(32, 40, 64), s.one_of(16, 24, 48, 70)
+    x = s.input((s.one_of(1, 2), inputs, *s.ints(5, 23, 2)))
+    op = Conv(pads_begin=s.ints(0, 2, 2), pads_end=s.ints(0, 2, 2))
+    # Scaled as trained weights are: a clip after large sums would hide how large their terms were.
+    weight = s.values((outputs, inputs, 3, 3), "float32") / (9 * inputs) ** 0.5
+    return s.epilogue(s.build(op, x, s.build.constant(weight), s.constant([outputs])))
+
+
+def _matrices(s):
+    rows, depth, columns = s.one_of(1, 7, 50, 0), s.one_of(*CHANNELS, 0), s.one_of(*CHANNELS)
+    left, right = s.one_of(((), ()), ((3,), ()), ((2, 3), (2, 3)), ((2, 1), (3,)))
+    return s.one_of((*left, rows, depth), (depth,)), s.one_of((*right, depth, columns), (depth,))
+
+
+def matmul(s):
+    a, b = _matrices(s)
+    return s.epilogue(s.build(MatMul(), s.input(a, specials=True), s.weight(b)))
+
+
+def integer_matmul(s):
+    (a, b), left, right = _matrices(s), s.one_of("uint8", "int8"), s.one_of("int8", "uint8")
+    zps = s.one_of(s.constant, s.input)((), left), s.one_of(None, s.constant((), right))
+    return s.build(IntegerMatMul(), s.input(a, left), s.constant(b, right), *zps)
+
+
+def pool(s):
+    rank, (kind, dtype) = (
+        s.one_of(2, 1, 3),
+        s.one_of((MaxPool, "f"), (AvgPool, "f"), (MaxPool, "B")),
+    )
+    attributes = s.window(rank) | {"rounding_type": s.one_of("floor", "ceil")}
+    if kind is AvgPool:
+        attributes["exclude_pad"] = s.one_of(True, False)
+    op = kind(kernel=s.ints(1, 9 if rank == 1 else 3, rank), **attributes)
+    return s.build(op, s.image(s.one_of(*CHANNELS), rank, op.data_format, dtype))
+
+
+def resample(s):
+    rank, data_format = s.one_of(2, 1, 3), s.one_of("NCX", "NXC")
+    x = s.image(s.one_of(*CHANNELS), rank, data_format, s.one_of("float32", "float32", "uint8"))
+    axes = s.draw(st.permutations(range(data_format.index("X"), data_format.index("X") + rank)))
+    mode = s.one_of("linear", "nearest", "cubic")
+    antialias = mode != "nearest" and s.one_of(False, True)
+    op = Resample.of(sizes=s.ints(1, 20, rank), axes=axes, mode=mode, antialias=antialias)
+    y = s.build(op, x)
+    return s.epilogue(y) if y.dtype is DType.float32 else y
+
+
+def _strided(s, dtype="float32"):
+    shape = [s.one_of(1, 2, 3, 19, 0) for _ in range(s.one_of(0, 1, 2, 3))]
+    shape.insert(s.one_of(len(shape), 0), s.one_of(*CHANNELS, 300))
+    x = s.input(shape, dtype, specials=True)
+    x = s.build(Transpose.of(order=s.draw(st.permutations(range(len(shape))))), x)
+    start, end, step = s.one_of((0, 999, 1), (1, 999, 2), (999, -999, -1))
+    return s.build(Slice(starts=(start,), ends=(end,), steps=(step,), axes=(-1,)), x)
+
+
+def elementwise(s):
+    x = _strided(s)
+    y = s.build(s.one_of(Sigmoid(), HardSwish(), Relu()), s.epilogue(x))
+    codes = s.build(Quantize(), x, s.build.constant(0.03, DType.float32))
+    return s.one_of(s.build(Maximum(), y, s.input(x.shape[-1:], specials=True)), codes)
+
+
+def reduction(s):
+    kind = s.one_of(ReduceMean, ReduceSum, ReduceMax, ReduceMin)
+    x = _strided(s, "float32" if kind is ReduceMean else s.one_of("float32", "int32", "uint8"))
+    axes = s.draw(st.sets(st.integers(0, x.rank - 1), min_size=1))
+    return s.build(kind.of(axes=sorted(axes), keep_dims=s.one_of(True, False)), x)
+
+
+def rows(s):
+    x = _strided(s)
+    axis = s.draw(st.integers(0, x.rank - 1))
+    if s.one_of(True, False):
+        return s.build(Softmax(axis=axis), x)
+    gamma, beta = (s.one_of(lambda _: None, s.weight)(x.shape[axis:]) for _ in range(2))
+    return s.build(LayerNorm(begin_norm_axis=axis, epsilon=0.01), x, gamma, beta)
+
+
+def attention(s):
+    queries, keys, depth = s.one_of(1, 9, 20), s.one_of(1, 17, 70), s.one_of(4, 32)
+    operands = [s.input((2, 3, length, depth)) for length in (queries, keys, keys)]
+    return s.build(Attention(scale=0.2), *operands, s.one_of(None, s.input((2, 1, 1, keys))))
+
+
+def joining(s):
+    """Producers that write into a concatenation, which is itself padded for a convolution."""
+    x = s.input((s.one_of(1, 2), 5, *s.ints(2, 9, 2)))
+    first = s.build(Conv(), x, s.constant((s.one_of(*CHANNELS), 5, 1, 1)))
+    joined = s.build(Concat(axis=1), first, x, s.build(Relu(), first), first)
+    if s.one_of(True, False):
+        op = Pad(pads_begin=s.ints(-1, 2, 2), pads_end=s.ints(-1, 2, 2), axes=(2, 3))
+        joined = s.build(op, joined, s.constant(()))
+    op = Conv(strides=(2,), pads_begin=(1,), pads_end=(2,))
+    y = s.build(op, joined, s.constant((7, joined.shape[1], 3, 3)))
+    pooled = s.build(MaxPool(kernel=(3,), strides=(2,), pads_begin=(1,), pads_end=(2,)), joined)
+    return s.build(Concat(axis=1), y, pooled)
+
+
+#: Each family, and the kernel that it is there to test.
+FAMILIES = {
+    conv: "gemm",
+    depthwise: "window",
+    transposed: "gemm",
+    integer_conv: "gemm",
+    winograd: "winograd",
+    matmul: "gemm",
+    integer_matmul: "gemm",
+    pool: "window",
+    resample: "resampler",
+    elementwise: "map",
+    reduction: "columnreduce",
+    rows: "rowformula",
+    attention: "gemm",
+    joining: "gemm",
+}
+
+
+class Case(tuple):
+    """A graph and its inputs, which a failure shows in the graph's printed form."""
+
+    def __repr__(self):
+        return str(self[0])
+
+
+@st.composite
+def graphs(draw, family):
+    sketch = Sketch(draw)
+    try:
+        y = family(sketch)
+    except AnyopError:  # a window that does not fit, say
+        assume(False)
+    return Case((sketch.build.finish({"y": y}), sketch.feeds))

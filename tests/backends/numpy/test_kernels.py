@@ -1,0 +1,101 @@
+"""Every generated kernel against the portable body, on each target that this CPU can run."""
+
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import anyop
+from anyop.backends.numpy import schedule
+from anyop.backends.numpy.native.compiler import generate_module, machine
+from anyop.backends.numpy.native.step_loop import CallerLoop, WorkerLoop
+from anyop.backends.numpy.native.target import TARGETS, runnable
+from anyop.backends.numpy.session import NumpySession
+from anyop.framework.registry import get_backend
+from tests.backends.numpy.graphs import FAMILIES, graphs
+from tests.backends.numpy.guards import guarded_copy, guards
+
+each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
+
+
+def assert_agrees(got, want):
+    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    if want.dtype.kind != "f":
+        np.testing.assert_array_equal(got, want)
+    else:  # only the order of sums differs
+        scale = np.abs(want[np.isfinite(want)]).max(initial=1)
+        np.testing.assert_allclose(got, want, rtol=0, atol=1e-5 * scale)
+
+
+@each_family
+@pytest.mark.parametrize("target", runnable(), ids=lambda target: target.name)
+def test_kernel_equals_the_definition_and_stays_inside_its_buffers(family, target, monkeypatch):
+    monkeypatch.setenv("ANYOP_TARGET", target.name)
+    kernels = Counter()
+
+    @settings(max_examples=60 if target is runnable()[0] or target.name == "avx2" else 15)
+    @given(graphs(family), st.sampled_from(["start", "end"]), st.sampled_from([1, 3]))
+    def check(case, side, threads):
+        graph, feeds = case
+        want = anyop.compile(graph, "portable")(**feeds)["y"]
+        with guards(side):
+            model = anyop.compile(graph, "numpy", threads=threads)
+            got = model(**{name: guarded_copy(x, side) for name, x in feeds.items()})["y"]
+            kernels.update(step.kernel for step in model.steps(feeds))
+        assert_agrees(got, want)
+
+    check()
+    assert kernels[FAMILIES[family]]
+
+
+@each_family
+def test_arena_reuse_and_thread_count_change_no_bit(family):
+    @settings(max_examples=15)
+    @given(graphs(family))
+    def check(case):
+        graph, feeds = case
+        with guards("end"):
+            apart = anyop.compile(graph, "numpy", threads=1)(**feeds)["y"]
+        with mock.patch.object(schedule, "_LEAST_SHARED_WORK", 1):
+            shared = anyop.compile(graph, "numpy", threads=4)(**feeds)["y"]
+        np.testing.assert_array_equal(shared, apart)
+
+    check()
+
+
+def assembly(generator, target):
+    return machine(target).emit_assembly(generate_module(generator, target, "kernel")[0])
+
+
+@each_family
+@pytest.mark.parametrize("name", ["neon", "neondot"])
+def test_arm_code_is_emitted(family, name):
+    target, texts = TARGETS[name], []
+
+    def emit(self, generator, *arguments):
+        texts.append(assembly(generator, target))
+
+    @settings(max_examples=8)
+    @given(graphs(family))
+    def check(case):
+        backend = get_backend("numpy")
+        session = NumpySession(backend, 2)
+        session.target = target
+        with mock.patch.object(schedule.Schedule, "launch", emit):
+            session.prepare(anyop.compile(case[0], "numpy").program(backend).graph)
+
+    check()
+    text = "".join(texts)
+    assert ".4s" in text or ".16b" in text
+    if family.__name__ in ("conv", "matmul", "winograd"):
+        assert "fmla" in text
+    if family.__name__ == "integer_matmul":
+        assert ("sdot" in text) == (name == "neondot")
+
+
+@pytest.mark.parametrize("loop", [CallerLoop(), WorkerLoop()])
+def test_the_thread_pool_is_emitted_for_arm(loop):
+    assert "isb" in assembly(loop, TARGETS["neon"])
