@@ -9,7 +9,7 @@ from ...framework import Array, Backend, Builder, Executable, Op, TensorType, Tr
 from ...framework.evaluate import apply
 from ...framework.namespace import HOST
 from ...passes import default_pipeline
-from .lowering import has_kernel
+from .lowering import NumpySchedule
 from .native.target import Target, current_target
 from .session import NumpySession
 
@@ -17,7 +17,7 @@ from .session import NumpySession
 def run_natively(
     backend: Backend, op: Op, inputs: Sequence[Array], types: Sequence[Type]
 ) -> tuple[Array, ...]:
-    if not has_kernel(op) or Trait.VIEW in op.traits:
+    if type(op) not in NumpySchedule.lowerings and Trait.ELEMENTWISE not in op.traits:
         return apply(op, HOST, inputs, types)
     operands = tuple(None if x is None else TensorType.of(x) for x in inputs)
     plan = _plan(_session(backend, current_target()), op, operands)

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ...framework import Array, Executable, Graph, Step
-from .arena import Layout, Lifetime
-from .lowering import Planner
+from ..planning.layout import Layout, Lifetime, uses
+from ..planning.planner import Planner
+from ..planning.schedule import Callback
+from ..planning.views import Buffer, View, address_of, allocate
 from .native.pool import run_steps
 from .native.step_loop import StepField
-from .schedule import Callback, Launch
-from .views import Buffer, View, address_of, allocate
+from .schedule import Launch
 
 if TYPE_CHECKING:
     from .session import NumpySession
@@ -59,14 +60,14 @@ class Plan(Executable):
 
     def __init__(self, session: NumpySession, graph: Graph) -> None:
         super().__init__(session, graph)
-        planner = Planner(session, graph)
+        planner = Planner(session.schedule(), graph, session.view)
         steps = planner.schedule.steps
         self._threads, self._arenas = session.threads, session.arenas
         self._outputs = [(view.shape, view.array.dtype) for view in planner.outputs]
         self._spans = planner.spans
         self._names = [step.name if isinstance(step, Launch) else "portable" for step in steps]
 
-        used = _uses(steps)
+        used = uses(steps)
         inside = [buffer for buffer in used if not (buffer.is_constant or buffer.is_external)]
         self._constants = [buffer for buffer in used if buffer.is_constant]
         self._constant_addresses = np.array([b.address for b in self._constants], np.int64)
@@ -133,20 +134,6 @@ class Plan(Executable):
             words = self._words.copy()
             words[self._pointers] += addresses[self._owners]
             yield address_of(words), addresses, outputs
-
-
-def _views(step: Launch | Callback) -> Iterator[View]:
-    items = step.arguments if isinstance(step, Launch) else (*step.inputs, *step.results)
-    return (item for item in items if isinstance(item, View))
-
-
-def _uses(steps: Sequence[Launch | Callback]) -> dict[Buffer, tuple[int, int]]:
-    """The first and the last step that each buffer takes part in."""
-    used: dict[Buffer, tuple[int, int]] = {}
-    for i, step in enumerate(steps):
-        for view in _views(step):
-            used[view.buffer] = used.get(view.buffer, (i, i))[0], i
-    return used
 
 
 def _place(view: View, numbers: dict[Buffer, int]) -> _Place:

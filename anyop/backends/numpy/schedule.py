@@ -1,17 +1,21 @@
-"""The steps of a plan as they are collected: kernel launches, and the odd call back into Python."""
+"""Launches of CPU kernels: their arguments, and how they are shared among threads."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
+from ...framework import DType, Kind
+from ...framework.namespace import HOST
+from ..planning.schedule import Schedule
+from ..planning.tail import Tail
+from ..planning.views import View, offsets, single_stride
+from ..tracing import Stage, Term, trace
+from .kernels.arithmetic import has_instructions
+from .kernels.epilogue import Access, Epilogue
 from .native.compiler import Generator, compile_kernel
 from .native.step_loop import MAX_CHUNKS
 from .native.target import Target
-from .views import View, offsets
 
 Arguments = dict[str, int | View]
 
@@ -31,25 +35,19 @@ class Launch(NamedTuple):
     chunks: int
 
 
-class Callback(NamedTuple):
-    """`function` maps arrays to arrays, which are then copied to `results`."""
+class CpuSchedule(Schedule):
+    """All that the lowerings need. `lowering` completes it with the lowerings themselves."""
 
-    function: Callable[[Sequence[np.ndarray | None]], Sequence[np.ndarray]]
-    inputs: Sequence[View | None]
-    results: Sequence[View]
+    def __init__(self, target: Target, threads: int, allows_winograd: bool) -> None:
+        super().__init__(HOST)
+        self.target = target
+        self.threads = threads
+        self.allows_winograd = allows_winograd
+        self._tables: dict[Hashable, View] = {}
 
-
-@dataclass
-class Schedule:
-    """What lowerings add their steps to."""
-
-    target: Target
-    threads: int
-    allows_winograd: bool
-    steps: list[Launch | Callback] = field(default_factory=list)
-    #: The padded array that each of some views is the inside of, until its border is filled.
-    surroundings: dict[Hashable, View] = field(default_factory=dict)
-    _tables: dict[Hashable, View] = field(default_factory=dict)
+    def can_trace(self, stage: Stage, dtypes: Sequence[DType]) -> bool:
+        formula = trace((stage,), tuple(dtypes))
+        return formula is not None and has_instructions(formula)
 
     def launch(
         self, generator: Generator, arguments: Mapping[str, int | View], units: int, work: float
@@ -67,3 +65,44 @@ class Schedule:
         if (shape, strides) not in self._tables:
             self._tables[shape, strides] = View.of(offsets(shape, strides))
         return self._tables[shape, strides]
+
+    def access(
+        self, name: str, view: View, arguments: Arguments, *, may_repeat: bool = True
+    ) -> Access:
+        """How a kernel finds the elements of `view`, whose last axis is the columns."""
+        *strides, step = view.strides
+        stride = single_stride(view.shape[:-1], strides)
+        rows = self.offsets(view.shape[:-1], tuple(strides)) if stride is None else stride
+        arguments |= {name: view, f"{name}.rows": rows, f"{name}.columns": step}
+        return Access(
+            name,
+            view.dtype,
+            "table" if stride is None else "same" if stride == 0 and may_repeat else "strided",
+            "strided" if step not in (0, 1) else "same" if step == 0 and may_repeat else "adjacent",
+        )
+
+    def epilogue(
+        self, tail: Tail, head: DType, arguments: Arguments, row_rank: int = 0
+    ) -> Epilogue:
+        """`tail` as a kernel runs it, with the last axis as columns. Adds to `arguments`."""
+        inputs = [_built_in(view) or view.dtype for view in tail.operands]
+        formula = trace(tail.stages, (head, *inputs), row_rank)
+        assert formula, "the planner takes only stages that can be traced"
+        operands = tuple(
+            None if isinstance(each, Term) else self.access(f"operand{i}", view, arguments)
+            for i, (each, view) in enumerate(zip(inputs, tail.operands, strict=True))
+        )
+        result = self.access("result", tail.result, arguments, may_repeat=False)
+        return Epilogue(formula, operands, result)
+
+
+def _built_in(view: View) -> Term | None:
+    """Small whole numbers, like ReLU6's bounds, recur from layer to layer and go into the code.
+
+    Learned scalars stay operands, or no two layers could share a kernel.
+    """
+    if view.values is None or any(view.strides) or view.dtype.kind is not Kind.FLOAT:
+        return None
+    value = view.values.flat[0]
+    is_round = abs(value) <= 255 and value == int(value)
+    return Term("constant", view.dtype, (), value.tobytes()) if is_round else None

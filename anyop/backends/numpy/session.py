@@ -7,12 +7,13 @@ from weakref import WeakKeyDictionary
 
 from ...framework import Backend, Constant, Executable, Graph, Session
 from ...framework.namespace import HOST
+from ..planning.views import View
 from .arena import Arenas
+from .lowering import NumpySchedule
 from .native.pool import available_threads
 from .native.step_loop import MAX_THREADS
 from .native.target import current_target
 from .plan import Plan
-from .views import View
 
 
 class NumpySession(Session):
@@ -29,6 +30,9 @@ class NumpySession(Session):
         if constant not in self._views:
             self._views[constant] = View.of(constant.value)
         return self._views[constant]
+
+    def schedule(self) -> NumpySchedule:
+        return NumpySchedule(self.target, self.threads, self.allows_winograd)
 
     def prepare(self, graph: Graph) -> Executable:
         return Plan(self, graph)

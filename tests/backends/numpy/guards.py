@@ -7,7 +7,8 @@ from unittest import mock
 
 import numpy as np
 
-from anyop.backends.numpy import arena, plan, views
+from anyop.backends.numpy import arena, plan
+from anyop.backends.planning import views
 
 _libc = ctypes.CDLL(None)
 _libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -16,7 +17,7 @@ _GUARD = 16 * _PAGE
 
 
 def guarded_bytes(size, side):
-    """`size` bytes that start or end at a guard. All ones is NaN, which shows up unwritten reads."""
+    """`size` bytes that start or end at a guard. All ones is NaN, to show unwritten reads."""
     room = size + -size % _PAGE
     memory = np.frombuffer(mmap.mmap(-1, room + 2 * _GUARD), np.uint8)
     for start in (0, _GUARD + room):

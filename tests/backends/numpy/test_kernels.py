@@ -84,7 +84,7 @@ def test_arm_code_is_emitted(family, name):
         backend = get_backend("numpy")
         session = NumpySession(backend, 2)
         session.target = target
-        with mock.patch.object(schedule.Schedule, "launch", emit):
+        with mock.patch.object(schedule.CpuSchedule, "launch", emit):
             session.prepare(anyop.compile(case[0], "numpy").program(backend).graph)
 
     check()

@@ -136,7 +136,7 @@ class Winograd:
                 f, Product(), totals, rows, weights, (0, f.lanes), _UNROLL, prefetch
             )
             runs.carried = [weights, ahead, *totals]
-        _, ahead, *totals = runs.carried
+        ahead, totals = runs.carried[1], runs.carried[2:]
         target = self._products(f, first, point)
         for i, total in enumerate(totals):
             r, v = divmod(i, tile.vectors)

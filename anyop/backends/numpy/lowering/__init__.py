@@ -1,5 +1,19 @@
 """From nodes to kernel launches: which kernel, on which views, in what units."""
 
-from .planner import Planner, has_kernel
+from collections import ChainMap
 
-__all__ = ["Planner", "has_kernel"]
+from ...planning import joining, rows
+from ..schedule import CpuSchedule
+from . import convolution, elementwise, products, reductions, resampling, windows
+
+__all__ = ["NumpySchedule"]
+
+_FAMILIES = (convolution, joining, products, reductions, resampling, rows, windows)
+
+
+class NumpySchedule(CpuSchedule):
+    lowerings = dict(ChainMap(*(family.LOWERINGS for family in _FAMILIES)))  # noqa: RUF012
+
+    map = elementwise.map_elements
+    along_rows = reductions.along_rows
+    matmul = products.matmul

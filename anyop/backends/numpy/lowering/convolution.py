@@ -13,14 +13,16 @@ from ....ops.convolution import Conv, Convolution, ConvTranspose
 from ....ops.integer import EXACT_DEPTH, IntegerConv, IntegerConvolution, IntegerConvTranspose
 from ....ops.vocabulary import layout_order
 from ....ops.window import Slide
-from ..schedule import Schedule
-from ..views import View
+from ...planning.codes import are_constant, centred, less_zero_point, plus
+from ...planning.moves import elementwise, padded, zero
+from ...planning.schedule import Lowering, Pads
+from ...planning.tail import Tail
+from ...planning.views import View
+from ...planning.windows import channels_last, phases_of
+from ..schedule import CpuSchedule
 from . import winograd
-from .codes import are_constant, centred, choose_product, less_zero_point, plus
-from .moves import elementwise, padded, zero
-from .products import Patches, multiply, readable_in_words
-from .tail import Lowering, Pads, Tail
-from .windows import channels_last, pads_for, slide_over, windows_of
+from .products import Patches, choose_product, multiply, readable_in_words
+from .windows import pads_for, slide_over, windows_of
 
 _FEW_CHANNELS = 4  # an image's: it is read where it lies, since a product takes any layout
 
@@ -47,12 +49,12 @@ class _Operands(NamedTuple):
             weight = centred(weight, aligned, weight_zp)
         return _Operands(x, weight, zp, slides, plus(tail, bias) if bias else tail)
 
-    def padded(self, schedule: Schedule, pads: Pads, dtype: DType, *, any_order: bool) -> View:
+    def padded(self, schedule: CpuSchedule, pads: Pads, dtype: DType, *, any_order: bool) -> View:
         fill = self.zp or zero(self.x.dtype)
         return padded(schedule, self.x, pads, fill, dtype=dtype, keeps_order=any_order)
 
 
-def _emit_conv(schedule: Schedule, op: Convolution, inputs: Sequence[Any], tail: Tail) -> None:
+def _emit_conv(schedule: CpuSchedule, op: Convolution, inputs: Sequence[Any], tail: Tail) -> None:
     given = _Operands.of(op, inputs, tail)
     x, weight, zp, slides, tail = given
     weight = weight.transpose(layout_order(op.weights_format, "XIO", len(weight.shape)))
@@ -79,34 +81,8 @@ def _emit_conv(schedule: Schedule, op: Convolution, inputs: Sequence[Any], tail:
     multiply(schedule, patches, grouped.transpose((rank + 1, *range(rank + 1), rank + 2)), tail)
 
 
-class _Phase(NamedTuple):
-    """Along one axis of a transposed convolution, the outputs that the same taps reach.
-
-    They are a plain convolution: `slide` over the input, with the kernel's `taps` in that order.
-    """
-
-    outputs: slice
-    taps: slice
-    slide: Slide
-
-
-def _phases(slide: Slide) -> list[_Phase]:
-    stride, dilation = slide.stride, slide.dilation
-    shared = math.gcd(stride, dilation)
-    phases = []
-    for first in range(min(stride, slide.size)):
-        taps = [k for k in range(slide.kernel) if slide.position(0, k) % stride == first]
-        # The last tap reads the earliest input.
-        before = (slide.position(0, taps[-1]) - first) // stride if taps else 0
-        order = slice(taps[-1], None, -stride // shared) if taps else slice(0, 0)
-        places = len(range(first, slide.size, stride))
-        plain = Slide(slide.places, len(taps), 1, dilation // shared, before, 0, places)
-        phases.append(_Phase(slice(first, None, stride), order, plain))
-    return phases
-
-
 def _transposed_pads(slides: Sequence[Slide]) -> Pads:
-    each = ([phase.slide for phase in _phases(slide)] for slide in slides)
+    each = ([phase.slide for phase in phases_of(slide)] for slide in slides)
     amounts = [
         (max(0, *(s.before for s in plain)), max(0, *(s.reach for s in plain))) for plain in each
     ]
@@ -114,7 +90,7 @@ def _transposed_pads(slides: Sequence[Slide]) -> Pads:
 
 
 def _emit_transposed(
-    schedule: Schedule, op: Convolution, inputs: Sequence[Any], tail: Tail
+    schedule: CpuSchedule, op: Convolution, inputs: Sequence[Any], tail: Tail
 ) -> None:
     given = _Operands.of(op, inputs, tail)
     x, weight, zp, slides, tail = given
@@ -125,7 +101,7 @@ def _emit_transposed(
     product, dtype = choose_product(schedule, x.dtype, weight.dtype)
     pads = _transposed_pads(slides)
     whole = readable_in_words(schedule, given.padded(schedule, pads, dtype, any_order=False))
-    for phases in combinations(*map(_phases, slides)):
+    for phases in combinations(*map(phases_of, slides)):
         outputs = (slice(None), *(phase.outputs for phase in phases))
         part = tail.map(lambda view: view[outputs])  # noqa: B023
         if any(phase.slide.kernel == 0 for phase in phases):
@@ -138,14 +114,14 @@ def _emit_transposed(
         multiply(schedule, Patches(windows, rank + 1, product, zp, depth), taps, part)
 
 
-def _conv_margins(schedule: Schedule, op: Convolution, inputs: Sequence[Any]) -> Pads:
+def _conv_margins(schedule: CpuSchedule, op: Convolution, inputs: Sequence[Any]) -> Pads:
     x, weight = inputs[:2]
     slides = op.slides(x.shape, op.kernel(weight.shape))
     filter = winograd.choose_filter(schedule, op, x.shape, weight, slides)
     return winograd.pads_for(filter, slides) if filter else pads_for(slides)
 
 
-def _transposed_margins(schedule: Schedule, op: Convolution, inputs: Sequence[Any]) -> Pads:
+def _transposed_margins(schedule: CpuSchedule, op: Convolution, inputs: Sequence[Any]) -> Pads:
     return _transposed_pads(op.slides(inputs[0].shape, op.kernel(inputs[1].shape)))
 
 

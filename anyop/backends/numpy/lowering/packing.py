@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ...planning.moves import copy, zero
+from ...planning.views import View, allocate
 from ..kernels.products import Product
-from ..schedule import Schedule
-from ..views import View, allocate
-from .moves import copy, zero
+from ..schedule import CpuSchedule
 
 
-def pack(schedule: Schedule, weights: View, run: int, product: Product, width: int) -> View:
+def pack(schedule: CpuSchedule, weights: View, run: int, product: Product, width: int) -> View:
     """`weights` is [matrix, *depth, column], and its depth is read in runs of `run` elements.
 
     A constant is packed once, for all input sizes. Anything else is packed by steps of the plan.

@@ -11,15 +11,16 @@ import numpy as np
 from ....framework import DType
 from ....ops.integer import IntegerMatMul
 from ....ops.linear import MatMul
+from ...planning.codes import are_constant, centred, less_zero_point
+from ...planning.moves import copy, padded, reshaped
+from ...planning.schedule import Lowering
+from ...planning.tail import Tail
+from ...planning.views import View, offsets
 from ..kernels.gemm import Gemm, Tile, Unit
-from ..kernels.products import ByteProduct, Product
+from ..kernels.products import ByteProduct, Product, ShortProduct
 from ..native.target import Target
-from ..schedule import Arguments, Schedule
-from ..views import View, offsets
-from .codes import are_constant, centred, choose_product, less_zero_point
-from .moves import copy, padded, reshaped
+from ..schedule import Arguments, CpuSchedule
 from .packing import pack
-from .tail import Lowering, Tail, access
 
 _CACHE = 1 << 19  # bytes of weights that stay in the second-level cache beside everything else
 _FULLY_UNROLLED = 8  # words: the runs of an image's first layer are as short as this
@@ -39,7 +40,16 @@ class Patches(NamedTuple):
     group_step: int | None = None
 
 
-def multiply(schedule: Schedule, patches: Patches, weights: View, tail: Tail) -> None:
+def choose_product(schedule: CpuSchedule, x: DType, weights: DType) -> tuple[Product, DType]:
+    """The arithmetic for such operands, and the dtype in which it wants the input."""
+    if x is DType.float32:
+        return Product(), x
+    if schedule.target.dot_bytes and weights is DType.int8:
+        return ByteProduct(flips=x is not ByteProduct.input_dtype(schedule.target)), x
+    return ShortProduct(), DType.int16
+
+
+def multiply(schedule: CpuSchedule, patches: Patches, weights: View, tail: Tail) -> None:
     """`weights` is [matrix, *depth, column], with the depth axes of the patches."""
     view, product, lanes = patches.view, patches.product, schedule.target.lanes
     matrices, columns = weights.shape[0], weights.shape[-1]
@@ -69,15 +79,15 @@ def multiply(schedule: Schedule, patches: Patches, weights: View, tail: Tail) ->
         tile,
         unroll=run_words if run_words <= _FULLY_UNROLLED and len(runs) > 1 else 2 - run_words % 2,
         is_ragged=columns % width > 0,
-        source=access(schedule, "source", starts, arguments, may_repeat=False),
-        epilogue=tail.epilogue(schedule, product.word, arguments),
+        source=schedule.access("source", starts, arguments, may_repeat=False),
+        epilogue=schedule.epilogue(tail, product.word, arguments),
     )
     side_by_side = 1 if patches.group_step is None else matrices
     vectors = max(rows, tile.rows) * side_by_side * -(-columns // lanes)
     schedule.launch(kernel, arguments, len(units), vectors * (depth + len(kernel.epilogue.formula)))
 
 
-def _less_zero_point(schedule: Schedule, patches: Patches, weights: View, tail: Tail) -> Tail:
+def _less_zero_point(schedule: CpuSchedule, patches: Patches, weights: View, tail: Tail) -> Tail:
     shift = 0
     if isinstance(patches.product, ByteProduct) and patches.product.flips:
         shift = 128 if patches.view.dtype is DType.int8 else -128
@@ -114,7 +124,7 @@ def choose_tile(target: Target, columns: int, depth: int) -> Tile:
 
 
 def _units(
-    schedule: Schedule,
+    schedule: CpuSchedule,
     tile: Tile,
     rows: int,
     weights_shape: tuple[int, ...],
@@ -153,7 +163,7 @@ def _units(
     return units
 
 
-def readable_in_words(schedule: Schedule, x: View) -> View:
+def readable_in_words(schedule: CpuSchedule, x: View) -> View:
     """A run of codes may end inside a word, so `x` needs slack, which only the arena can give."""
     if x.dtype is DType.float32:
         return x
@@ -163,7 +173,7 @@ def readable_in_words(schedule: Schedule, x: View) -> View:
     return x
 
 
-def matmul(schedule: Schedule, a: View, b: View, tail: Tail, a_zp: View | None = None) -> None:
+def matmul(schedule: CpuSchedule, a: View, b: View, tail: Tail, a_zp: View | None = None) -> None:
     if len(b.shape) == 1:
         b, tail = b[:, None], tail.map(lambda view: view[..., None])
     if len(a.shape) == 1:
@@ -178,11 +188,13 @@ def matmul(schedule: Schedule, a: View, b: View, tail: Tail, a_zp: View | None =
     multiply(schedule, Patches(a, len(batch) + 1, product, a_zp), stacked, tail)
 
 
-def _emit_matmul(schedule: Schedule, op: MatMul, inputs: Sequence[View], tail: Tail) -> None:
+def _emit_matmul(schedule: CpuSchedule, op: MatMul, inputs: Sequence[View], tail: Tail) -> None:
     matmul(schedule, inputs[0], inputs[1], tail)
 
 
-def _emit_integer(schedule: Schedule, op: IntegerMatMul, inputs: Sequence[Any], tail: Tail) -> None:
+def _emit_integer(
+    schedule: CpuSchedule, op: IntegerMatMul, inputs: Sequence[Any], tail: Tail
+) -> None:
     a, b, a_zp, b_zp = inputs
     matmul(schedule, a, centred(b, b_zp and b_zp.array, b_zp), tail, a_zp)
 
@@ -192,7 +204,7 @@ def _takes_integer(op: IntegerMatMul, inputs: Sequence[Any]) -> bool:
     return are_constant([b, b_zp]) and (a_zp is None or a_zp.shape[-1:] in ((), (1,)))
 
 
-LOWERINGS = {
+LOWERINGS: dict[type, Lowering] = {
     MatMul: Lowering(_emit_matmul, lambda op, inputs: inputs[0].dtype is DType.float32),
     IntegerMatMul: Lowering(_emit_integer, _takes_integer),
 }

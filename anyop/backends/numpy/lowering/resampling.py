@@ -11,19 +11,20 @@ from ....framework import DType, Kind
 from ....ops.elementwise import Cast, Round
 from ....ops.resampling.op import AxisFilter, Resample
 from ....ops.slicing import along, with_size
+from ...planning.moves import copy, dense, elementwise, reshaped_tail
+from ...planning.schedule import Lowering
+from ...planning.tail import Tail
+from ...planning.views import View, offsets, single_stride
 from ..kernels.epilogue import grid
 from ..kernels.resample import Resampler, Taps
-from ..schedule import Arguments, Schedule
-from ..views import View, offsets, single_stride
-from .moves import copy, dense, elementwise, reshaped_tail
-from .tail import Lowering, Tail
+from ..schedule import Arguments, CpuSchedule
 
 _BLOCK = 4096  # elements in a unit of work
 _MOST_UNROLLED = 4  # taps
 _MOST_PAIRED = 4  # taps of two filters multiplied; beyond this two passes do less work
 
 
-def _emit(schedule: Schedule, op: Resample, inputs: Sequence[View], tail: Tail) -> None:
+def _emit(schedule: CpuSchedule, op: Resample, inputs: Sequence[View], tail: Tail) -> None:
     (x,) = inputs
     filters = op.filters(x.shape)
     if not filters:
@@ -42,12 +43,12 @@ def _emit(schedule: Schedule, op: Resample, inputs: Sequence[View], tail: Tail) 
         x = target.result
 
 
-def _gathers(schedule: Schedule, x: View, axis: int) -> bool:
+def _gathers(schedule: CpuSchedule, x: View, axis: int) -> bool:
     """Whether too few elements follow `axis` to fill half a vector."""
     return 2 * math.prod(x.shape[axis + 1 :]) < schedule.target.lanes
 
 
-def _are_paired(schedule: Schedule, x: View, filters: Sequence[AxisFilter]) -> bool:
+def _are_paired(schedule: CpuSchedule, x: View, filters: Sequence[AxisFilter]) -> bool:
     if len(filters) < 2 or filters[0].axis > filters[1].axis:
         return False
     taps: int = filters[0].indices.shape[1] * filters[1].indices.shape[1]
@@ -55,7 +56,7 @@ def _are_paired(schedule: Schedule, x: View, filters: Sequence[AxisFilter]) -> b
 
 
 def _one_pass(
-    schedule: Schedule, x: View, filters: Sequence[AxisFilter], tail: Tail, head: DType
+    schedule: CpuSchedule, x: View, filters: Sequence[AxisFilter], tail: Tail, head: DType
 ) -> None:
     axis, indices, weights = filters[-1]
     gathers = _gathers(schedule, x, axis)
@@ -79,7 +80,7 @@ def _one_pass(
     shape = (*lead, width) if gathers else (*lead, width, channels)
     with reshaped_tail(schedule, tail, shape, head) as merged:
         kernel = Resampler(
-            x.dtype, outer, inner, gathers, merged.epilogue(schedule, head, arguments)
+            x.dtype, outer, inner, gathers, schedule.epilogue(merged, head, arguments)
         )
         vectors = math.prod(shape[:-1]) * -(-shape[-1] // schedule.target.lanes)
         loads = math.prod(each.indices.shape[1] for each in filters) * (20 if gathers else 4)
@@ -122,4 +123,4 @@ def _takes(op: Resample, inputs: Sequence[View]) -> bool:
     return is_standard and has_arithmetic and op.is_plain(x.dtype) and x.buffer.array.size < 2**28
 
 
-LOWERINGS = {Resample: Lowering(_emit, _takes)}
+LOWERINGS: dict[type, Lowering] = {Resample: Lowering(_emit, _takes)}

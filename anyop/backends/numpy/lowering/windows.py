@@ -12,23 +12,19 @@ from ....framework import DType, Kind
 from ....framework.namespace import HOST
 from ....ops.elementwise import Divide
 from ....ops.pooling import AvgPool, MaxPool, Pool
-from ....ops.vocabulary import layout_order
-from ....ops.window import Slide, Windowed
+from ....ops.window import Slide
+from ...planning.moves import copy, padded, zero
+from ...planning.schedule import Lowering, Pads
+from ...planning.tail import Tail
+from ...planning.views import View, allocate
+from ...planning.windows import channels_last
 from ..kernels.epilogue import grid
 from ..kernels.window import Window
-from ..schedule import Arguments, Schedule
-from ..views import View, allocate
-from .moves import copy, padded, zero
-from .tail import Lowering, Pads, Tail, access
+from ..schedule import Arguments, CpuSchedule
 
 _PLACES = 7  # in a tile: nearly enough sums to hide their latency, and it divides the usual widths
 _MOST_UNROLLED = 7  # taps along a line
 _BLOCK = 8192  # elements in a unit of work
-
-
-def channels_last(op: Windowed, x: View, tail: Tail) -> tuple[View, Tail]:
-    order = layout_order(op.data_format, "NXC", len(x.shape))
-    return x.transpose(order), tail.map(lambda view: view.transpose(order))
 
 
 def pads_for(slides: Sequence[Slide]) -> Pads:
@@ -46,7 +42,7 @@ def windows_of(whole: View, slides: Sequence[Slide]) -> View:
 
 
 def slide_over(
-    schedule: Schedule,
+    schedule: CpuSchedule,
     reduction: Literal["weighted", "sum", "max"],
     whole: View,
     slides: Sequence[Slide],
@@ -77,16 +73,16 @@ def slide_over(
         spacing=strides[-2] if is_unrolled else 0,
         places=places,
         channels=channels,
-        source=access(schedule, "source", starts, arguments, may_repeat=False),
+        source=schedule.access("source", starts, arguments, may_repeat=False),
         head=head,
-        epilogue=tail.epilogue(schedule, head, arguments),
+        epilogue=schedule.epilogue(tail, head, arguments),
     )
     vectors = lines * last.places * -(-channels // schedule.target.lanes)
     work = vectors * (math.prod(s.kernel for s in slides) + len(kernel.epilogue.formula))
     schedule.launch(kernel, arguments, units, work)
 
 
-def _packed(schedule: Schedule, weights: View) -> View:
+def _packed(schedule: CpuSchedule, weights: View) -> View:
     """float32, with whole vectors of channels."""
     *taps, channels = weights.shape
     shape = (*taps, channels + -channels % schedule.target.lanes)
@@ -105,7 +101,7 @@ def _packed(schedule: Schedule, weights: View) -> View:
     return view
 
 
-def _emit_pool(schedule: Schedule, op: Pool, inputs: Sequence[View], tail: Tail) -> None:
+def _emit_pool(schedule: CpuSchedule, op: Pool, inputs: Sequence[View], tail: Tail) -> None:
     shape, dtype = inputs[0].shape, inputs[0].dtype
     slides = op.slides(shape, op.kernel)
     x, tail = channels_last(op, inputs[0], tail)
@@ -119,11 +115,11 @@ def _emit_pool(schedule: Schedule, op: Pool, inputs: Sequence[View], tail: Tail)
     slide_over(schedule, "sum" if isinstance(op, AvgPool) else "max", whole, slides, tail)
 
 
-def _pool_margins(schedule: Schedule, op: Pool, inputs: Sequence[View]) -> Pads:
+def _pool_margins(schedule: CpuSchedule, op: Pool, inputs: Sequence[View]) -> Pads:
     return pads_for(op.slides(inputs[0].shape, op.kernel))
 
 
-LOWERINGS = {
+LOWERINGS: dict[type, Lowering] = {
     MaxPool: Lowering(_emit_pool, lambda op, inputs: not inputs[0].dtype.is_narrow, _pool_margins),
     AvgPool: Lowering(
         _emit_pool, lambda op, inputs: inputs[0].dtype is DType.float32, _pool_margins

@@ -11,13 +11,14 @@ import numpy as np
 from ....framework import DType
 from ....ops.convolution import Convolution
 from ....ops.window import Slide
+from ...planning.schedule import Pads
+from ...planning.tail import Tail
+from ...planning.views import View, allocate
 from ..kernels.gemm import Tile
 from ..kernels.minimal_filter import F2, F4, TAPS, MinimalFilter
 from ..kernels.winograd import Block, Square, Winograd
 from ..native.target import Target
-from ..schedule import Arguments, Schedule
-from ..views import View, allocate
-from .tail import Pads, Tail
+from ..schedule import Arguments, CpuSchedule
 
 # The cost model's constants, in cycles.
 _PRODUCTS_PER_CYCLE = 2  # vector multiply-adds
@@ -28,7 +29,11 @@ _LINE = 16  # words
 
 
 def choose_filter(
-    schedule: Schedule, op: Convolution, shape: Sequence[int], weight: View, slides: Sequence[Slide]
+    schedule: CpuSchedule,
+    op: Convolution,
+    shape: Sequence[int],
+    weight: View,
+    slides: Sequence[Slide],
 ) -> MinimalFilter | None:
     """The filter that should beat direct convolution by the most, if any should."""
     is_plain = all((s.kernel, s.stride, s.dilation) == (TAPS, 1, 1) for s in slides)
@@ -56,7 +61,7 @@ def pads_for(filter: MinimalFilter, slides: Sequence[Slide]) -> Pads:
 
 
 def convolve(
-    schedule: Schedule, filter: MinimalFilter, whole: View, weight: View, tail: Tail
+    schedule: CpuSchedule, filter: MinimalFilter, whole: View, weight: View, tail: Tail
 ) -> None:
     """`whole` is the padded NXC input, and `weight` is XIO."""
     lanes, points = schedule.target.lanes, filter.inputs**2
@@ -94,7 +99,7 @@ def convolve(
         "line": tail.result.shape[2],
         "prefetch": min(-(-width // -(-block // tile.rows)), _LINE),
     }
-    epilogue = tail.epilogue(schedule, DType.float32, arguments)
+    epilogue = schedule.epilogue(tail, DType.float32, arguments)
     kernel = Winograd(filter, tile, depth > channels, columns % width > 0, epilogue)
     schedule.launch(kernel, arguments, len(blocks), len(squares) * weights.array.size / lanes)
 
@@ -131,7 +136,7 @@ def _squares(filter: MinimalFilter, whole: View, shape: tuple[int, ...]) -> np.n
 
 
 def _blocks(
-    schedule: Schedule, tile: Tile, tiles: int, weights: View, bytes_per_tile: int
+    schedule: CpuSchedule, tile: Tile, tiles: int, weights: View, bytes_per_tile: int
 ) -> np.ndarray:
     """Blocks whose scratch fits the cache. Weights that do not fit it are read anew for each block,
     which only a large block can hide; threads then share out the panels instead."""

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from ....ops.indexing import Concat, Pad
-from ..schedule import Schedule
-from ..views import View
+from ...ops.indexing import Concat, Pad
 from .moves import copy, fill_border, inside, zero
-from .tail import Lowering, Tail
+from .schedule import Lowering, Schedule
+from .tail import Tail
+from .views import View
 
 
 def slots(op: Concat, whole: View, shapes: Sequence[tuple[int, ...]]) -> list[View]:
@@ -34,7 +34,7 @@ def _emit_pad(schedule: Schedule, op: Pad, inputs: Sequence[Any], tail: Tail) ->
     fill_border(schedule, tail.result, pads, value.reshape(()) if value else zero(x.dtype))
 
 
-LOWERINGS = {
+LOWERINGS: dict[type, Lowering] = {
     Concat: Lowering(_emit_concat, lambda op, inputs: True),
     Pad: Lowering(_emit_pad, lambda op, inputs: op.mode == "constant"),
 }

@@ -2,38 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ....framework import Constant, Graph, Namespace, Node, Op, Trait, Value
-from ....framework.evaluate import run_node
-from ....framework.namespace import HOST
-from ....framework.op import operands_of
-from ....ops.indexing import Concat
-from ....ops.structure import Fused
-from ...tracing import Stage
-from ..schedule import Callback, Schedule
-from ..views import View
-from . import convolution, joining, products, reductions, resampling, windows
+from ...framework import Constant, Graph, Namespace, Node, Trait, Value
+from ...framework.evaluate import run_node
+from ...framework.op import operands_of
+from ...ops.indexing import Concat
+from ...ops.structure import Fused
+from ..tracing import Stage
+from . import joining
 from .moves import copy, dense, elementwise, inside, surround
-from .tail import Lowering, Tail, can_trace
-
-if TYPE_CHECKING:
-    from ..session import NumpySession
-
-LOWERINGS: dict[Any, Lowering] = {
-    op_class: lowering
-    for module in (convolution, joining, products, reductions, resampling, windows)
-    for op_class, lowering in module.LOWERINGS.items()
-}
-
-
-def has_kernel(op: Op) -> bool:
-    """Whether `op` runs natively on at least some operands."""
-    return type(op) in LOWERINGS or Trait.ELEMENTWISE in op.traits
+from .schedule import Callback, Schedule
+from .tail import Tail
+from .views import View
 
 
 class _NoCopies(Namespace):
@@ -49,8 +33,10 @@ _GEOMETRY = _NoCopies(np)
 class Planner:
     """After construction, `schedule` has the steps, and `spans` says which are each node's."""
 
-    def __init__(self, session: NumpySession, graph: Graph) -> None:
-        self.schedule = Schedule(session.target, session.threads, session.allows_winograd)
+    def __init__(
+        self, schedule: Schedule, graph: Graph, view_of: Callable[[Constant], View]
+    ) -> None:
+        self.schedule = schedule
         self.inputs = [_external(value) for value in graph.inputs]
         self.outputs = [_external(value) for value in graph.outputs.values()]
         self.spans: dict[Node, range] = {}
@@ -59,7 +45,7 @@ class Planner:
         nodes = []
         for node in graph.nodes:
             if isinstance(node.op, Constant):
-                self._views[node.output] = session.view(node.op)
+                self._views[node.output] = view_of(node.op)
             else:
                 nodes.append(node)
         for node in reversed(nodes):
@@ -90,7 +76,7 @@ class Planner:
         if isinstance(op, Fused):
             outer, first = dict(zip(op.body.inputs, operands, strict=True)), op.body.nodes[0]
             op, operands = first.op, [outer[value] for value in first.operands]
-        lowering = LOWERINGS.get(type(op))
+        lowering = self.schedule.lowerings.get(type(op))
         if not (lowering and lowering.margins) or (x := operands[0]) in self._destinations:
             return
         if any(0 in value.tensor.sizes for value in (*operands, node.output)):
@@ -131,7 +117,7 @@ class Planner:
         first, last = nodes[0], nodes[-1].output
         if any(0 in value.tensor.sizes for value in (*first.operands, last)):
             return False
-        lowering = LOWERINGS.get(type(first.op))
+        lowering = self.schedule.lowerings.get(type(first.op))
         if Trait.ELEMENTWISE in first.op.traits:
             head, chain = first.input(0), nodes
         elif lowering and first.output.shape == last.shape:
@@ -144,7 +130,7 @@ class Planner:
         tail = Tail(self._result(last))
         if chain:
             stage = Stage.of_nodes(chain, head, others)
-            if not can_trace(stage, [value.dtype for value in (head, *others)]):
+            if not self.schedule.can_trace(stage, [value.dtype for value in (head, *others)]):
                 return False
             tail = tail.after_stage(stage, [self._views[value] for value in others])
         if not lowering:
@@ -179,7 +165,9 @@ class Planner:
     def _portably(self, node: Node) -> None:
         results = [self._result(value) for value in node.outputs]
         inputs = self._operands(node)[: len(node.inputs)]
-        self.schedule.steps.append(Callback(partial(run_node, node, HOST), inputs, results))
+        self.schedule.steps.append(
+            Callback(partial(run_node, node, self.schedule.xp), inputs, results)
+        )
         self._views.update(zip(node.outputs, results, strict=True))
 
 

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....framework import DType
-from ....ops.elementwise import Add, Cast, Multiply, Subtract
-from ...tracing import Stage
-from ..kernels.products import ByteProduct, Product, ShortProduct
-from ..schedule import Schedule
-from ..views import View
+from ...framework import DType
+from ...ops.elementwise import Add, Cast, Multiply, Subtract
+from ..tracing import Stage
 from .moves import elementwise
+from .schedule import Schedule
 from .tail import Tail
+from .views import View
 
 
 def are_constant(views: Sequence[View | None]) -> bool:
@@ -33,15 +32,6 @@ def centred(weights: View, zp: np.ndarray | None, source: View | None) -> View:
 
     view: View = weights.derive(("centred", source and source.key), make)
     return view
-
-
-def choose_product(schedule: Schedule, x: DType, weights: DType) -> tuple[Product, DType]:
-    """The arithmetic for such operands, and the dtype in which it wants the input."""
-    if x is DType.float32:
-        return Product(), x
-    if schedule.target.dot_bytes and weights is DType.int8:
-        return ByteProduct(flips=x is not ByteProduct.input_dtype(schedule.target)), x
-    return ShortProduct(), DType.int16
 
 
 def less_zero_point(

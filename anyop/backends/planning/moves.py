@@ -7,17 +7,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ....framework import DType
-from ....ops.elementwise import Cast
-from ....ops.shape import inverse
-from ..kernels.elementwise import Map
-from ..kernels.epilogue import grid
-from ..schedule import Arguments, Schedule
-from ..views import View, merge_axes
-from .tail import Pads, Tail, access
-
-_BLOCK = 4096  # elements in a unit of work
-_WORK_PER_VECTOR = 8  # memory is slower than arithmetic
+from ...framework import DType
+from ...ops.elementwise import Cast
+from ...ops.shape import inverse
+from .schedule import Pads, Schedule
+from .tail import Tail
+from .views import View, merge_axes
 
 
 def elementwise(schedule: Schedule, head: View, tail: Tail) -> None:
@@ -28,14 +23,7 @@ def elementwise(schedule: Schedule, head: View, tail: Tail) -> None:
     if not tail.stages:  # bits are all that a copy needs to know of
         head, tail = _as_bits(head), tail.map(_as_bits)
     result, head, *operands = merge_axes([tail.result, head, *tail.operands])
-    width = result.shape[-1]
-    units, sizes = grid(result.array.size // width, width, _BLOCK)
-    arguments: Arguments = dict(sizes)
-    source = access(schedule, "source", head, arguments)
-    epilogue = Tail(result, tail.stages, tuple(operands)).epilogue(schedule, head.dtype, arguments)
-    vectors = result.array.size // width * -(-width // schedule.target.lanes)
-    work = vectors * (_WORK_PER_VECTOR + len(epilogue.formula))
-    schedule.launch(Map(source, epilogue), arguments, units, work)
+    schedule.map(head, Tail(result, tail.stages, tuple(operands)))
 
 
 def _as_bits(view: View) -> View:
@@ -94,9 +82,8 @@ def zero(dtype: DType) -> View:
 def surround(shape: Sequence[int], pads: Pads, dtype: DType, order: Sequence[int] = ()) -> View:
     """A new array of `shape` with `pads` round it. `order` lists the axes, outermost first."""
     order = order or range(len(shape))
-    return View.new([shape[axis] + sum(pads[axis]) for axis in order], dtype).transpose(
-        inverse(order)
-    )
+    whole = View.new([shape[axis] + sum(pads[axis]) for axis in order], dtype)
+    return whole.transpose(inverse(order))
 
 
 def inside(whole: View, pads: Pads) -> View:

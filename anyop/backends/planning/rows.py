@@ -1,0 +1,69 @@
+"""Softmax and layer norm, whose bodies are traced along a row, and attention."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...framework import DType, TensorType
+from ...ops.elementwise import Add, Multiply
+from ...ops.linear import Attention
+from ...ops.normalization import LayerNorm, Softmax
+from ..tracing import Link, Stage
+from .moves import reshaped, reshaped_tail
+from .schedule import Lowering, Schedule
+from .tail import Tail
+from .views import View
+
+
+def _emit_softmax(schedule: Schedule, op: Softmax, inputs: Sequence[View], tail: Tail) -> None:
+    def axis_last(view: View) -> View:
+        return view.map(lambda array: np.moveaxis(array, op.axis, -1))
+
+    (x,) = inputs
+    schedule.along_rows(axis_last(x), tail.map(axis_last).after(Softmax(axis=0), x.dtype))
+
+
+def _emit_layer_norm(schedule: Schedule, op: LayerNorm, inputs: Sequence[Any], tail: Tail) -> None:
+    x, gamma, beta = inputs
+    lead, row = x.shape[: op.begin_norm_axis], x.shape[op.begin_norm_axis :]
+    shape = (*lead, math.prod(row))
+    vectors = [reshaped(schedule, v.broadcast_to(row), shape[-1:]) for v in (gamma, beta) if v]
+    arguments = (0, gamma and 1, beta and len(vectors))
+    stage = Stage((Link(replace(op, begin_norm_axis=0), arguments, x.dtype),), len(vectors))
+    with reshaped_tail(schedule, tail, shape, x.dtype) as merged:
+        schedule.along_rows(reshaped(schedule, x, shape), merged.after_stage(stage, vectors))
+
+
+def _emit_attention(schedule: Schedule, op: Attention, inputs: Sequence[Any], tail: Tail) -> None:
+    query, key, value, mask = inputs
+    dtype = query.dtype
+    shape: Any = op.scores(*(view and TensorType(dtype, view.shape) for view in (query, key, mask)))
+    scores, weights = Tail(View.new(shape, dtype)), Tail(View.new(shape, dtype))
+    masked = scores.after(Add(), dtype, mask) if mask else scores
+    scaled = masked.after(Multiply(), dtype, View.of(np.array(op.scale, dtype.numpy)))
+    schedule.matmul(query, key.map(np.matrix_transpose), scaled)
+    schedule.along_rows(scores.result, weights.after(Softmax(axis=0), dtype))
+    schedule.matmul(weights.result, value, tail)
+
+
+def _takes_float32(op: object, inputs: Sequence[Any]) -> bool:
+    return all(view is None or view.dtype is DType.float32 for view in inputs)
+
+
+def _takes_attention(op: Attention, inputs: Sequence[Any]) -> bool:
+    query, key, _, mask = inputs
+    lengths = query.shape[-2], key.shape[-2]
+    is_stretched = mask and np.broadcast_shapes(mask.shape[-2:], lengths) != lengths
+    return _takes_float32(op, inputs) and not is_stretched
+
+
+LOWERINGS: dict[type, Lowering] = {
+    Softmax: Lowering(_emit_softmax, _takes_float32),
+    LayerNorm: Lowering(_emit_layer_norm, _takes_float32),
+    Attention: Lowering(_emit_attention, _takes_attention),
+}
