@@ -1,14 +1,15 @@
-"""What a warm call of a plain function adds to its arithmetic, on tiny NumPy arrays.
+"""What `anyop.ops` adds to NumPy's import, and a warm call on tiny arrays to its arithmetic.
 
     python benchmarks/eager_overhead.py [--rounds 30]
 
 The arithmetic is the op's own `compute`, called directly. Each figure is the best of the rounds,
-which alternate between the two. Exits 1 if any function adds more than the limit.
+which alternate between the two. Exits 1 if a figure is above its limit.
 """
 
 from __future__ import annotations
 
 import argparse
+import subprocess
 import sys
 import timeit
 from collections.abc import Callable
@@ -22,7 +23,9 @@ from anyop import ops
 from anyop.framework.registry import get_backend
 
 LIMIT_MICROSECONDS = 30
+LIMIT_IMPORT_SECONDS = 0.15
 CALLS_PER_ROUND = 200
+TIME_IMPORT = "import numpy, timeit; print(timeit.timeit('from anyop import ops', number=1))"
 
 x = np.ones((1, 2, 4, 4), np.float32)
 weight, codes = np.ones((2, 2, 3, 3), np.float32), x.astype(np.int8)
@@ -62,7 +65,10 @@ def main() -> int:
         whole, body = np.min(seconds, axis=0) / CALLS_PER_ROUND * 1e6
         added.append(whole - body)
         print(f"{name:12}{whole:8.1f}{body:12.1f}{added[-1]:8.1f}")
-    return int(max(added) > LIMIT_MICROSECONDS)
+    command = [sys.executable, "-c", TIME_IMPORT]
+    importing = min(float(subprocess.check_output(command)) for _ in range(rounds))
+    print(f"the import adds {importing:.3f} s")
+    return int(max(added) > LIMIT_MICROSECONDS or importing > LIMIT_IMPORT_SECONDS)
 
 
 if __name__ == "__main__":

@@ -43,10 +43,11 @@ def literal(given: Any, dtype: DType) -> Any:
 
 def type_of(x: Array) -> TensorType:
     """The type of what a caller passed as an operand."""
-    if isinstance(x, Literal):
-        return TensorType.of(x.values)
-    library_of(x)  # refuses what is not an array
-    return TensorType.of(x)
+    if type(x) is Literal:
+        x = x.values
+    elif type(x) is not np.ndarray:
+        library_of(x)  # refuses what is not an array
+    return _tensor_type(type(x), x.dtype, x.shape)
 
 
 def call(op: Op, *operands: Any, backend: str | None = None) -> Any:
@@ -55,12 +56,14 @@ def call(op: Op, *operands: Any, backend: str | None = None) -> Any:
     given: list[Array] = []
     signature: list[Any] = []
     for x in operands:
-        if type(x) is Literal:
+        kind = type(x)
+        if kind is Literal:
             x = x.values
         elif x is not None:
-            library_of(x)  # refuses what is not an array
             given.append(x)
-        signature.append(None if x is None else (type(x), x.dtype, x.shape))
+            if kind is not np.ndarray:
+                library_of(x)  # refuses what is not an array
+        signature.append(None if x is None else (kind, x.dtype, x.shape))
     op, types, is_view = _checked(op, tuple(signature))
     chosen = select(backend, given)
     with chosen.scope(given):
@@ -83,9 +86,15 @@ def call(op: Op, *operands: Any, backend: str | None = None) -> Any:
 @lru_cache(maxsize=1024)
 def _checked(op: Op, signature: tuple[Any, ...]) -> tuple[Op, tuple[Type, ...], bool]:
     """The canonical op, its result types, and whether its results may be views."""
-    operands = [each and TensorType(DType.of(each[1]), tuple(each[2])) for each in signature]
+    operands = [each and _tensor_type(*each) for each in signature]
     try:
         return *check(op, operands), Trait.VIEW in op.traits
     except AnyopError as error:
         named = zip(operand_names(op, len(operands)), operands, strict=True)
         raise error.at(op.name, "    ".join(f"{k}: {v}" for k, v in named if v)) from None
+
+
+@lru_cache(maxsize=1024)
+def _tensor_type(kind: Any, dtype: Any, shape: tuple[int, ...]) -> TensorType:
+    """`kind` keeps libraries apart, since some warn when their dtypes are compared."""
+    return TensorType(DType.of(dtype), tuple(shape))

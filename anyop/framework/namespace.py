@@ -72,6 +72,8 @@ class Namespace:
 
     def narrow(self, x: Array, dtype: DType) -> Array:
         """`x` rounded to `dtype`, in the storage that this device has for it."""
+        if x.dtype is self._native.get(dtype):
+            return x
         stored = self.stored_as(dtype)
         if dtype.narrow_format and (stored is not dtype or DType.of(x.dtype) is DType.float64):
             # Libraries reach some narrow types from float64 by way of float32, rounding twice.

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # Named after the package, so that a vendored copy never loads another copy's backends.
 GROUP = f"{__name__.rsplit('.', 2)[0]}.backends"
 
+_JUST_NUMPY = frozenset({np.ndarray})
 _chosen: ContextVar[str | None] = ContextVar("backend", default=None)
 
 
@@ -78,11 +79,11 @@ def select(name: str | None, arrays: Sequence[Array]) -> Backend:
     """The requested backend, else the one named after the arrays' library, else portable."""
     if name := requested(name):
         return get_backend(name)
-    library, *others = set(map(library_of, arrays)) or {np}
-    if others:
-        raise scattered(arrays)
-    backend = _named_after(library)
-    if library is not np and not backend.are_together(arrays):
+    if _JUST_NUMPY.issuperset(map(type, arrays)):
+        return _named_after(np)
+    library, *others = set(map(library_of, arrays))
+    backend = None if others else _named_after(library)
+    if backend is None or not backend.are_together(arrays):
         raise scattered(arrays)
     return backend
 

@@ -53,6 +53,7 @@ DIFFERENTIABLE = {
     "gelu": calling(ops.gelu, X),
     "hard_sigmoid": calling(ops.hard_sigmoid, X),
     "hard_swish": calling(ops.hard_swish, X),
+    "layer_norm": calling(ops.layer_norm, X, real(6), real(6)),
     "matmul": calling(ops.matmul, X, real(6, 3)),
     "max_pool": calling(ops.max_pool, X, kernel=(3, 2), strides=2, pads=1, rounding_type="ceil"),
     "max_pool, dilated": calling(ops.max_pool, X, kernel=2, dilations=2, **NXC),
