@@ -51,11 +51,11 @@ class Coding(NamedTuple):
     zp: int
 
     @property
-    def steps(self) -> np.ndarray:
+    def steps(self) -> Array:
         """Every 8-bit code, from the lowest, less the zero point."""
         return np.arange(256, dtype=np.int32) + (int(self.dtype.limits[0]) - self.zp)
 
-    def table(self, steps: np.ndarray) -> Lookup:
+    def table(self, steps: Array) -> Lookup:
         """The table that gives the codes for `steps`, saturated."""
         codes = np.clip(steps.astype(np.float64) + self.zp, *self.dtype.limits)
         return Lookup.of(table=codes.astype(np.int64), dtype=self.dtype)
@@ -70,16 +70,16 @@ def round_away(x: Array) -> Array:
     return np.copysign(np.floor(np.abs(x, dtype=np.float64) + 0.5), x)
 
 
-def _in_float32(function: Callable[[float], float], x: np.ndarray) -> np.ndarray:
+def _in_float32(function: Callable[[float], float], x: Array) -> Array:
     """`function` correctly rounded to float32. NumPy's own float32 forms vary with the CPU."""
     return np.array([function(each) for each in x.tolist()]).astype(np.float32)
 
 
-def _exp_float32(x: np.ndarray) -> np.ndarray:
+def _exp_float32(x: Array) -> Array:
     return _in_float32(math.exp, np.minimum(x, 100))  # far into overflow
 
 
-def _tabulated(function: Callable[[np.ndarray], np.ndarray]) -> Tabulator:
+def _tabulated(function: Callable[[Array], Array]) -> Tabulator:
     """A function of float32 values as a maker of tables."""
 
     def tabulate(x: Coding, y: Coding) -> Lookup:
@@ -91,33 +91,33 @@ def _tabulated(function: Callable[[np.ndarray], np.ndarray]) -> Tabulator:
 
 
 @_tabulated
-def sigmoid(x: np.ndarray) -> np.ndarray:
+def sigmoid(x: Array) -> Array:
     return 1 / (1 + _exp_float32(-x))
 
 
 @_tabulated
-def tanh(x: np.ndarray) -> np.ndarray:
+def tanh(x: Array) -> Array:
     return _in_float32(math.tanh, x)
 
 
 @_tabulated
-def elu(x: np.ndarray) -> np.ndarray:
+def elu(x: Array) -> Array:
     return np.where(x < 0, _in_float32(math.expm1, np.minimum(x, 0)), x)
 
 
 @_tabulated
-def gelu_erf(x: np.ndarray) -> np.ndarray:
+def gelu_erf(x: Array) -> Array:
     return 0.5 * x * _in_float32(math.erfc, x * -math.sqrt(0.5))
 
 
 @_tabulated
-def gelu_tanh(x: np.ndarray) -> np.ndarray:
+def gelu_tanh(x: Array) -> Array:
     inner = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
     return 0.5 * x * (1 + _in_float32(math.tanh, inner))
 
 
 @_tabulated
-def log(x: np.ndarray) -> np.ndarray:
+def log(x: Array) -> Array:
     return _in_float32(lambda each: math.log(each) if each > 0 else -math.inf, x)
 
 
@@ -142,10 +142,10 @@ def hard_swish(x: Coding, y: Coding) -> Lookup:
         multiplier, shift, _ = split_scale(scale, "double")
         return min((int(multiplier) + (1 << 15)) >> 16, 32767), int(np.asarray(shift))
 
-    def product(a: np.ndarray, b: int) -> np.ndarray:
+    def product(a: Array, b: int) -> Array:
         return (a * b + (1 << 14)) >> 15
 
-    def shifted(a: np.ndarray, left: int) -> np.ndarray:
+    def shifted(a: Array, left: int) -> Array:
         if left < 0:
             return _shift_right(a, -left)
         return np.clip(a.astype(np.int64) << left, -32768, 32767).astype(np.int32)
@@ -188,17 +188,17 @@ def fixed_point_tanh(x: Coding, y: Coding) -> Lookup:
     return y.table(np.sign(x.steps) * _shift_right(doubled(HOST, doubled(HOST, quarter)), 24))
 
 
-def _negative_magnitudes(x: Coding) -> np.ndarray:
+def _negative_magnitudes(x: Coding) -> Array:
     """-|x| for each code, with 27 fraction bits."""
     return -np.abs(_scaled(x.steps, float(x.scale) * 2.0**27).clip(-INT32_MAX))
 
 
-def _invert_one_plus(x: np.ndarray) -> np.ndarray:
+def _invert_one_plus(x: Array) -> Array:
     """2 / (1 + x) with 29 fraction bits, for x in [0, 1] with 31."""
-    return np.asarray(invert_fraction(HOST, (x >> 1) + (1 << 30)))
+    return invert_fraction(HOST, (x >> 1) + (1 << 30))
 
 
-def _exp(x: np.ndarray, fraction_bits: int) -> np.ndarray:
+def _exp(x: Array, fraction_bits: int) -> Array:
     """exp(x) with 31 fraction bits for x <= 0: a series about -1/8, times a factor for each bit."""
     quarter = 1 << fraction_bits - 2
     rest = (x & quarter - 1) - quarter
@@ -213,9 +213,9 @@ def _exp(x: np.ndarray, fraction_bits: int) -> np.ndarray:
     return np.where(x == 0, INT32_MAX, result)
 
 
-def _scaled(x: np.ndarray, scale: float) -> np.ndarray:
-    return np.asarray(rescale(HOST, "double", x, *split_scale(scale, "double")[:2]))
+def _scaled(x: Array, scale: float) -> Array:
+    return rescale(HOST, "double", x, *split_scale(scale, "double")[:2])
 
 
-def _shift_right(x: np.ndarray, count: int) -> np.ndarray:
-    return np.asarray(shift_right(HOST, x, np.int32(count), ties_away=True))
+def _shift_right(x: Array, count: int) -> Array:
+    return shift_right(HOST, x, np.int32(count), ties_away=True)

@@ -36,10 +36,14 @@ class ShapeBuilder(Builder):
         self, op: Op, inputs: Sequence[Value | None], sources: tuple[str, ...] | None = None
     ) -> Node:
         node = super().node(op, inputs, sources)
-        is_known = node.operands and all(value.constant is not None for value in node.operands)
-        if not (is_known and len(node.outputs) == 1 and all(map(_is_shape, node.operands))):
-            return node
-        if not _is_shape(node.output):
+        is_known = not isinstance(op, Constant) and all(
+            v.constant is not None for v in node.operands
+        )
+        if not (
+            is_known
+            and len(node.outputs) == 1
+            and all(map(_is_shape, [*node.operands, node.output]))
+        ):
             return node
         (result,) = run_node(node, HOST, [value and value.constant for value in node.inputs])
         return super().node(Constant(value=result), (), sources)

@@ -29,7 +29,7 @@ class Kernels(Enum):
     def rounding(self, op_type: str) -> Rounding:
         return _EXCEPTIONS[self].get(op_type, "double")
 
-    def ratio(self, op_type: str, a: ArrayLike, b: ArrayLike, over: ArrayLike) -> np.ndarray:
+    def ratio(self, op_type: str, a: np.float32, b: ArrayLike, over: np.float32) -> np.ndarray:
         """The scale a * b / over, in the precision in which the op's kernel forms it."""
         precision = np.float32 if self.rounding(op_type) == "fp32" else np.float64
         return np.asarray(np.multiply(a, b, dtype=precision) / precision(over))

@@ -13,7 +13,7 @@ import flatbuffers
 import numpy as np
 import tflite
 
-from ...framework import DType
+from ...framework import DType, Kind
 from ...framework.errors import FormatError, UnsupportedError
 from .buffers import SparseAxis, Sparsity, decode
 
@@ -44,6 +44,11 @@ class Tensor:
         return DType[_HELD_AS.get(self.type_name, self.type_name)]
 
     @property
+    def is_quantized(self) -> bool:
+        """Whether it holds codes. Kernels take wider integers at face value, scale or none."""
+        return self.dtype.kind in Kind.INTEGER and self.dtype.bits <= 16 and self.scales.size > 0
+
+    @property
     def is_complex(self) -> bool:
         """Whether the last axis is not the file's, but holds a real and an imaginary part."""
         return self.type_name.startswith("complex")
@@ -52,7 +57,7 @@ class Tensor:
         dtype = self.dtype
         try:
             return decode(self.data, dtype, self.type_name == "int4", self.shape, self.sparsity)
-        except (ValueError, IndexError):
+        except (ValueError, LookupError):
             fact = f"the data of {self.name!r} do not make {dtype}{list(self.shape)}"
             raise FormatError(fact) from None
 
@@ -83,7 +88,7 @@ def parse(content: bytes) -> list[Subgraph]:
         op_types = [_op_type(code) for code in _each(model, "OperatorCodes")]
         buffers = [_bytes(buffer, content) for buffer in _each(model, "Buffers")]
         subgraphs = [_subgraph(each, op_types, buffers) for each in _each(model, "Subgraphs")]
-    except (struct.error, LookupError, TypeError, ValueError, AttributeError):
+    except (struct.error, LookupError, TypeError, ValueError, AttributeError, OverflowError):
         raise FormatError("this TFLite model is damaged, or not all of it is here") from None
     if not subgraphs or not subgraphs[0].outputs:
         raise FormatError("this TFLite model has no graph with outputs")

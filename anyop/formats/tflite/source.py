@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ...framework import DType, Kind, Op, Value
 from ...framework.errors import FormatError, UnsupportedError
 from ...framework.op import normalize_axis
+from ...framework.types import common_dtype
 from ...ops.elementwise import Cast
 from .schema import Operator, Tensor
 
@@ -69,7 +70,7 @@ class SourceNode:
     @property
     def is_quantized(self) -> bool:
         """Whether the result holds codes rather than numbers."""
-        return self.result.dtype.kind in Kind.INTEGER and self.result.scales.size > 0
+        return self.result.is_quantized
 
     def input(self, index: int) -> Value:
         return self.scope.lookup(self.tensor(index))
@@ -82,6 +83,7 @@ class SourceNode:
 
     def ints(self, index: int) -> list[int]:
         """The elements of an input that has to be known before the model runs."""
+        common_dtype(self.input(index).tensor, kind=Kind.INTEGER)
         array = self.input(index).constant
         if array is None and self.scope.has_open_lengths:
             raise OpenLengthError

@@ -1,9 +1,10 @@
-"""Writes small TFLite models, and runs models in LiteRT and in anyop."""
+"""Writes small TFLite models, and runs models in LiteRT, tflite-micro and anyop."""
 
 from dataclasses import dataclass, field
 
 import flatbuffers
 import numpy as np
+import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
@@ -115,15 +116,9 @@ def _operator(model, given, index):
     return operator
 
 
-def litert(content, inputs, *, xnnpack=False, preserve=False):
-    """An interpreter that has run the model."""
-    interpreter = Interpreter(
-        model_content=content,
-        experimental_op_resolver_type=OpResolverType.AUTO
-        if xnnpack
-        else OpResolverType.BUILTIN_REF,
-        experimental_preserve_all_tensors=preserve,
-    )
+def run_litert(content, inputs, *, xnnpack=False):
+    kernels = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_REF
+    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=kernels)
     ports = [port["index"] for port in interpreter.get_input_details()]
     for port, x in zip(ports, inputs, strict=True):
         interpreter.resize_tensor_input(port, x.shape)
@@ -131,12 +126,17 @@ def litert(content, inputs, *, xnnpack=False, preserve=False):
     for port, x in zip(ports, inputs, strict=True):
         interpreter.set_tensor(port, x)
     interpreter.invoke()
-    return interpreter
-
-
-def run_litert(content, inputs, *, xnnpack=False):
-    interpreter = litert(content, inputs, xnnpack=xnnpack)
     return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+
+
+def run_micro(content, inputs):
+    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+    interpreter = runtime.Interpreter.from_bytes(content, arena_size=1 << 22)
+    for i, x in enumerate(inputs):
+        interpreter.set_input(x, i)
+    interpreter.invoke()
+    count = schema.Model.GetRootAs(content).Subgraphs(0).OutputsLength()
+    return [interpreter.get_output(i) for i in range(count)]
 
 
 def run_anyop(content, inputs, *, rounding=None, backend="portable"):

@@ -9,10 +9,18 @@ import pytest
 import anyop
 from anyop.formats.tflite.load import READERS
 from tests.formats.tflite.cases import CASES
-from tests.formats.tflite.models import assert_all_same, chain, pack, run_anyop, run_litert
+from tests.formats.tflite.models import (
+    assert_all_same,
+    chain,
+    pack,
+    run_anyop,
+    run_litert,
+    run_micro,
+)
 
 SEEDS = range(4)  # about half of them give a scale that tells float32 from float64
 
+# The ops that round codes.
 ROUNDING = (
     "CONV|FULLY|MATMUL|POOL|RESIZE|ADD|SUB|MUL|DIV|SQUARED|QUANTIZE|RELU|LOGISTIC|TANH|SWISH"
     "|SOFTMAX|L2_NORM|ABS|RSQRT|MEAN|SUM|CONCAT"
@@ -66,18 +74,15 @@ def test_xnnpack_reductions_differ_only_next_to_ties(name):
     assert np.mean(got != want) < 0.01  # the reference rounding differs in a tenth
 
 
+# tflite-micro has no computed sizes and only two kinds of RELU, and reads one scale of a tensor.
 @pytest.mark.parametrize(
     "name", matching(f"({ROUNDING}).*-int8$", "down|RELU_._?.?_TO|DEQUANTIZE-per_channel")
 )
 def test_tflite_micro(name):
-    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
     for seed in SEEDS:
         content, inputs = model(name, seed)
-        micro = runtime.Interpreter.from_bytes(content, arena_size=1 << 20)
-        for i, x in enumerate(inputs):
-            micro.set_input(x, i)
-        micro.invoke()
-        assert_all_same(run_anyop(content, inputs, rounding="tflite-micro"), [micro.get_output(0)])
+        got = run_anyop(content, inputs, rounding="tflite-micro")
+        assert_all_same(got, run_micro(content, inputs))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Tables, fixed-point inverses and integer resizing, in standard ops that give the same bits."""
+"""Fixed-point inverses and integer resizing, in standard ops that give the same bits."""
 
 from __future__ import annotations
 
@@ -12,16 +12,8 @@ from ....framework import DType
 from ....framework.errors import UnsupportedError
 from ....ops.integer_bilinear import IntegerBilinear, Neighbour
 from ....ops.inverse import FixedPointInverse
-from ....ops.tables import Lookup
 from ..target import TargetNode, writes
 from .quantization import round_ties_away
-
-
-@writes(Lookup)
-def lookup(node: TargetNode) -> str:
-    # Gather counts a negative index from the end, so that is where the negative codes go.
-    table = np.roll(node.op.table, int(node.node.input(0).dtype.limits[0]))
-    return node("Gather", node.constant(table, node.op.dtype), node.input_as(0, DType.int32))
 
 
 @writes(IntegerBilinear)

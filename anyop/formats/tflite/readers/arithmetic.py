@@ -59,7 +59,7 @@ def select(node: SourceNode) -> Value:
 def compare(node: SourceNode) -> Value:
     op, swaps, negates = _COMPARISONS[node.op_type]
     operands = node.inputs()
-    if node.tensor(0).scales.size and node.tensor(0).dtype.kind in Kind.INTEGER:
+    if node.tensor(0).is_quantized:
         operands = [codes.rescaled(node, i, 8, codes.coding(node, i).scale) for i in (0, 1)]
     y = node(op, *(operands[::-1] if swaps else operands))
     return node(Not(), y) if negates else y

@@ -23,7 +23,7 @@ _END = 2**31 - 1  # past the end of any axis
 @reads("CONCATENATION")
 def concatenation(node: SourceNode) -> Value:
     parts = node.inputs()
-    if node.is_quantized and node.result.dtype is DType.uint8:
+    if node.is_quantized and node.result.dtype.bits == 8:
         for i, part in enumerate(parts):
             source, target = codes.coding(node, i), codes.coding(node)
             parts[i] = part if source == target else node(tables.recoding(source, target), part)

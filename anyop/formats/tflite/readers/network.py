@@ -71,8 +71,9 @@ def transpose_conv(node: SourceNode) -> Value:
 def _convolve(node: SourceNode, op: Conv | ConvTranspose, data: int, bias: int) -> Value:
     node.ignore("quantized_bias_type")  # the bias tensor says it too
     if not node.is_quantized:
-        # Only the kernels for weights with a scale for each channel give x a zero point.
-        x = _as_kernel_sees(node, node.input(data), node.tensor(1).scales.size > 1, (1, 2, 3))
+        # Only the oldest kernel, which has one scale for the weights, gives x no zero point.
+        centres = node.tensor(1).scales.size > 1 or isinstance(op, ConvTranspose)
+        x = _as_kernel_sees(node, node.input(data), centres, (1, 2, 3))
         return codes.activated(node, node(op, x, codes.real(node, 1), node.optional(bias)))
     kind = IntegerConv if isinstance(op, Conv) else IntegerConvTranspose
     zps = codes.zero_point(node, data), _weight_zero_point(node)
@@ -166,13 +167,12 @@ def average_pool(node: SourceNode) -> Value:
 
 def _window_sums(node: SourceNode, pool: AvgPool) -> tuple[Value, Value]:
     """The sum of the codes in each window, and how many there are."""
-    x, channels, count = node.input(0), node.size(0, -1), np.prod(pool.kernel)
+    x, channels, count = node.input(0), node.size(0, -1), np.asarray(np.prod(pool.kernel))
     if pool.auto_pad == "valid" and (x.shape or ())[1:3] == pool.kernel:
         sums = node(ReduceSum(axes=(1, 2), keep_dims=True), node.cast(x, DType.int32))
         return sums, node.constant(count, DType.int32)
     if pool.auto_pad != "valid":
-        counts = pool.counts((1, node.size(0, 1), node.size(0, 2), channels))
-        count = counts.transpose(0, 2, 3, 1)
+        count = pool.counts((1, node.size(0, 1), node.size(0, 2), channels)).transpose(0, 2, 3, 1)
     ones = node.constant(np.ones((1, *pool.kernel, channels)), DType.int8)
     op = IntegerConv.of(**_window(node), weights_format="IXO", groups=channels)
     return node(op, x, ones), node.constant(count, DType.int32)
