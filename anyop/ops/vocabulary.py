@@ -7,6 +7,7 @@ stands for every axis.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Annotated, Literal, TypeAlias, TypeVar
 
 from ..framework import AtLeast
@@ -37,6 +38,7 @@ def per_axis(name: str, values: tuple[T, ...], count: int, default: T) -> tuple[
     return (values or (default,)) * count
 
 
+@cache
 def layout_order(source: str, target: str, rank: int) -> tuple[int, ...]:
     """The transpose that takes an array of `rank` from one format to another: "NCX" to "NXC"."""
     axes, first = {}, 0

@@ -32,7 +32,10 @@ class Fuse(Pass):
     anchors: tuple[type[Op], ...] = ()
 
     def run(self, graph: Graph) -> Graph:
-        groups = self._group(graph)
+        ends = set(graph.outputs.values())
+        groups = self._group(graph, ends)
+        if own_ends := self._ends_for_spare_anchors(graph, groups):
+            groups = self._group(graph, ends | own_ends)
         build = Builder()
         build.inputs = list(graph.inputs)
         renamed: dict[Value, Value] = {value: value for value in graph.inputs}
@@ -44,11 +47,26 @@ class Fuse(Pass):
                 renamed[node.output] = _fuse(members, renamed, build)
         return build.finish({k: renamed[v] for k, v in graph.outputs.items()}, graph.name)
 
-    def _group(self, graph: Graph) -> dict[Node, _Group]:
-        """From the outputs back, a node joins the group that all of its readers are in."""
+    def _ends_for_spare_anchors(self, graph: Graph, groups: dict[Node, _Group]) -> set[Value]:
+        """Where two anchors meet, only one can lead the group. The other keeps the ops that need
+        nothing but it, as far as their narrowest result, since that has to go through memory."""
+        uses = graph.uses()
+        reader = {value: node for node in graph.nodes for value in node.operands}
+        ends = set()
+        for node in graph.nodes:
+            if isinstance(node.op, self.anchors) and node not in groups:
+                best = value = node.output
+                while uses[value] == 1 and _needs_only(reader.get(value), value):
+                    value = reader[value].output
+                    best = value if value.dtype.bits <= best.dtype.bits else best
+                ends |= {best} - {node.output}
+        return ends
+
+    def _group(self, graph: Graph, ends: set[Value]) -> dict[Node, _Group]:
+        """From the last node back, each joins the group that all of its readers are in."""
         groups: dict[Node, _Group] = {}
         readers: dict[Value, set[_Group | None]] = defaultdict(set)
-        for value in graph.outputs.values():
+        for value in ends:
             readers[value].add(None)
         for node in reversed(graph.nodes):
             group = _joinable(node, readers[node.output])
@@ -63,6 +81,12 @@ class Fuse(Pass):
             for value in node.operands:
                 readers[value].add(group)
         return groups
+
+
+def _needs_only(node: Node | None, value: Value) -> bool:
+    if node is None or Trait.ELEMENTWISE not in node.op.traits:
+        return False
+    return all(each is value or each.constant is not None for each in node.operands)
 
 
 def _joinable(node: Node, readers: set[_Group | None]) -> _Group | None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...framework import Array, Backend, Namespace, Op, Preferences, Session, Type
-from ...framework.evaluate import apply
+from ...framework.evaluate import apply, is_static
 from ...framework.namespace import HOST, namespace_of
 from ...ops.convolution import Convolution
 from ...ops.integer import IntegerMatMul
@@ -49,9 +49,9 @@ class NumpyBackend(Backend):
     def run(
         self, op: Op, xp: Namespace, inputs: Sequence[Array], types: Sequence[Type]
     ) -> tuple[Array, ...]:
-        shape: Any = getattr(types[0], "shape", None) or ()
+        result: Any = types[0]
         elements = sum([x.size for x in inputs if type(x) is np.ndarray])
-        if None in shape or elements + math.prod(shape) < EAGER_THRESHOLD:
+        if not is_static(result) or elements + math.prod(result.shape) < EAGER_THRESHOLD:
             return apply(op, xp, inputs, types)
         from .eager import run_natively
 

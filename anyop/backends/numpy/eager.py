@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
-from ...framework import Array, Backend, Builder, Executable, Op, TensorType, Trait, Type
+from ...framework import Array, Backend, Executable, Op, TensorType, Trait, Type
 from ...framework.evaluate import apply
 from ...framework.namespace import HOST
 from ...passes import default_pipeline
+from ..planning.eager import one_node
 from .lowering import NumpySchedule
 from .native.target import Target, current_target
 from .session import NumpySession
@@ -31,7 +32,5 @@ def _session(backend: Backend, target: Target) -> NumpySession:
 
 @lru_cache(maxsize=128)
 def _plan(session: NumpySession, op: Op, operands: tuple[TensorType | None, ...]) -> Executable:
-    build = Builder()
-    node = build.node(op, [build.input("", type) if type else None for type in operands])
-    graph = build.finish({str(i): value for i, value in enumerate(node.outputs)})
+    graph = one_node(op, operands)
     return session.prepare(default_pipeline(session.backend.preferences)(graph))

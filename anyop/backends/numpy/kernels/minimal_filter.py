@@ -71,10 +71,10 @@ F4 = MinimalFilter((5 / 8, 3 / 2))  # half the rounding error of the usual 1 and
 def in_two_dimensions(
     transform: Callable[[Sequence[Register]], list[Register]],
     size: int,
-    element: Callable[[int, int], Register],
+    column: Callable[[int], list[Register]],
 ) -> list[list[Register]]:
     """`transform` down the columns of a square, and then along its rows."""
-    columns = [transform([element(y, x) for y in range(size)]) for x in range(size)]
+    columns = [transform(column(x)) for x in range(size)]
     return [transform(row) for row in zip(*columns, strict=True)]
 
 

@@ -88,17 +88,19 @@ class Winograd:
             mask = f.first_lanes(left) if self.has_ragged_channels else None
             corner = f.pointer("source", DType.float32) + square[Square.INPUT] + channels.index
 
-            def element(y: int, x: int) -> Register:
-                line = corner + f.integer("source.line") * y
-                return (line + f.integer("source.pixel") * x).load(f.lanes, mask)
+            def column(x: int) -> list[Register]:
+                places = [corner.step(f.integer("source.pixel") * x)]
+                while len(places) < size:
+                    places.append(places[-1].step(f.integer("source.line")))
+                return [place.load(f.lanes, mask) for place in places]
 
             target = self._scratch(f, "inputs") + (
                 channels.index * f.integer("block") + tile * f.lanes
             )
-            for row in in_two_dimensions(self.filter.transform_input, size, element):
+            for row in in_two_dimensions(self.filter.transform_input, size, column):
                 for value in row:
                     target.store(value)
-                    target += f.integer("point")
+                    target = target.step(f.integer("point"))
 
     def _multiply(
         self, f: KernelFunction, tiles: Register, panel: Register, point: Register
@@ -148,10 +150,10 @@ class Winograd:
         with f.loop(0, width, f.lanes) as columns:
             products = self._products(f, tile, 0) + columns.index
 
-            def element(y: int, x: int) -> Register:
-                return (products + (y * size + x) * width).load(f.lanes)
+            def column(x: int) -> list[Register]:
+                return [(products + (y * size + x) * width).load(f.lanes) for y in range(size)]
 
-            results = in_two_dimensions(self.filter.transform_output, size, element)
+            results = in_two_dimensions(self.filter.transform_output, size, column)
             for i, value in enumerate(value for row in results for value in row):
                 (self._scratch(f, "results") + columns.index + i * width).store(value)
 

@@ -100,6 +100,7 @@ def machine(target: Target) -> Any:
 def _new_machine(target: Target) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
     triple, cpu, features = _description(target)
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)
 

@@ -144,6 +144,12 @@ class Pointer:
     def __getitem__(self, offset: Index) -> Register:
         return (self + offset).load()
 
+    def step(self, offset: Index) -> Pointer:
+        """`self + offset`, hidden from LLVM. It would hoist each address of an unrolled walk out of
+        the enclosing loop, and run out of registers."""
+        name = self.f.impure(f'call ptr asm "", "=r,0"({self + offset})')
+        return replace(self, name=name)
+
     def of(self, dtype: DType) -> Pointer:
         return Pointer(self.f, self.name, dtype, self.read_only)
 
