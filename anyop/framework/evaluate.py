@@ -7,11 +7,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .attributes import attributes_of, per_class
 from .builder import describe_operands
 from .deferred import Deferred
 from .dtypes import DType
 from .errors import AnyopError
-from .graph import Graph, Node, Value, subgraphs
+from .graph import Graph, Node, Value
 from .namespace import Namespace
 from .op import Op, Trait, check
 from .types import Array, OptionalType, SequenceType, TensorType, Type
@@ -20,6 +21,7 @@ from .types import Array, OptionalType, SequenceType, TensorType, Type
 Runner: TypeAlias = Callable[[Op, Namespace, Sequence[Array], Sequence[Type]], tuple[Array, ...]]
 
 
+@np.errstate(all="ignore")  # inf and NaN are results like any other
 def apply(
     op: Op,
     xp: Namespace,
@@ -28,12 +30,18 @@ def apply(
     body: Callable[..., Any] | None = None,
 ) -> tuple[Array, ...]:
     """Widen narrow operands, call `op.compute` (or `body` in its place), and round the results."""
-    if Trait.MOVES_DATA not in op.traits and not subgraphs(op):
+    if _widens(type(op)):
         inputs = [x if x is None or isinstance(x, list) else xp.widen(x) for x in inputs]
-    with np.errstate(all="ignore"):  # inf and NaN are results like any other
-        results = (body or op.compute)(xp, *inputs)
-        results = results if isinstance(results, tuple) else (results,)
-        return tuple(_finish(xp, y, type) for y, type in zip(results, types, strict=True))
+    results = (body or op.compute)(xp, *inputs)
+    results = results if isinstance(results, tuple) else (results,)
+    return tuple([_finish(xp, y, each) for y, each in zip(results, types, strict=True)])
+
+
+@per_class
+def _widens(op_class: type[Op]) -> bool:
+    """An op that holds graphs leaves it to the ops inside them."""
+    holds_graphs = any(each.element is Graph for each in attributes_of(op_class).values())
+    return not (holds_graphs or Trait.MOVES_DATA in op_class.traits)
 
 
 def _finish(xp: Namespace, y: Array, type: Type) -> Array:

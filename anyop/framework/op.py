@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag, auto
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -72,6 +73,10 @@ class Op:
     @classmethod
     def of(cls, **attributes: Any) -> Self:
         """The op for attributes as a user or a file spells them, which are checked at run time."""
+        try:
+            return _remembered(cls, **attributes)  # type: ignore[arg-type,no-any-return]
+        except TypeError:  # a list or an array cannot be a key
+            pass
         return cls(**attributes)
 
     @property
@@ -117,6 +122,12 @@ class Op:
         return 0
 
 
+@lru_cache(maxsize=1024, typed=True)
+def _remembered(op_class: Any, /, **attributes: Any) -> Any:
+    """Plain functions ask for the same few ops again and again."""
+    return op_class(**attributes)
+
+
 OpT = TypeVar("OpT", bound=Op)
 
 #: Every op class by name. Saved models and reproducers refer to ops by these names.
@@ -128,6 +139,8 @@ def op(cls: type[OpT]) -> type[OpT]:
     """Make `cls` a frozen dataclass and register it."""
     if REGISTRY.setdefault(cls.__name__, cls) is not cls:
         raise GraphError(f"an op named {cls.__name__} already exists")
+    if len(cls.__bases__) == 1 and not inspect.get_annotations(cls):
+        return cls  # its base's methods serve, and making new ones is much of the time to import
     return dataclass(frozen=True, kw_only=True, eq="__eq__" not in vars(cls))(cls)
 
 

@@ -33,7 +33,7 @@ class TensorType:
 
     @property
     def is_static(self) -> bool:
-        return self.shape is not None and all(isinstance(dim, int) for dim in self.shape)
+        return self.shape is not None and set(map(type, self.shape)) <= {int}
 
     @property
     def sizes(self) -> tuple[int, ...]:

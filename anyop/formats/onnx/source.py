@@ -160,10 +160,6 @@ class SourceNode:
     def hosted(self, kind: type[Op], *inputs: Value | None, **attributes: Any) -> Value:
         return self.build.hosted(kind, *inputs, **attributes).output
 
-    def expand(self, version: int | None = None) -> Results:
-        """The results of the op's function body, in the schema of the model's opset or another."""
-        return self.scope.expand(self, version or self.opset)
-
     def check_all_read(self, results: int) -> None:
         left = [f"the attribute {name}" for name in sorted(self._unread_attributes)]
         left += [f"input {i}" for i in sorted(self._unread_inputs)]

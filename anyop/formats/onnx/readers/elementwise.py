@@ -181,7 +181,4 @@ def cast(node: SourceNode) -> Value:
     node.ignore("round_mode")  # it applies only to float8e8m0, which read_dtype refuses
     is_float8 = dtype.kind is Kind.FLOAT and dtype.bits == 8
     saturate = bool(node.attribute("saturate", 1)) and is_float8
-    x = node.input(0)
-    if dtype.kind in Kind.INTEGER and dtype.bits < 8 and x.dtype.kind is Kind.FLOAT:
-        x = cast_to(node, x, DType.int32)  # beyond their range ONNX's reference keeps the low bits
-    return node.build(ew.Cast(dtype=dtype, saturate=saturate), x)
+    return node.build(ew.Cast(dtype=dtype, saturate=saturate), node.input(0))

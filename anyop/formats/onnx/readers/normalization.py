@@ -10,9 +10,18 @@ from ....ops.normalization import BatchNorm, LayerNorm, LogSoftmax, Softmax
 from ....ops.pooling import AvgPool
 from ....ops.reduction import ArgMax, ReduceMean, ReduceSum
 from ....ops.shape import Flatten, Reshape, ShapeOf, Squeeze, Unsqueeze
-from ..source import Results, SourceNode, reads
+from ..source import SourceNode, reads
+from ..tensors import read_dtype
 from .elementwise import cast_to
 from .indexing import along, positions
+
+
+def _moments(node: SourceNode, average: ReduceMean) -> tuple[Value, Value]:
+    """The mean and variance of the first input, in its carrier."""
+    x = cast_to(node, node.input(0), node.input(0).dtype.carrier)
+    mean = node.build(average, x)
+    centred = node.build(Subtract(), x, mean)
+    return mean, node.build(average, node.build(Multiply(), centred, centred))
 
 
 @reads("BatchNormalization", since=7)
@@ -23,10 +32,8 @@ def batch_norm(node: SourceNode) -> list[Value]:
     momentum = node.attribute("momentum", 0.9)
     if not node.attribute("training_mode", 0):
         return [node.build(op, x, gamma, beta, *running)]
-    average, wide = ReduceMean(axes=(0, *range(2, node.rank()))), cast_to(node, x, x.dtype.carrier)
-    mean = node.build(average, wide)
-    centred = node.build(Subtract(), wide, along(node, mean, 1))
-    variance = node.build(average, node.build(Multiply(), centred, centred))
+    moments = _moments(node, ReduceMean(axes=(0, *range(2, node.rank())), keep_dims=True))
+    mean, variance = (node.build(Reshape(shape=(-1,)), each) for each in moments)
     results = [node.build(op, x, gamma, beta, mean, variance)]
     for old, new in zip(running, (mean, variance), strict=True):
         share = node.apply(Multiply(), cast_to(node, new, old.dtype), 1 - momentum)
@@ -42,16 +49,24 @@ def instance_norm(node: SourceNode) -> Value:
 
 
 @reads("LayerNormalization", since=17)
-def layer_norm(node: SourceNode) -> Value | Results:
+def layer_norm(node: SourceNode) -> Sequence[Value]:
+    x, parameters = node.input(0), (node.input(1), node.optional(2))
     op = LayerNorm(
         begin_norm_axis=node.attribute("axis", -1), epsilon=node.attribute("epsilon", 1e-5)
     )
-    rank = node.input(0).rank or 0
-    count = len(range(rank)[op.begin_norm_axis :])
-    is_plain = all(v.rank is not None and v.rank <= count for v in node.optionals()[1:] if v)
-    if is_plain and node.attribute("stash_type", 1) == 1 and not (node.wants(1) or node.wants(2)):
-        return node.build(op, *node.optionals())
-    return node.expand()
+    stash = read_dtype(node.attribute("stash_type", 1))  # we never compute in less than float32
+    axes = range(-(x.rank or 0), 0)[op.begin_norm_axis :]
+    if all(each.rank is not None and each.rank <= len(axes) for each in parameters if each):
+        y = node.build(op, x, *parameters)
+    else:  # they may vary along the other axes too
+        y = node.build(Multiply(), node.build(op, x), parameters[0])
+        y = node.build(Add(), y, parameters[1]) if parameters[1] else y
+    if not (node.wants(1) or node.wants(2)):
+        return [y]
+    node.rank()  # without which `axes` is empty
+    mean, variance = _moments(node, ReduceMean.of(axes=axes, keep_dims=True))
+    spread = node.build(Sqrt(), node.apply(Add(), variance, op.epsilon))
+    return [y, cast_to(node, mean, stash), cast_to(node, node.apply(Divide(), 1, spread), stash)]
 
 
 @reads("LRN")

@@ -165,4 +165,4 @@ def size(node: SourceNode) -> Value:
 def rearrange_blocks(node: SourceNode) -> Results:
     """They gained function bodies long after their meaning was fixed."""
     node.choice("mode", "DCR", ["DCR", "CRD"])
-    return node.expand(NEWEST_OPSET)
+    return node.scope.expand(node, NEWEST_OPSET)

@@ -104,10 +104,6 @@ def cast(node: TargetNode) -> str:
     (x,), dtype = node.inputs, node.op.dtype
     if dtype.kind is Kind.FLOAT and dtype.bits == 8:
         return node("Cast", x, to=write_dtype(dtype), saturate=int(node.op.saturate))
-    source = node.node.input(0).dtype
-    if source.kind is Kind.FLOAT and dtype.kind in Kind.INTEGER and dtype.bits < 8:
-        bounds = (node.constant(limit, source.carrier) for limit in dtype.limits)
-        x = node("Clip", node.input_as(0, source.carrier), *bounds)  # ONNX would wrap
     x = node.cast(x, dtype)
     if node.op.saturate and dtype.kind is Kind.FLOAT and dtype.bits > 8:
         return node("Clip", x, *(node.constant(limit, dtype) for limit in dtype.limits))

@@ -1,0 +1,64 @@
+import array_api_strict
+import numpy as np
+import onnx
+import pytest
+
+import anyop
+from anyop.formats.onnx import custom_op
+from anyop.formats.onnx.save import write_model
+from anyop.formats.onnx.source import READERS
+from anyop.formats.onnx.target import WRITERS
+from anyop.framework import DType
+from anyop.framework.errors import InvalidAttributeError, UnsupportedError
+from anyop.framework.op import REGISTRY
+from anyop.ops.elementwise import Elementwise
+from tests.formats.onnx.models import assert_same, normal, parse, run
+
+X = normal(3, 5)
+WANTED = [X + np.sin(2 * X) ** 2 / 2]
+
+
+@pytest.fixture(autouse=True)
+def snake():
+    @custom_op("com.example", version=2)
+    class Snake(Elementwise):
+        alpha: float = 1.0
+        flags: tuple[bool, ...] = ()
+        dtype: DType = DType.float32
+
+        def compute(self, xp, x):
+            return x + xp.sin(self.alpha * x) ** 2 / self.alpha
+
+    yield Snake
+    del REGISTRY["Snake"], WRITERS[Snake], READERS["com.example.Snake"]
+
+
+def model(attributes="alpha=2.0", version=2):
+    text = f"g (float[n,5] x) => (float[n,5] y) {{ y = com.example.Snake<{attributes}>(x) }}"
+    return parse(text, domains=f', "com.example": {version}')
+
+
+@pytest.mark.parametrize("backend", ["numpy", "jax", "portable"])
+def test_it_runs_on_every_backend(backend):
+    x = array_api_strict.asarray(X) if backend == "portable" else X
+    assert_same(run(model(), x, backend=backend), WANTED)
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_it_is_saved_with_its_attributes(snake, native):
+    saved = write_model(anyop.load(model("alpha=2.0, flags=[1, 0], dtype=10")), native=native)
+    onnx.checker.check_model(saved, full_check=True)
+    assert saved.graph.node[0].domain == ("anyop" if native else "com.example")
+    assert anyop.load(saved).nodes[0].op == snake(alpha=2, flags=(True, False), dtype="float16")
+
+
+def test_an_unknown_attribute_or_an_older_version_is_refused():
+    with pytest.raises(UnsupportedError, match="Snake with the attribute beta"):
+        anyop.load(model("beta=2.0"))
+    with pytest.raises(UnsupportedError, match=r"com\.example\.Snake at opset 1"):
+        anyop.load(model(version=1))
+
+
+def test_the_default_domain_is_not_open():
+    with pytest.raises(InvalidAttributeError, match="a domain of its own"):
+        custom_op("")
