@@ -1,0 +1,196 @@
+"""A traced formula as CUDA C, with NumPy's bits wherever NumPy rounds exactly.
+
+That rests on the compiler's options: it fuses no product with a sum and flushes no subnormal.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ....framework import Array, DType, Kind, Op
+from ...tracing import REDUCTIONS, Formula, Link, Stage, Term, Untraceable, trace
+
+_SIGNED = {8: "signed char", 16: "short", 32: "int", 64: "long long"}
+#: The dtypes that kernels read and write.
+C_TYPES = {
+    DType.bool: "bool",
+    DType.float16: "Half",
+    DType.float32: "float",
+    DType.float64: "double",
+    **{DType[f"int{bits}"]: name for bits, name in _SIGNED.items()},
+    **{
+        DType[f"uint{n}"]: f"unsigned {name.removeprefix('signed ')}" for n, name in _SIGNED.items()
+    },
+}
+
+# In an expression, {f} is the suffix of a float function, and {U} an unsigned type that C does
+# not promote, in which sums and products wrap.
+_FOR_ANY_TYPE = {
+    "maximum": "maximum({0}, {1})",
+    "minimum": "minimum({0}, {1})",
+    "where": "{0} ? {1} : {2}",
+    "equal": "{0} == {1}",
+    "not_equal": "{0} != {1}",
+    "less": "{0} < {1}",
+    "less_equal": "{0} <= {1}",
+    "greater": "{0} > {1}",
+    "greater_equal": "{0} >= {1}",
+    "isnan": "{0} != {0}",
+    "astype": "{0}",
+}
+_LIBM = (
+    "acos", "acosh", "asin", "asinh", "atan", "atanh", "ceil", "cos", "cosh", "exp", "expm1",
+    "floor", "log", "log1p", "log2", "sin", "sinh", "sqrt", "tan", "tanh", "trunc",
+)  # fmt: skip
+_FOR_FLOATS = {
+    **_FOR_ANY_TYPE,
+    **{name: name + "{f}({0})" for name in _LIBM},
+    "add": "{0} + {1}",
+    "subtract": "{0} - {1}",
+    "multiply": "{0} * {1}",
+    "divide": "{0} / {1}",
+    "multiply_add": "fma{f}({0}, {1}, {2})",
+    "square": "{0} * {0}",
+    "negative": "-{0}",
+    "abs": "fabs{f}({0})",
+    "round": "rint{f}({0})",
+    "pow": "pow{f}({0}, {1})",
+    "copysign": "copysign{f}({0}, {1})",
+    "isinf": "fabs{f}({0}) > {largest}",
+    "isfinite": "fabs{f}({0}) <= {largest}",
+    "to_half": "float(Half({0}))",
+}
+_FOR_BITS = {
+    **_FOR_ANY_TYPE,
+    "bitwise_and": "{0} & {1}",
+    "bitwise_or": "{0} | {1}",
+    "bitwise_xor": "{0} ^ {1}",
+}
+_FOR_BOOLS = {
+    **_FOR_BITS,
+    "logical_and": "{0} && {1}",
+    "logical_or": "{0} || {1}",
+    "logical_xor": "{0} != {1}",
+    "logical_not": "!{0}",
+    "bitwise_invert": "!{0}",
+}
+_FOR_INTEGERS = {
+    **_FOR_BITS,
+    "add": "{U}({0}) + {U}({1})",
+    "subtract": "{U}({0}) - {U}({1})",
+    "multiply": "{U}({0}) * {U}({1})",
+    "multiply_add": "{U}({0}) * {U}({1}) + {U}({2})",
+    "square": "{U}({0}) * {U}({0})",
+    "negative": "-{U}({0})",
+    "abs": "{0} > 0 ? {U}({0}) : {U}({0}) * {minus}",
+    "bitwise_invert": "~{0}",
+    # C leaves a count outside the type's width undefined; NumPy shifts everything out.
+    "bitwise_left_shift": "{U}({1}) < {bits} ? {U}({0}) << {1} : 0",
+    "bitwise_right_shift": "{U}({1}) < {bits} ? {0} >> {1} : {0} >> ({bits} - 1) >> 1",
+}
+_EXPRESSIONS = {Kind.FLOAT: _FOR_FLOATS, Kind.BOOL: _FOR_BOOLS}
+_COMBINE = {"sum": "SUM", "mean": "SUM", "max": "MAX", "min": "MIN"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _InHalf(Op):
+    """An op whose result is float16, as the tracer can take it: in float32, and then rounded."""
+
+    op: object
+
+    def compute(self, xp: Any, *operands: Array) -> Array:
+        op: Any = self.op
+        y = op.compute(xp, *operands)
+        if y.dtype is not DType.float32:
+            raise Untraceable("by way of float32 it would round twice")
+        return xp.to_half(y)
+
+
+def _in_float32(link: Link) -> Link:
+    is_half = link.dtype is DType.float16
+    return Link(_InHalf(op=link.op), link.arguments, DType.float32) if is_half else link
+
+
+def formula_of(
+    stages: Sequence[Stage], inputs: Sequence[DType], row_rank: int = 0
+) -> Formula | None:
+    """The formula of `stages`, if CUDA C has all of its functions."""
+    if not all(dtype in C_TYPES for dtype in inputs):
+        return None
+    widened = tuple(replace(stage, links=tuple(map(_in_float32, stage.links))) for stage in stages)
+    formula = trace(widened, tuple(dtype.carrier for dtype in inputs), row_rank)
+    built_in = {"input", "constant", "lookup", *REDUCTIONS}
+    if formula and all(t.function in built_in or _expression(formula, t) for t in formula):
+        return formula
+    return None
+
+
+def _expression(formula: Formula, term: Term) -> str | None:
+    dtype = formula[term.arguments[-1]].dtype
+    template = _EXPRESSIONS.get(dtype.kind, _FOR_INTEGERS).get(term.function)
+    return template and template.format(
+        *(f"t{index}" for index in term.arguments),
+        f="f" if dtype is DType.float32 else "",
+        U="U64" if dtype.bits == 64 else "unsigned",
+        bits=dtype.bits,
+        minus=-1 if dtype.kind is Kind.SIGNED else 1,
+        largest=literal(dtype.limits[1], dtype),
+    )
+
+
+def literal(value: Any, dtype: DType) -> str:
+    """A C expression with exactly the bits of `value`."""
+    if dtype.kind is not Kind.FLOAT:
+        return f"({C_TYPES[dtype]}){int(value) % 2**64}ull" if value < 0 else f"{int(value)}u"
+    if math.isfinite(value):
+        return float(value).hex() + "f" * (dtype is DType.float32)
+    bits = np.array(value, np.float32).view(np.int32)
+    return f"__int_as_float({bits})"
+
+
+def statements(
+    formula: Formula, wanted: int, read: Callable[[int], str], known: Collection[int] = ()
+) -> Iterator[str]:
+    """Declarations of `t{wanted}` and of the terms that it needs. `read` spells an input."""
+    needed = {wanted}
+    for index in range(wanted, -1, -1):
+        if index in needed and index not in known:
+            needed.update(formula[index].arguments)
+    for index in sorted(needed.difference(known)):
+        term = formula[index]
+        match term.function:
+            case "input":
+                value = read(term.detail)
+            case "constant":
+                value = literal(term.values.item(), term.dtype)
+            case "lookup":
+                value = f"table{index}[t{term.arguments[0]}]"
+            case _:
+                value = str(_expression(formula, term))
+        yield f"const {C_TYPES[term.dtype]} t{index} = {value};"
+
+
+def reductions(formula: Formula, read: Callable[[int], str]) -> tuple[list[str], list[int]]:
+    """A pass along the row for each reduction, and the terms that are then known."""
+    lines: list[str] = []
+    known: list[int] = []
+    for index, term in enumerate(formula):
+        if term.function not in REDUCTIONS:
+            continue
+        (argument,), name = term.arguments, C_TYPES[term.dtype]
+        low, high = (-math.inf, math.inf) if term.dtype.kind is Kind.FLOAT else term.dtype.limits
+        neutral = literal({"max": low, "min": high}.get(term.function, 0), term.dtype)
+        reduce = f"row.template reduce<{_COMBINE[term.function]}, {name}>"
+        lines += [
+            f"const {name} t{index} = {reduce}({neutral}, [&](int column) {{",
+            *(f"  {line}" for line in statements(formula, argument, read, known)),
+            f"  return t{argument};",
+            "}) / width;" if term.function == "mean" else "});",
+        ]
+        known.append(index)
+    return lines, known

@@ -1,0 +1,231 @@
+"""The cupy backend with a CPU in place of the GPU: its own planning, launch code and kernels.
+
+NumPy stands in for CuPy, and g++ for NVRTC. This says nothing about speed. To run all the cases:
+
+    anyop conform tests.backends.cupy.emulator:Emulated
+"""
+
+import ctypes
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from importlib.metadata import EntryPoint
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+
+import numpy as np
+from array_api_compat import numpy as library
+from numpy.lib.array_utils import byte_bounds
+
+from anyop.backends.cupy import CupyBackend
+from anyop.backends.cupy.device import Device
+from anyop.backends.cupy.kernels.source import source_of
+from anyop.backends.planning.views import address_of, allocate
+from anyop.conformance.subjects import OnBackend
+from anyop.framework import DType, Namespace
+from anyop.framework.registry import GROUP, registered
+
+HERE = Path(__file__).parent
+FLAGS = ["-std=c++17", "-ffp-contract=off", "-fno-strict-aliasing", "-w", "-shared", "-fPIC"]
+FAULTS = {-1: "a misaligned access", -2: "an access outside its arguments"}
+
+
+def build(source, *flags, mode=ctypes.RTLD_LOCAL):
+    with TemporaryDirectory() as folder:
+        path = f"{folder}/kernels.so"
+        command = ["g++", *FLAGS, *flags, "-I", HERE, "-x", "c++", "-", "-o", path]
+        done = subprocess.run(command, input=source, text=True, capture_output=True)
+        assert not done.returncode, done.stderr[:4000]
+        return ctypes.CDLL(path, mode)
+
+
+@cache
+def scheduler():
+    return build('#include "blocks.cpp"', "-O1", mode=ctypes.RTLD_GLOBAL).launch
+
+
+def build_kernels(kernels, *flags):
+    """For each kernel its entry, and where its library keeps static data: that is shared memory."""
+    entries = (
+        f'extern "C" void run_{name}(const void* k) {{ {name}(*({name.capitalize()}*)k); }}'
+        for name, _ in kernels
+    )
+    shared = (
+        'extern "C" __attribute__((visibility("hidden"))) char __bss_start, _end;',
+        'extern "C" { char* shared_memory[] = {&__bss_start, &_end}; }',
+    )
+    scheduler()
+    source = "\n".join(['#include "cuda_on_cpu.h"', source_of(kernels), *entries, *shared])
+    built = build(source, "-fno-gnu-unique", *flags)
+    span = tuple((ctypes.c_size_t * 2).in_dll(built, "shared_memory"))
+    return {kernel: (built[f"run_{kernel.name}"], span) for kernel in kernels}
+
+
+class Stream:
+    """Work is done at once, unless it is being captured. `log` has what the stream was asked."""
+
+    def __init__(self, cuda, non_blocking=False):
+        self.cuda, self.log, self.captured = cuda, [], None
+
+    def __enter__(self):
+        self.cuda.streams.append(self)
+        return self
+
+    def __exit__(self, *error):
+        self.cuda.streams.pop()
+
+    def enqueue(self, what, work=lambda: None):
+        if self.is_capturing():
+            assert what == "kernel", f"{what} cannot be captured"
+            self.captured.append(work)
+        else:
+            self.log.append(what)
+            work()
+
+    def is_capturing(self):
+        return self.captured is not None
+
+    def begin_capture(self):
+        assert self is not self.cuda.streams[0], "the default stream cannot be captured"
+        self.captured = []
+
+    def end_capture(self):
+        kernels, self.captured = self.captured, None
+
+        def launch():
+            self.cuda.get_current_stream().enqueue("graph", lambda: [run() for run in kernels])
+
+        return SimpleNamespace(launch=launch)
+
+    def synchronize(self):
+        self.enqueue("synchronize")
+
+    def wait_event(self, event):
+        self.enqueue("wait")
+
+    def record(self, event):
+        self.enqueue("record")
+
+
+class Cuda:
+    """What `Device` uses of `cupy.cuda` for ordering work."""
+
+    def __init__(self):
+        self.streams = [Stream(self)]
+
+    def Stream(self, non_blocking=False):
+        return Stream(self, non_blocking)
+
+    def Event(self, disable_timing):
+        return SimpleNamespace(synchronize=lambda: self.get_current_stream().synchronize())
+
+    def get_current_stream(self):
+        return self.streams[-1]
+
+
+class EmulatedDevice(Device):
+    """`reverse` is the order of threads and blocks: a missing barrier shows in one or the other."""
+
+    def __init__(self):
+        super().__init__(SimpleNamespace(cuda=Cuda()), Namespace(library, "cpu"), "80", 4)
+        self.reverse = False
+        self.optimization = "-O0"
+        self.wanted = None  # the kernels asked for while `collecting`
+        self.allowed = []
+
+    def current(self):
+        return nullcontext()
+
+    def empty(self, shape, dtype):
+        array = allocate(shape, dtype)
+        array.reshape(-1).view(np.uint8)[:] = 0xFF  # NaN, or -1
+        return array
+
+    def upload(self, host):
+        self.stream.enqueue("upload")
+        array = allocate(host.shape, host.dtype)
+        array[...] = host
+        return array
+
+    def address(self, array):
+        return address_of(array)
+
+    def view(self, owner, offset, like):
+        if not like.size:
+            return np.empty_like(like)
+        return np.ndarray(like.shape, like.dtype, owner.reshape(-1), offset, like.strides)
+
+    @contextmanager
+    def collecting(self):
+        """Kernels do nothing inside this, and are all compiled at its end, which is far quicker."""
+        self.wanted = []
+        try:
+            yield self.wanted
+        finally:
+            wanted, self.wanted = self.wanted, None
+        self.load(wanted)
+
+    def load(self, kernels):
+        if self.wanted is not None:
+            self.wanted += kernels
+            return
+        missing = [kernel for kernel in dict.fromkeys(kernels) if kernel not in self._functions]
+        halves = [missing[::2], missing[1::2]] if len(missing) > 16 else [missing]
+        with ThreadPoolExecutor() as pool:
+            for built in pool.map(
+                lambda h: build_kernels(h, self.optimization), filter(None, halves)
+            ):
+                self._functions |= built
+
+    def launch(self, step, address):
+        if self.wanted is not None:
+            return
+        entry, shared_memory = self._functions[step.kernel]
+        spans = [shared_memory]
+        for view in step.arguments:
+            shift = address(view.buffer) - view.buffer.address
+            spans.append([bound + shift for bound in byte_bounds(view.buffer.array)])
+        struct, spans = step.struct(address), np.array([*spans, (0, 0)], np.uint64)
+
+        def run():
+            fault = scheduler()(entry, struct.ctypes, spans.ctypes, step.blocks, self.reverse)
+            assert not fault, f"{step.kernel.name}: {FAULTS.get(fault, f'the barrier at {fault}')}"
+
+        self.stream.enqueue("kernel", run)
+
+
+DEVICE = EmulatedDevice()
+
+
+class EmulatedBackend(CupyBackend):
+    name = "emulated"
+    caveats = frozenset()
+
+    def __init__(self):
+        self.cupy = SimpleNamespace(ndarray=np.ndarray)
+
+    def device(self, arrays=()):
+        return DEVICE
+
+    def describe(self):
+        return "the cupy backend's kernels, emulated on a CPU"
+
+    def gather(self, arrays):
+        """Arrays are passed as they lie, strided or not, unless CuPy would hold them widened."""
+        xp = DEVICE.xp
+        return xp, [x if xp.native(DType.of(x.dtype)) else xp.constant(x) for x in arrays]
+
+
+ENTRY_POINT = EntryPoint("emulated", f"{__name__}:EmulatedBackend", GROUP)
+
+
+class Emulated(OnBackend):
+    def __init__(self):
+        registered()[ENTRY_POINT.name] = ENTRY_POINT
+        super().__init__(ENTRY_POINT.name)
+
+    def _download(self, y, dtype):
+        is_widened = isinstance(y, np.ndarray) and not DEVICE.xp.native(dtype)
+        return y.astype(dtype.numpy) if is_widened else super()._download(y, dtype)
