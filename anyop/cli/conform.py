@@ -43,7 +43,7 @@ def conform(
     ] = None,
     seed: Annotated[int, typer.Option(help="Another seed draws other cases.")] = 0,
     examples: Annotated[
-        int | None, typer.Option(min=1, help="Cases to draw for an ordinary op. Default: 24.")
+        int | None, typer.Option(min=1, help="Cases to draw for an ordinary op. Default: 16.")
     ] = None,
     timeout: Annotated[
         float | None, typer.Option(min=0, help="Seconds for one case. Default: 60.")

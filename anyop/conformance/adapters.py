@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..formats.onnx.save import write_model
-from ..framework import DType, Graph, TensorType
+from ..framework import DType, Graph, Node
 from ..framework.errors import UnsupportedError
-from .subjects import Run, Subject
+from .oracles import element_dtype
+from .subjects import Run, Subject, fits
 
 
 class Adapter(Subject):
@@ -27,10 +28,18 @@ class Adapter(Subject):
 
     def prepare(self, graph: Graph) -> Run:
         for value in (*graph.inputs, *graph.outputs.values()):
-            dtype = value.dtype if isinstance(value.type, TensorType) else DType.float32
+            dtype = element_dtype(value)
             if dtype.is_narrow and dtype is not DType.float16:
                 raise UnsupportedError(f"NumPy itself has no {dtype} to pass to a runtime")
+        if any(map(_needs_double_attribute, graph.nodes)):
+            raise UnsupportedError("ONNX's attributes have 32 bits, too few for a float64 result")
         return self.load(write_model(graph).SerializeToString())
+
+
+def _needs_double_attribute(node: Node) -> bool:
+    numbers = (each for each in node.op.attributes.values() if isinstance(each, float))
+    is_double = element_dtype(node.output) is DType.float64
+    return is_double and any(float(np.float32(each)) != each for each in numbers)
 
 
 class OnnxRuntime(Adapter):
@@ -58,7 +67,7 @@ class OnnxRuntime(Adapter):
 
 
 class OpenVino(Adapter):
-    """On the CPU, asked for float32 arithmetic."""
+    """On the CPU, asked for float32 arithmetic. It takes 64-bit types but computes in 32 bits."""
 
     caveats = frozenset({"flushes subnormals"})
 
@@ -66,11 +75,16 @@ class OpenVino(Adapter):
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # so it sends nothing
         import openvino
 
-        self.version = openvino.__version__
+        self.version = openvino.__version__.partition("-")[0]
         self.core = openvino.Core()
 
     def describe(self) -> str:
         return f"OpenVINO {self.version} on the CPU"
+
+    def holds(self, values: np.ndarray, dtype: DType) -> bool:
+        if dtype in (DType.int64, DType.uint64):
+            return fits(values, DType.int32)
+        return dtype is not DType.float64
 
     def load(self, model: bytes) -> Run:
         try:

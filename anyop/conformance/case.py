@@ -111,7 +111,7 @@ def result_type(call: Call) -> TensorType:
 def _caveats(case: Case) -> Iterator[Caveat]:
     """The caveats that may bear on `case`."""
     met = [*(expect(x, TensorType.of(x).dtype) for x in case.arrays), *case.expected]
-    if any(is_subnormal(each.value, each.dtype).any() for each in met):
+    if any(is_subnormal(each).any() for each in met):
         yield Caveat.FLUSHES_SUBNORMALS
     if any(node.op.name == "Conv" for node in case.graph.nodes):
         yield Caveat.TRANSFORMS_CONVOLUTIONS

@@ -39,12 +39,17 @@ class Piece(NamedTuple):
 
     @property
     def computing(self) -> list[Node]:
-        return [node for node in self.nodes if not isinstance(node.op, Constant)]
+        """The nodes that do more than prepare a weight; or the last, if none does."""
+        varying = set(self.inputs)
+        for node in self.nodes:
+            varying.update(node.outputs if varying.intersection(node.operands) else ())
+        return [node for node in self.nodes if node.output in varying] or self.nodes[-1:]
 
     @property
     def names(self) -> list[str]:
-        """As in the source file. A node without a name goes by its result's."""
-        found = (node.sources or [node.output.name] for node in self.computing)
+        """As in the source file, those of convolutions and the like first."""
+        ordered = sorted(self.computing, key=lambda node: Trait.ELEMENTWISE in node.op.traits)
+        found = (node.sources or [node.output.name] for node in ordered)
         return list(dict.fromkeys(name for names in found for name in names if name))
 
     def graph(self, arrays: Arrays) -> Graph:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from ..framework import Constant, DType, Graph, Kind, Node, Op, TensorType, Value
+from ..framework import Constant, DType, Graph, Kind, Node, Op, TensorType, Trait, Value
 from ..framework.errors import UnsupportedError
 from .declare import ORACLES
 from .tolerance import Expected, Near, distance, expect, precision, widen
@@ -31,20 +32,18 @@ def by_oracles(
 
     `spelt` has the ops as a case wrote them, so that their canonical forms are tested too.
     """
-    known: dict[Value, Any] = {
-        value: _given(x, value, caveat) for value, x in zip(graph.inputs, inputs, strict=True)
-    }
+    known = {value: _given(x, value) for value, x in zip(graph.inputs, inputs, strict=True)}
     # Passes may regroup the arithmetic of several nodes, so only a lone sum is exact.
     is_lone = sum(not isinstance(node.op, Constant) for node in graph.nodes) == 1
     may_be_exact = is_lone and caveat is not Caveat.TRANSFORMS_CONVOLUTIONS
+    run = _run_flushing if caveat is Caveat.FLUSHES_SUBNORMALS else _run
     for node in graph.nodes:
         if isinstance(node.op, Constant):
-            results = [_given(node.op.value, node.output, caveat)]
+            results = [_given(node.op.value, node.output)]
         else:
             operands = [value and known[value] for value in node.inputs]
-            results = _run((spelt or {}).get(node, node.op), node, operands, may_be_exact)
-        for value, result in zip(node.outputs, results, strict=True):
-            known[value] = _allow_flush(result) if caveat is Caveat.FLUSHES_SUBNORMALS else result
+            results = run((spelt or {}).get(node, node.op), node, operands, may_be_exact)
+        known.update(zip(node.outputs, results, strict=True))
     return [known[value] for value in graph.outputs.values()]
 
 
@@ -72,30 +71,35 @@ def element_dtype(value: Value) -> DType:
     return type.dtype
 
 
-def _given(x: Any, value: Value, caveat: Caveat | None) -> Any:
-    dtype = element_dtype(value)
-
-    def exactly(array: np.ndarray) -> Expected:
-        array = widen(np.asarray(array))
-        if caveat is Caveat.FLUSHES_SUBNORMALS:
-            array = np.where(is_subnormal(array, dtype), array * 0, array)
-        return Expected(dtype, array, np.zeros(array.shape))
-
-    return map_tensors(exactly, x)
+def _given(x: Any, value: Value) -> Any:
+    return map_tensors(lambda each: expect(widen(np.asarray(each)), element_dtype(value)), x)
 
 
-def is_subnormal(x: np.ndarray, dtype: DType) -> np.ndarray:
-    """Where `x` is subnormal in the type that `dtype` computes in."""
-    tiny = float(precision(dtype.carrier).smallest_normal) if dtype.kind is Kind.FLOAT else 0
-    return np.asarray((x != 0) & (np.abs(x) < tiny)) if tiny else np.zeros(x.shape, bool)
+def is_subnormal(x: Expected) -> np.ndarray:
+    """Where `x` is subnormal in the type that it computes in."""
+    if x.dtype.kind is not Kind.FLOAT:
+        return np.zeros(x.value.shape, bool)
+    return np.asarray((x.value != 0) & (abs(x.value) < precision(x.dtype.carrier).smallest_normal))
 
 
-def _allow_flush(result: Any) -> Any:
-    def allow(each: Expected) -> Expected:
-        lost = np.where(is_subnormal(each.value, each.dtype), 2 * np.abs(each.value * 1.0), 0)
-        return each._replace(tolerance=each.tolerance + lost)
+def _run_flushing(op: Op, node: Node, operands: list[Any], may_be_exact: bool) -> list[Any]:
+    """Subnormal operands are zeros, and subnormal results may be.
 
-    return map_tensors(allow, result)
+    Such hardware copies a subnormal but compares it as zero, so an elementwise op may make
+    anything of one.
+    """
+    tensors = [each for each in operands if isinstance(each, Expected)]
+    is_free = Trait.ELEMENTWISE in op.traits and reduce(np.logical_or, map(is_subnormal, tensors))
+
+    def flush(x: Expected) -> Expected:
+        return x._replace(value=np.where(is_subnormal(x), np.zeros_like(x.value), x.value))
+
+    def allow(y: Expected) -> Expected:
+        lost = np.where(is_subnormal(y), 2.0 * abs(y.value), 0)
+        return y._replace(tolerance=np.where(is_free, np.inf, y.tolerance + lost))
+
+    flushed = [map_tensors(flush, x) for x in operands]
+    return [map_tensors(allow, y) for y in _run(op, node, flushed, may_be_exact)]
 
 
 def _run(op: Op, node: Node, operands: list[Any], may_be_exact: bool) -> list[Any]:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -20,6 +21,7 @@ from ..framework.namespace import HOST, namespace_of
 from ..framework.registry import get_backend, registered
 from ..ops.convolution import Convolution
 from ..ops.linear import MatMul
+from ..passes.qdq import QdqToIntegers
 from .oracles import element_dtype, map_tensors
 from .tolerance import widen
 
@@ -92,9 +94,7 @@ class OnBackend(Subject):
 
     def holds(self, values: np.ndarray, dtype: DType) -> bool:
         stored = self.xp.stored_as(dtype)
-        if stored.bits >= dtype.bits:
-            return True
-        return bool(np.all((values > stored.limits[0]) & (values < stored.limits[1])))
+        return stored.bits >= dtype.bits or fits(values, stored)
 
     def _download(self, y: Array, dtype: DType) -> Any:
         if y is None or isinstance(y, list):
@@ -108,13 +108,22 @@ class OnBackend(Subject):
         return narrowed if np.array_equal(narrowed.astype(host.dtype), host, True) else host
 
 
+def fits(values: np.ndarray, dtype: DType) -> bool:
+    return bool(np.all((values >= dtype.limits[0]) & (values <= dtype.limits[1])))
+
+
 class Float64(Subject):
-    """The op definitions in float64, with each node's results rounded once to their own dtypes."""
+    """The op definitions in float64, with each node's results rounded once to their own dtypes.
+
+    Quantised groups are summed in integers, as on every backend.
+    """
 
     def describe(self) -> str:
         return "the op definitions, in float64"
 
     def prepare(self, graph: Graph) -> Run:
+        graph = QdqToIntegers()(graph)
+
         def run(feeds: Mapping[str, Any]) -> list[Any]:
             results = evaluate(graph, HOST, [feeds[value.name] for value in graph.inputs], _wide)
             return [map_tensors(np.array, y) for y in results]
@@ -134,8 +143,7 @@ def open_subject(name: str) -> Subject:
     """The subject that a name on the command line stands for."""
     try:
         if name in _STRICT_DEVICES:
-            strict = import_module("array_api_strict")
-            return OnBackend("portable", Namespace(strict, strict.Device(_STRICT_DEVICES[name])))
+            return OnBackend("portable", _strict_namespace(_STRICT_DEVICES[name]))
         if name in _BUILT_IN:
             return _construct(*f"{__package__}.{_BUILT_IN[name]}".split(":"))
         if ":" in name:
@@ -148,6 +156,22 @@ def open_subject(name: str) -> Subject:
         hint = f"There are: {names}; or name a class of your own, as module:Class."
         raise BackendError(f"there is no backend named {name!r}", hint=hint)
     return OnBackend(name)
+
+
+def _strict_namespace(device_name: str) -> Namespace:
+    strict: Any = import_module("array_api_strict")
+    device = strict.Device(device_name)
+    xp = namespace_of(strict.asarray(True, device=device))
+
+    def in_32_bits(function: Callable[..., Array], *arrays: Array, **options: Any) -> Array:
+        indices = function(*(x.to_device(strict.Device()) for x in arrays), **options)
+        return strict.astype(indices, strict.int32).to_device(device)
+
+    if xp.native(DType.int64) is None:
+        # array-api-strict 2.6 makes int64 in these, and then refuses its own result.
+        for name in ("argmax", "argmin", "argsort", "searchsorted"):
+            setattr(xp, name, partial(in_32_bits, getattr(strict, name)))
+    return xp
 
 
 def _construct(module: str, name: str) -> Subject:

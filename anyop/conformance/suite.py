@@ -26,7 +26,7 @@ from .declare import EDGES, RECIPES, Recipe
 from .draw import Data, Draw, Style
 
 #: Cases for each op and recipe in the default run.
-EXAMPLES = 24
+EXAMPLES = 16
 
 _STYLES: tuple[Style, ...] = ("normal", "special", "whole", "normal", "special")
 _ATTEMPTS = 200  # at a draw that the op accepts
@@ -128,9 +128,9 @@ class _Example:
         return f"{self.recipe.op.__name__}/{self.recipe.name}"
 
     def _dtype(self) -> DType:
-        """The first dtype often, and between those turns each of the others."""
+        """Each dtype in turn, and the first as often as the number of cases has room for."""
         first, *others = self.recipe.dtypes
-        period = 2 if len(others) < 8 else 3
+        period = 2 if len(others) < 8 else 3 if self.recipe.share > 1 else len(others) + 1
         if not others or self.index % period == 0:
             return first
         start = random.Random(f"{self.seed}/{self._label}").randrange(len(others))
