@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from ...framework import Constant, Graph, Namespace, Node, Trait, Value
 from ...framework.evaluate import run_node
 from ...framework.op import operands_of
 from ...ops.indexing import Concat
+from ...ops.shape import Reshaping, Transpose, inverse
 from ...ops.structure import Fused
 from ..tracing import Stage
 from . import joining
@@ -66,12 +68,26 @@ class Planner:
 
     def _make_room(self, node: Node) -> None:
         """Have the producers of a node's operands write where it would otherwise copy them."""
-        if isinstance(node.op, Concat):
-            shapes = [value.tensor.sizes for value in node.operands]
-            slots = joining.slots(node.op, self._result(node.output), shapes)
-            for value, slot in zip(node.operands, slots, strict=True):
-                self._destinations.setdefault(value, slot)
-            return
+        match node.op:
+            case Concat() as op:
+                shapes = [value.tensor.sizes for value in node.operands]
+                slots = joining.slots(op, self._result(node.output), shapes)
+                for value, slot in zip(node.operands, slots, strict=True):
+                    self._destinations.setdefault(value, slot)
+            case Reshaping():
+                with suppress(ValueError):
+                    view = self._result(node.output).reshape(node.input(0).tensor.sizes)
+                    self._offer(node.input(0), view)
+            case Transpose(order=tuple(order)) if node.output in self._destinations:
+                self._offer(node.input(0), self._result(node.output).transpose(inverse(order)))
+            case _:
+                self._leave_margins(node)
+
+    def _offer(self, value: Value, view: View) -> None:
+        if view.strides[-1:] in ((0,), (1,)):  # scattered stores would cost more than the copy
+            self._destinations.setdefault(value, view)
+
+    def _leave_margins(self, node: Node) -> None:
         op, operands = node.op, node.operands
         if isinstance(op, Fused):
             outer, first = dict(zip(op.body.inputs, operands, strict=True)), op.body.nodes[0]

@@ -21,6 +21,8 @@ from ..schedule import Arguments, CpuSchedule
 
 _REDUCTIONS = {ReduceSum: "sum", ReduceMean: "sum", ReduceMax: "max", ReduceMin: "min"}
 _RUN = 256  # elements combined in sequence: few enough for accuracy, and to share among threads
+# A row this long is first folded to this width, which gives threads and vector units more to share.
+_LONG_ROW, _FOLD = 4096, 64
 _BLOCK = 256  # columns in a unit of work
 
 
@@ -59,14 +61,23 @@ def _emit_reduce(schedule: CpuSchedule, op: Reduce, inputs: Sequence[View], tail
     kept = [axis for axis in range(len(x.shape)) if axis not in axes]
     sizes = [x.shape[axis] for axis in kept]
     tail = tail.map(lambda view: view.reshape(sizes))
+    if isinstance(op, ReduceMean):
+        op, tail = (
+            ReduceSum(),
+            tail.after(Divide(), x.dtype, View.of(np.array(count, x.dtype.numpy))),
+        )
     column = next((i for i, axis in enumerate(kept) if x.strides[axis] == 1), None)
     if column is None:
         rows = reshaped(schedule, x.transpose([*kept, *gone]), (*sizes, count))
+        if count >= _LONG_ROW and count % _FOLD == 0 and rows.strides[-1] == 1:
+            folded = Tail(View.new((*sizes, 1, _FOLD), x.dtype))
+            _down_columns(
+                schedule, _REDUCTIONS[type(op)], rows.reshape((*sizes, -1, _FOLD)), folded
+            )
+            rows = folded.result[..., 0, :]
         tail = tail.map(lambda view: view[..., None]).after(replace(op, axes=(0,)), x.dtype)
         along_rows(schedule, rows, tail)
         return
-    if isinstance(op, ReduceMean):
-        tail = tail.after(Divide(), x.dtype, View.of(np.array(count, x.dtype.numpy)))
     last, width = kept.pop(column), sizes.pop(column)
     x = reshaped(schedule, x.transpose([*kept, *gone, last]), (*sizes, count, width))
     tail = tail.map(
