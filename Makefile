@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BACKENDS := numpy,jax,strict,strict-no-x64
 
-.PHONY: demo test lint
+.PHONY: demo test lint conform matrix bench
 
 demo: .venv/runtime.stamp
 	$(BIN)/anyop demo
@@ -14,6 +15,16 @@ lint: .venv/develop.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+conform: .venv/develop.stamp
+	$(BIN)/anyop conform -b $(BACKENDS)
+
+# The peers fail some cases, so this exits with 1 and still writes the page.
+matrix: .venv/develop.stamp
+	-$(BIN)/anyop conform -b $(BACKENDS),onnxruntime,openvino --markdown docs/conformance-matrix.md
+
+bench: .venv/develop.stamp
+	$(BIN)/python -m benchmarks
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

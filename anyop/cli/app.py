@@ -13,6 +13,7 @@ from .conform import conform
 from .demo import demo
 from .diff import diff
 from .inspect import inspect
+from .optimize import optimize
 from .run import run
 from .terminal import printable
 
@@ -22,7 +23,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for _command in (demo, run, bench, inspect, diff, conform, backends):
+for _command in (demo, run, bench, inspect, optimize, diff, conform, backends):
     app.command()(_command)
 
 

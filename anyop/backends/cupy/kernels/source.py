@@ -12,14 +12,14 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from ....framework.errors import BackendError
-from ...numpy.native import code_cache
+from ...planning import code_cache
 from ...tracing import Formula
 from .formulas import C_TYPES, reductions, statements
 
 THREADS = 256  # in every block, as in tensors.cuh
 _TEMPLATES = ("tensors", "windows", "gemm", "rows", "resample")
 # CuPy's own compiler appends -ftz=true to any options, so it is not used.
-_OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--ptxas-options=--verbose")
+OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--ptxas-options=--verbose")
 
 
 class Kernel(NamedTuple):
@@ -96,7 +96,7 @@ def compile_source(source: str, architecture: str) -> tuple[bytes, str]:
 
     program = nvrtc.createProgram(source, "anyop.cu", (), ())
     try:
-        nvrtc.compileProgram(program, (*_OPTIONS, f"--gpu-architecture=sm_{architecture}"))
+        nvrtc.compileProgram(program, (*OPTIONS, f"--gpu-architecture=sm_{architecture}"))
         return nvrtc.getCUBIN(program), nvrtc.getProgramLog(program)
     except nvrtc.NVRTCError as error:
         fact = f"NVRTC cannot compile for sm_{architecture}: {error}"
@@ -110,7 +110,7 @@ def cubin_of(kernel: Kernel, architecture: str) -> bytes:
     from cupy.cuda import nvrtc
 
     source = source_of([kernel])
-    key = f"NVRTC {nvrtc.getVersion()} {_OPTIONS} sm_{architecture}\n{source}"
+    key = f"NVRTC {nvrtc.getVersion()} {OPTIONS} sm_{architecture}\n{source}"
     if (cubin := code_cache.read(key)) is None:
         cubin, _ = compile_source(source, architecture)
         code_cache.write(key, cubin)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import llvmlite.binding as llvm
 
 from ....framework import DType
-from . import code_cache
+from ...planning import code_cache
 from .ir import Function, Pointer, Register
 from .target import Target, runnable
 

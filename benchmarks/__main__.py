@@ -1,0 +1,117 @@
+"""Runs the CPU benchmarks, and writes their tables and chart into docs/.
+
+python -m benchmarks [FILE.tflite ...]
+"""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import statistics
+import sys
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib.metadata import version
+from pathlib import Path
+
+import llvmlite.binding as llvm
+
+from anyop.backends.numpy.native.target import current_target
+
+from . import models, operators, startup, zoo
+from .harness import Timing, ratio
+from .machine import copy_bandwidth, peak_flops
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+PACKAGES = ("onnxruntime", "openvino", "ai-edge-litert", "torch", "opencv-python-headless")
+BATCHED = ("resnet18", "resnet50", "mobilenet_v2", "unet", "minilm", "mobilenet_v2_int8")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def times(timings: dict[str, Timing], names: Sequence[str]) -> list[str]:
+    cells = [f"{timings[name].seconds * 1e3:.2f}" if name in timings else "" for name in names]
+    return [*cells, f"**{ratio(timings):.2f}**"]
+
+
+def models_table(rows: Sequence[models.Row]) -> str:
+    names = list(dict.fromkeys(name for row in rows for name in row.timings))
+    cells = [[row.name, *times(row.timings, names), f"{row.share_of_peak:.0%}"] for row in rows]
+    return table(["Model", *names, "Ratio", "Of FMA peak"], cells) + mean(rows)
+
+
+def mean(rows: Sequence[models.Row | operators.Row]) -> str:
+    value = statistics.geometric_mean(ratio(row.timings) for row in rows)
+    return f"\n\nGeometric mean of the ratios: {value:.2f}."
+
+
+def chart(rows: Sequence[models.Row]) -> str:
+    """A bar for each model, against a line at the faster peer's time."""
+    left, scale, step = 220, 300, 22
+    width = left + scale * max(1, *(ratio(row.timings) for row in rows)) + 60
+    height = step * (len(rows) + 1) + 8
+    parts = [f'<rect width="{width:.0f}" height="{height}" fill="white"/>']
+    for i, row in enumerate(rows, start=1):
+        value, y = ratio(row.timings), i * step
+        colour = "#2a6f97" if value <= 1 else "#c8553d"
+        parts += [
+            f'<text x="{left - 8}" y="{y + 13}" text-anchor="end">{escape(row.name)}</text>',
+            f'<rect x="{left}" y="{y}" width="{value * scale:.0f}" height="16" fill="{colour}"/>',
+            f'<text x="{left + 6}" y="{y + 13}" fill="white">{value:.2f}</text>',
+        ]
+    parts += [
+        f'<path d="M{left + scale} {step - 4}V{height}" stroke="black"/>',
+        f'<text x="{left + scale}" y="14" text-anchor="end">time of the faster peer</text>',
+    ]
+    header = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height}"'
+    return "\n".join([f'{header} font-family="sans-serif" font-size="13">', *parts, "</svg>\n"])
+
+
+def shown(rows: Iterable[object]) -> list:
+    return [print(row, flush=True) or row for row in rows]
+
+
+def main(tflite_files: Sequence[str]) -> None:
+    names = [*zoo.REPORTED, *tflite_files]
+    two, one = (shown(models.measure(name, threads) for name in names) for threads in (2, 1))
+    batched = shown(models.measure(name, 2, 16) for name in BATCHED)
+    single = shown(operators.measure())
+    libraries = ("anyop", "torch", "opencv")
+    sections = {
+        "machine": (
+            f"{os.cpu_count()} cores of `{llvm.get_host_cpu_name()}` ({current_target().name}), "
+            f"{platform.system()}, Python {platform.python_version()}. On two threads it reaches "
+            f"{peak_flops(2) / 1e9:.0f} GFLOP/s in float32 and copies at "
+            f"{copy_bandwidth(2) / 1e9:.0f} GB/s.\n"
+            f"Peers: {', '.join(f'{name} {version(name)}' for name in PACKAGES)}."
+        ),
+        "two threads": models_table(two),
+        "one thread": models_table(one),
+        "batch 16": models_table(batched),
+        "operators": table(
+            ["Call", *libraries, "Ratio", "Share"],
+            ([row.name, *times(row.timings, libraries), row.share] for row in single),
+        )
+        + mean(single),
+        "startup": table(
+            ["Runtime", "Seconds", "Peak MB"],
+            ([r.name, f"{r.seconds:.2f}", f"{r.megabytes:.0f}"] for r in shown(startup.measure())),
+        ),
+    }
+    page = DOCS / "performance.md"
+    text = re.sub(
+        r"(<!-- ([\w ]+) -->\n).*?(<!-- end -->)",
+        lambda found: f"{found[1]}{sections[found[2]]}\n{found[3]}",
+        page.read_text(),
+        flags=re.DOTALL,
+    )
+    page.write_text(text)
+    (DOCS / "performance.svg").write_text(chart(two))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

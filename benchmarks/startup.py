@@ -1,0 +1,62 @@
+"""From import to the first result, and peak memory, in a new process each time.
+
+python -m benchmarks.startup [NAME]
+"""
+
+from __future__ import annotations
+
+import os
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import NamedTuple
+
+from . import engines
+
+_REPEATS = 3
+
+
+class Row(NamedTuple):
+    name: str
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.name:24} {self.seconds:.2f} s  {self.megabytes:.0f} MB"
+
+
+def _first_result(engine: str, path: str, feeds: engines.Feeds, cache: str) -> tuple[float, float]:
+    os.environ["ANYOP_CACHE"] = cache
+    began = time.perf_counter()
+    getattr(engines, engine)(path, feeds, 2)()
+    seconds = time.perf_counter() - began
+    # Unlike getrusage's, this high-water mark is not inherited from the parent.
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return seconds, int(status["VmHWM"].split()[0]) * 1024 / 1e6
+
+
+def measure(name: str = "resnet50") -> list[Row]:
+    from . import zoo  # here, so that a new process has not imported onnx before the clock starts
+
+    path, feeds = str(zoo.model(name)), zoo.feeds(name)
+
+    def row(title: str, engine: str, cache: str = "") -> Row:
+        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+            runs = [
+                pool.submit(_first_result, engine, path, feeds, cache).result()
+                for _ in range(_REPEATS)
+            ]
+        return Row(title, *map(statistics.median, zip(*runs, strict=True)))
+
+    with tempfile.TemporaryDirectory() as cache:
+        row("filling the cache", "anyop", cache)
+        ours = [row("anyop, no cache", "anyop"), row("anyop, warm cache", "anyop", cache)]
+    return [*ours, row("onnxruntime", "onnxruntime"), row("openvino", "openvino")]
+
+
+if __name__ == "__main__":
+    print(*measure(*sys.argv[1:]), sep="\n")

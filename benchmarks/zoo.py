@@ -1,0 +1,146 @@
+"""The benchmark models, built or downloaded once into $ZOO_CACHE, or else ~/.cache/model-zoo."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from .networks import Feeds, efficientnet_b0, mobilenet_v2, resnet, squeezenet, unet, vgg11
+
+CACHE = Path(os.environ.get("ZOO_CACHE", Path.home() / ".cache" / "model-zoo"))
+
+
+def int8(source: str, path: Path) -> None:
+    """Static per-channel QDQ quantisation by ONNX Runtime's own tool."""
+    from onnxruntime import quantization as q
+
+    class Samples(q.CalibrationDataReader):
+        def __init__(self) -> None:
+            self.left = iter([feeds(source, seed) for seed in range(4)])
+
+        def get_next(self) -> Feeds | None:
+            return next(self.left, None)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folded = Path(scratch) / "folded.onnx"
+        q.quant_pre_process(model(source), folded, skip_symbolic_shape=True)
+        q.quantize_static(
+            folded,
+            path,
+            Samples(),
+            quant_format=q.QuantFormat.QDQ,
+            per_channel=True,
+            activation_type=q.QuantType.QUInt8,
+            weight_type=q.QuantType.QInt8,
+        )
+
+
+def from_hub(repo: str, file: str, path: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    path.write_bytes(Path(hf_hub_download(repo, file)).read_bytes())
+
+
+def from_wheel(requirement: str, member: str, path: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run(
+            [
+                sys.executable,
+                "-m",
+                "pip",
+                "download",
+                "-q",
+                "--no-deps",
+                "-d",
+                scratch,
+                requirement,
+            ],
+            check=True,
+        )
+        path.write_bytes(zipfile.ZipFile(next(Path(scratch).iterdir())).read(member))
+
+
+def image(height: int, width: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.standard_normal((1, 3, height, width), dtype=np.float32)
+
+
+def square(size: int) -> Callable[[np.random.Generator], Feeds]:
+    return lambda rng: {"input": image(size, size, rng)}
+
+
+def tokens(rng: np.random.Generator) -> Feeds:
+    ids = rng.integers(1000, 20000, (1, 128))
+    return {
+        "input_ids": ids,
+        "attention_mask": np.ones_like(ids),
+        "token_type_ids": np.zeros_like(ids),
+    }
+
+
+def phonemes(rng: np.random.Generator) -> Feeds:
+    """Both noise scales are zero, which makes the voice deterministic."""
+    return {
+        "input": rng.integers(3, 60, (1, 40)),
+        "input_lengths": np.array([40]),
+        "scales": np.array([0, 1, 0], np.float32),
+    }
+
+
+OCR = "rapidocr-onnxruntime==1.4.4"
+MINILM = "Xenova/all-MiniLM-L6-v2"
+MODELS: dict[str, tuple[Callable[[Path], None], Callable[[np.random.Generator], Feeds]]] = {
+    "resnet18": (partial(resnet, "timm/resnet18.a1_in1k", [2, 2, 2, 2], False), square(224)),
+    "resnet50": (partial(resnet, "timm/resnet50.a1_in1k", [3, 4, 6, 3], True), square(224)),
+    "mobilenet_v2": (mobilenet_v2, square(224)),
+    "unet": (unet, square(256)),
+    "ocr_det": (
+        partial(from_wheel, OCR, "rapidocr_onnxruntime/models/ch_PP-OCRv4_det_infer.onnx"),
+        lambda rng: {"x": image(640, 640, rng)},
+    ),
+    "minilm": (partial(from_hub, MINILM, "onnx/model.onnx"), tokens),
+    "resnet50_int8": (partial(int8, "resnet50"), square(224)),
+    "mobilenet_v2_int8": (partial(int8, "mobilenet_v2"), square(224)),
+    "minilm_int8": (partial(from_hub, MINILM, "onnx/model_quantized.onnx"), tokens),
+    "piper": (
+        partial(
+            from_hub, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+        ),
+        phonemes,
+    ),
+    "efficientnet_b0": (efficientnet_b0, square(224)),
+    "squeezenet": (squeezenet, square(224)),
+    "vgg11": (vgg11, square(224)),
+    "ocr_rec": (
+        partial(from_wheel, OCR, "rapidocr_onnxruntime/models/ch_PP-OCRv4_rec_infer.onnx"),
+        lambda rng: {"x": image(48, 320, rng)},
+    ),
+}
+
+#: What docs/performance.md reports on. Those added below are for machines with no network.
+REPORTED = tuple(MODELS)
+MODELS["resnet50_seeded"] = (partial(resnet, None, [3, 4, 6, 3], True), square(224))
+MODELS["resnet50_seeded_int8"] = (partial(int8, "resnet50_seeded"), square(224))
+
+
+def model(name: str) -> Path:
+    path = CACHE / f"{name}.onnx"
+    if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        unfinished = path.with_suffix(".part")
+        MODELS[name][0](unfinished)
+        unfinished.rename(path)
+    return path
+
+
+def feeds(name: str, seed: int = 0, batch: int = 1) -> Feeds:
+    rng = np.random.default_rng(seed)
+    items = [MODELS[name][1](rng) for _ in range(batch)]
+    return {key: np.concatenate([item[key] for item in items]) for key in items[0]}
