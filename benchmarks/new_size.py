@@ -2,7 +2,8 @@
 
     python benchmarks/new_size.py minilm.onnx input_ids=1xN:1000:20000 attention_mask=1xN:1:1 \\
         token_type_ids=1xN:0:0 --limit 0.1
-    python benchmarks/new_size.py piper.onnx input=1xN:3:60 input_lengths=1:N:N scales=0,1,0 --limit 1
+    python benchmarks/new_size.py piper.onnx input=1xN:3:60 input_lengths=1:N:N scales=0,1,0 \\
+        --limit 1
     python benchmarks/new_size.py ocr_det.onnx x=1x3xNxN --sizes 320 640 --step 32 --limit 0.15
 
 An input is SHAPE, SHAPE:LOW:HIGH or a list of numbers, in which N stands for the size. After a few

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 import anyop
@@ -22,7 +21,8 @@ WEIGH = "w = Softmax<axis=-1>(s) y = MatMul(w, x)"
 RECOGNISED = [
     (["Gelu"], ERF + "c = Mul(x, gate) y = Mul(c, half)"),
     (["Gelu"], ERF + "c = Mul(half, x) y = Mul(gate, c)"),
-    (["Gelu"], "a = Mul(x, inverse_root2) b = Erf(a) g = Add(one, b) c = Div(g, two) y = Mul(x, c)"),
+    (["Gelu"], "a = Mul(x, inverse_root2) b = Erf(a) g = Add(one, b) c = Div(g, two)"
+               "y = Mul(x, c)"),
     (["Gelu"], "a = Pow(x, three) b = Mul(a, cubic) c = Add(x, b) d = Mul(c, slope) e = Tanh(d)"
                "g = Add(e, one) h = Mul(x, half) y = Mul(h, g)"),
     (["Gelu"], "a = Mul(x, cubic) b = Mul(a, x) c = Add(b, one) s = Mul(x, slope) d = Mul(s, c)"
@@ -77,5 +77,5 @@ def test_the_op_stands_for_all_its_source_nodes():
 
 
 def test_half_types_keep_their_roundings():
-    text = f"g (float16[4] x) => (y) {{ gate = HardSigmoid<alpha={np.float32(1 / 6)}>(x) y = Mul(x, gate) }}"
+    text = "g (float16[4] x) => (y) { g = HardSigmoid<alpha=0.16666667>(x) y = Mul(x, g) }"
     assert op_names(Recognize()(Simplify()(anyop.load(parse(text))))) == ["HardSigmoid", "Multiply"]

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ...framework import DType, Kind
+from ...framework.attributes import attributes_of
 from ...ops.addressing import GatherElements, GatherND, Scatter, ScatterElements, ScatterND
 from ...ops.creation import Random, Range
 from ...ops.shape import Tile
-from . import Call, Draw, Near, cases, oracle, summed
+from . import Call, Data, Draw, Near, cases, edges, oracle, summed
 from .shape import MOVABLE
 
 
@@ -119,6 +120,18 @@ def repeated_slices(draw: Draw) -> Call:
     depth = draw.integer(1, len(shape))
     indices = _coordinates(draw, listed, shape[:depth])
     return _draw_scatter(draw, draw.op(ScatterND), shape, indices, listed + shape[depth:])
+
+
+def _each_reduction(kind: type[Scatter], shape: tuple[int, ...]) -> None:
+    @edges(kind)
+    def reductions(data: Data) -> dict[str, Call]:
+        operands = data.weights((4,)), np.reshape([2, 0, -2, 2, 3], shape), data.weights((5,))
+        names = attributes_of(kind)["reduction"].choices
+        return {name: Call(kind.of(reduction=name), *operands) for name in names}
+
+
+_each_reduction(ScatterElements, (5,))
+_each_reduction(ScatterND, (5, 1))
 
 
 @oracle(Tile)

@@ -59,7 +59,7 @@ def counted_or_not(draw: Draw) -> Call:
     body = build.finish({"goes": goes, "state": new, "row": state, "step": step})
     trips, condition = np.array(draw.choice((3, 1, 0))), np.array(not draw.one_in(6))
     limits = draw.choice([(trips, None), (trips, condition), (None, condition)])
-    return Call(Loop(body=body, carried=1), *limits, x, draw.weights(x.shape))
+    return Call(Loop(body=body, carried=draw.integer(0, 2)), *limits, x, draw.weights(x.shape))
 
 
 @oracle(Scan)
@@ -76,9 +76,9 @@ def running_sum(draw: Draw) -> Call:
     x, build, scanned = draw.weights(draw.shape(0, 2)), Builder(), draw.integer(1, 2)
     state, a, b = (build.input(name, TensorType.of(x)) for name in ("state", "a", "b"))
     body = build.finish({"state": build(Add(), state, a), "row": build(Maximum(), state, b)})
-    items = (draw.length(), *x.shape)
-    others = draw.weights(items), draw.weights(items if scanned == 2 else x.shape)
-    return Call(Scan(body=body, carried=1, scanned=scanned), x, *others)
+    carried, length = draw.integer(0, 1), draw.length()
+    shapes = [(length, *x.shape) if 0 <= i - carried < scanned else x.shape for i in range(3)]
+    return Call(Scan(body=body, carried=carried, scanned=scanned), *map(draw.weights, shapes))
 
 
 def _step(op: Recurrent, way: int, x: Any, h: Any, c: Any, w: Any, r: Any, b: Any, p: Any) -> Any:
@@ -202,7 +202,9 @@ def _draw_join(draw: Draw) -> Call:
 
 
 def _optional(draw: Draw, **given: bool) -> Call:
-    return Call(draw.op(ops.OptionalOf, **given), draw.choice([draw.array((3,)), _items(draw)]))
+    return Call(
+        draw.op(ops.OptionalOf, **given), _items(draw) if draw.one_in(2) else draw.array((3,))
+    )
 
 
 _container(

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...framework import DType, Kind
+from ...framework.attributes import attributes_of
 from ...ops.elementwise import Elementary, FloorDivide, Remainder, Sign
 from ...ops.logic import BitCast, Logical, Not, Shift
-from ..declare import elementwise
-from . import Call, Draw, Near, cases, dtypes_of, oracle, round_to
+from . import Call, Data, Draw, Near, cases, dtypes_of, edges, elementwise, oracle, round_to
 
 
 def _by_python(function: Any, *arrays: np.ndarray) -> np.ndarray:
@@ -40,9 +40,10 @@ elementwise(Remainder, _remainder)
 elementwise(Elementary, _elementary)
 
 
-@cases(Elementary, [DType.float32], share=2)
-def each_function(draw: Draw) -> Call:
-    return Call(draw.op(Elementary), draw.weights((67,)))
+@edges(Elementary)
+def each_function(data: Data) -> dict[str, Call]:
+    names = attributes_of(Elementary)["function"].choices
+    return {name: Call(Elementary.of(function=name), data.weights((67,))) for name in names}
 
 
 @oracle(FloorDivide, raw=True)

@@ -37,7 +37,7 @@ def _neighbours(place: float, mode: str) -> Iterator[tuple[int, float]]:
             yield index, 1 - d
 
 
-def _terms(image: np.ndarray, point: Sequence[float], op: Any) -> np.ndarray:
+def _terms(image: Any, point: Sequence[float], op: Any) -> np.ndarray:
     """The weighted neighbours of a point of [channels, *sizes], as [neighbour, channel]."""
 
     def inside(index: int, size: int) -> int:
@@ -225,7 +225,7 @@ def winners(draw: Draw) -> Call:
 
 
 @oracle(Col2Im)
-def overlay(op: Col2Im, x: np.ndarray) -> Near:
+def overlay(op: Col2Im, x: Any) -> Near:
     tracks = []
     for i, (size, k) in enumerate(zip(op.sizes, op.kernel, strict=True)):
         stride, dilation = entry(op.strides, i, 1), entry(op.dilations, i, 1)

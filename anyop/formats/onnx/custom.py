@@ -62,7 +62,8 @@ def _write(domain: str, version: int, node: TargetNode) -> Sequence[str]:
     proto = node.out.node(node.op.name, node.inputs, len(node.node.outputs), domain=domain)
     for name, field in attributes_of(node.kind).items():
         if (value := node.attribute(name)) is not None:
-            value = _each({DType: write_dtype, bool: int}.get(field.element, field.element), value)
+            if field.element in (DType, bool):
+                value = _each(write_dtype if field.element is DType else int, value)
             kind = _KINDS[field.element][field.is_tuple]
             proto.attribute.append(write_attribute(Attribute(name, kind, value)))
     return list(proto.output)

@@ -58,7 +58,7 @@ NODES = [
     (16, 'g = Constant<value=float[2,1,2,2] {-1.7,0.2,0.3,2.9,0,0,-0.6,1.1}>()'
          'y = GridSample<mode="bicubic", padding_mode="reflection">(x, g)'),
     (7, "s = Constant<value=float[4] {1,2,3,4}>() y = InstanceNormalization(x, s, s)"),
-    (7, "s = Constant<value=float[4] {1,2,3,4}>() y = BatchNormalization<spatial=1>(x, s, s, s, s)"),
+    (7, "s = Constant<value=float[4] {1,2,3,4}>() y = BatchNormalization(x, s, s, s, s)"),
     (17, "s = Constant<value=float[4,1] {1,2,3,4}>() y = LayerNormalization(x, s)"),
     (21, "s = Constant<value=float[4] {1,2,3,4}>() y = GroupNormalization<num_groups=2>(x, s, s)"),
     (11, "s = SplitToSequence<axis=1, keepdims=0>(x) e = SequenceErase(s) n = SequenceLength(s)"
@@ -133,7 +133,8 @@ def test_recurrent_layers_with_ragged_lengths(cell, gates, attributes):
     ways, rows = 1 + ("bidirectional" in attributes), 3 * gates
     model = parse(
         f"""g (float[t,n,2] x, float[{ways},{rows},2] w, float[{ways},{rows},3] r,
-               float[{ways},{2 * rows}] b, int32[n] lengths) => (float[t,?,n,3] y, float[?,n,3] h) {{
+               float[{ways},{2 * rows}] b, int32[n] lengths)
+               => (float[t,?,n,3] y, float[?,n,3] h) {{
             y, h = {cell}<hidden_size=3, {attributes}>(x, w, r, b, lengths)
         }}""",
         opset=7,
@@ -148,7 +149,8 @@ class TestRandom:
         assert_same(run(model, backend="jax"), run(model), 0, 0)
 
     def test_without_one_no_draws_are_merged_or_repeated(self):
-        text = "g () => (y) { a = RandomNormal<shape=[9]>() b = RandomNormal<shape=[9]>() y = Sub(a, b) }"
+        draw = "RandomNormal<shape=[9]>()"
+        text = f"g () => (y) {{ a = {draw} b = {draw} y = Sub(a, b) }}"
         model = anyop.compile(anyop.load(parse(text)))
         assert model()["y"].all()
         assert (model()["y"] != model()["y"]).all()

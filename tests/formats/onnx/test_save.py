@@ -1,3 +1,6 @@
+from contextlib import suppress
+from dataclasses import replace
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -6,6 +9,8 @@ from onnx import numpy_helper
 
 import anyop
 from anyop.backends.numpy import NumpyBackend
+from anyop.conformance.judge import judge
+from anyop.conformance.subjects import open_subject
 from anyop.conformance.suite import entries
 from anyop.conformance.suite import op_names as conformance_ops
 from anyop.formats.onnx import native, save
@@ -70,19 +75,25 @@ def test_the_native_form_keeps_the_nodes_and_the_bits(network, prepare, tmp_path
 
 @pytest.mark.parametrize("name", conformance_ops())
 def test_drawn_cases_of_each_op_are_saved_or_refused(name):
-    for entry in list(entries(name, 0, 4))[:4]:
-        case = entry.make()
-        inputs = case.inputs.values()
-        wanted = run(case.graph, *inputs, backend="portable")
-        again = run(save.write_model(case.graph, native=True), *inputs, backend="portable")
-        if not case.is_random:
-            assert_same(again, wanted, 0, 0)
-        try:
-            standard = save.write_model(case.graph)
-        except UnsupportedError:
-            continue
-        onnx.shape_inference.infer_shapes(standard, check_type=True, strict_mode=True)
-        assert len(run(standard, *inputs, backend="portable")) == len(wanted)
+    def check(case, model):
+        outcome = judge(open_subject("portable"), replace(case, graph=anyop.load(model)))
+        assert not outcome.verdict.is_failure, f"{outcome.detail}\n{case.graph}"
+
+    for case in (entry.make() for entry in list(entries(name, 0, 4))[:4]):
+        check(case, save.write_model(case.graph, native=True))
+        if all(x.dtype != np.float64 for x in case.arrays):  # ONNX's attributes have 32 bits
+            with suppress(UnsupportedError):
+                check(case, save.write_model(case.graph))
+
+
+def test_a_fused_product_and_bias_is_one_gemm():
+    model = parse("g (float[n,3] x, float[3,2] w, float[2] b) => (y) { y = Gemm(x, w, b) }")
+    saved, inputs = (
+        save.write_model(optimize(anyop.load(model))),
+        (normal(4, 3), normal(3, 2), normal(2)),
+    )
+    assert [node.op_type for node in saved.graph.node] == ["Gemm"]
+    assert_same(run_peer(saved, *inputs), run_peer(model, *inputs))
 
 
 def test_a_later_native_version_is_refused(network):

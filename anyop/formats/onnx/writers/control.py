@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ....framework import DType
+from ....framework import DType, Graph, Kind, Value
 from ....ops import containers
+from ....ops.elementwise import Add
+from ....ops.linear import MatMul
 from ....ops.recurrent import Recurrent
 from ....ops.structure import Fused, If, Loop, Scan
 from ..readers.containers import SAME
@@ -17,7 +19,21 @@ from ..tensors import write_dtype, write_type
 
 @writes(Fused)
 def fused(node: TargetNode) -> Sequence[str]:
-    return node.out.inline(node.op.body, node.inputs)
+    body = node.op.body
+    if operands := _gemm_operands(body):
+        return [node("Gemm", *(node.inputs[body.inputs.index(value)] for value in operands))]
+    return node.out.inline(body, node.inputs)
+
+
+def _gemm_operands(body: Graph) -> list[Value] | None:
+    """The matrices and the bias, if `body` is their product and sum and nothing else."""
+    if [type(each.op) for each in body.nodes] != [MatMul, Add]:
+        return None
+    product, total = body.nodes
+    operands = [*product.operands, *(v for v in total.operands if v is not product.output)]
+    is_plain = [value.rank for value in product.operands] == [2, 2] and len(operands) == 3
+    is_float = total.output.dtype.kind is Kind.FLOAT
+    return operands if is_plain and is_float and total.output.type == product.output.type else None
 
 
 @writes(If)

@@ -53,7 +53,8 @@ def floor_divide(node: TargetNode) -> str:
         return node("Floor", quotient)
     # The two kinds of remainder differ just where truncation has rounded up.
     is_exact = node("Equal", node("Mod", a, b), node("Sub", a, node("Mul", quotient, b)))
-    return node("Sub", quotient, node.cast(node("Not", is_exact), dtype))
+    is_right = node("Or", is_exact, node("Equal", b, node.constant(0, dtype)))
+    return node("Sub", quotient, node.cast(node("Not", is_right), dtype))
 
 
 @writes(Not, Logical)

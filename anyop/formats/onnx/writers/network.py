@@ -15,7 +15,7 @@ from ....ops.patches import ArgMaxPool, Col2Im, LpPool
 from ....ops.pooling import AvgPool, MaxPool
 from ....ops.vocabulary import per_axis, rearranged
 from ....ops.warping import DeformConv, GridSample, RoiAlign, RoiMaxPool
-from ....ops.window import Windowed
+from ....ops.window import Slide, Windowed
 from ..readers.network import AUTO_PADS
 from ..target import TargetNode, writes
 
@@ -29,31 +29,41 @@ def window(node: TargetNode) -> dict[str, Any]:
     attributes: dict[str, Any] = {"strides": op.strides, "dilations": op.dilations}
     if not op.auto_pad.startswith("same"):
         return attributes | {"pads": op.pads_begin + op.pads_end}
-    if (pads := _fixed_pads(node)) is not None:  # runtimes disagree on auto_pad, but not on pads
-        return attributes | {"pads": pads}
+    if slides := _fixed_slides(node):  # runtimes disagree on auto_pad, but not on pads
+        return attributes | {"pads": [s.before for s in slides] + [s.after for s in slides]}
     return attributes | {"auto_pad": _AUTO_PADS[op.auto_pad]}
 
 
-def _fixed_pads(node: TargetNode) -> list[int] | None:
-    op, x = node.op, node.node.input(0)
+def _fixed_slides(node: TargetNode) -> list[Slide] | None:
+    """The geometry, unless its padding depends on sizes that are not known."""
+    op, shape = node.op, node.node.input(0).tensor.dims(node.rank())
     kernel = op.kernel
     if isinstance(op, Convolution):
         kernel = op.kernel(node.node.input(1).tensor.dims(node.rank()))  # type: ignore[arg-type]
-    sizes = rearranged(x.shape or (), op.data_format, "NCX")[2:]
-    if isinstance(op, ConvTranspose) or not all(isinstance(n, int) for n in (*sizes, *kernel)):
-        return None
-    slides = op.slides(x.shape, kernel)
-    return [slide.before for slide in slides] + [slide.after for slide in slides]
+    if isinstance(op, ConvTranspose) and not op.sizes:
+        shape = (1,) * len(shape)  # every size has the same padding
+    sizes = rearranged(shape, op.data_format, "NCX")[2:]
+    return op.slides(shape, kernel) if all(isinstance(n, int) for n in (*sizes, *kernel)) else None
+
+
+def _transposed_geometry(node: TargetNode) -> dict[str, Any]:
+    op, attributes = node.op, window(node) | {"output_padding": node.op.output_padding}
+    if not (op.sizes or op.auto_pad.startswith("same")):
+        return attributes
+    attributes.pop("pads", None)
+    if slides := _fixed_slides(node):
+        crops = [s.after - extra for s, extra in zip(slides, op.output_padding, strict=True)]
+        attributes["pads"] = [s.before for s in slides] + [max(crop, 0) for crop in crops]
+        attributes["output_padding"] = [max(-crop, 0) for crop in crops]
+    elif op.sizes:
+        attributes["output_shape"] = per_axis("sizes", op.sizes, node.rank() - 2, 0)
+    return attributes
 
 
 @writes(Conv, ConvTranspose)
 def convolution(node: TargetNode) -> str:
-    op, attributes = node.op, window(node)
-    if isinstance(op, ConvTranspose):
-        attributes["output_padding"] = op.output_padding
-        if op.sizes:
-            attributes.pop("pads", None)
-            attributes["output_shape"] = per_axis("sizes", op.sizes, node.rank() - 2, 0)
+    op = node.op
+    attributes = _transposed_geometry(node) if isinstance(op, ConvTranspose) else window(node)
     x = node.convert_layout(node.inputs[0], op.data_format, "NCX")
     layout = "IOX" if isinstance(op, ConvTranspose) else "OIX"
     weight = node.convert_layout(node.inputs[1], op.weights_format, layout)
