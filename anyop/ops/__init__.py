@@ -4,7 +4,7 @@ A result has the library and device of the inputs, unless a backend is named. Th
 package hold the op classes, one family each.
 """
 
-from . import structure  # noqa: F401  (registers the ops that have no plain function)
+from . import accumulation, structure  # noqa: F401  (registers the ops that have no plain function)
 from .activation import clip, gelu, hard_sigmoid, hard_swish, relu, sigmoid
 from .conv_params import ConvParams, PaddingType, conv_with_params, multiplier_and_shift
 from .convolution import conv, conv_transpose
@@ -17,45 +17,106 @@ from .pooling import avg_pool, max_pool
 from .quantization import dequantize, dynamic_quantize, quantize
 from .reduction import reduce_max, reduce_mean, reduce_sum
 from .resampling import resample
+from .resampling.descriptor import MemoryDesc, ResamplingDesc
 from .shape import reshape, transpose
+from .training.activation import (
+    abs_backward,
+    clip_backward,
+    elu_backward,
+    gelu_backward,
+    hard_sigmoid_backward,
+    hard_swish_backward,
+    log_softmax_backward,
+    mish_backward,
+    prelu_backward,
+    relu_backward,
+    sigmoid_backward,
+    softmax_backward,
+    softplus_backward,
+    sqrt_backward,
+    tanh_backward,
+)
+from .training.convolution import (
+    conv_backward_data,
+    conv_backward_weights,
+    conv_transpose_backward_data,
+    conv_transpose_backward_weights,
+)
+from .training.dropout import dropout
+from .training.normalization import (
+    batch_norm_backward,
+    batch_norm_training,
+    layer_norm_backward,
+    layer_norm_training,
+)
+from .training.separable import avg_pool_backward, max_pool_backward, resample_backward
 
 __all__ = [
     "ConvParams",
+    "MemoryDesc",
     "PaddingType",
+    "ResamplingDesc",
+    "abs_backward",
     "add",
     "avg_pool",
+    "avg_pool_backward",
     "batch_norm",
+    "batch_norm_backward",
+    "batch_norm_training",
     "cast",
     "clip",
+    "clip_backward",
     "concat",
     "conv",
+    "conv_backward_data",
+    "conv_backward_weights",
     "conv_transpose",
+    "conv_transpose_backward_data",
+    "conv_transpose_backward_weights",
     "conv_with_params",
     "dequantize",
     "divide",
+    "dropout",
     "dynamic_quantize",
+    "elu_backward",
     "erf",
     "gelu",
+    "gelu_backward",
     "hard_sigmoid",
+    "hard_sigmoid_backward",
     "hard_swish",
+    "hard_swish_backward",
     "integer_conv",
     "integer_matmul",
     "layer_norm",
+    "layer_norm_backward",
+    "layer_norm_training",
+    "log_softmax_backward",
     "matmul",
     "max_pool",
+    "max_pool_backward",
+    "mish_backward",
     "multiplier_and_shift",
     "multiply",
     "pad",
+    "prelu_backward",
     "quantize",
     "reduce_max",
     "reduce_mean",
     "reduce_sum",
     "relu",
+    "relu_backward",
     "requantize",
     "resample",
+    "resample_backward",
     "reshape",
     "sigmoid",
+    "sigmoid_backward",
     "softmax",
+    "softmax_backward",
+    "softplus_backward",
+    "sqrt_backward",
     "subtract",
+    "tanh_backward",
     "transpose",
 ]

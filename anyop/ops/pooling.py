@@ -86,10 +86,10 @@ class AvgPool(Pool):
 
     def counts(self, shape: tuple[int, ...]) -> np.ndarray:
         """The divisor of each window, as an NCX array with one item and one channel."""
-        per_axis = [self._counts_along(slide) for slide in self.slides(shape, self.kernel)]
+        per_axis = [self.counts_along(slide) for slide in self.slides(shape, self.kernel)]
         return np.asarray(reduce(np.multiply.outer, per_axis))[None, None]
 
-    def _counts_along(self, slide: Slide) -> np.ndarray:
+    def counts_along(self, slide: Slide) -> np.ndarray:
         low, high = (0, 0) if self.exclude_pad else (slide.before, slide.after)
         positions = slide.positions()
         return np.asarray(np.sum((positions >= -low) & (positions < slide.size + high), axis=1))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from ...framework import Array, TensorType
 from ...framework.eager import call, type_of
@@ -45,7 +46,7 @@ def resample(
     `axes` default to the spatial axes of `data_format`. Options left at None are those of the
     library `like`, which is "torch", "pillow", "opencv", "jax" or "onednn", or else ONNX's.
     """
-    options = {
+    options: dict[str, Any] = {
         "antialias": antialias,
         "coordinate_transformation_mode": coordinate_transformation_mode,
         "nearest_mode": nearest_mode,
@@ -56,15 +57,30 @@ def resample(
         "roi": roi,
         "extrapolation_value": extrapolation_value,
     }
+    options |= {"sizes": sizes, "factors": factors}
+    op = resample_op(
+        type_of(x), mode=mode, like=like, axes=axes, data_format=data_format, **options
+    )
+    return call(op, x, backend=backend)
+
+
+def resample_op(
+    x: TensorType,
+    *,
+    mode: str = "nearest",
+    like: str | None = None,
+    axes: Ints | None = None,
+    data_format: str = "NCX",
+    **options: Any,
+) -> Resample:
+    """The op that the keyword arguments of `resample` stand for."""
     given = {name: value for name, value in options.items() if value is not None}
     for name, modes in _MODES_OF.items():
         if given.get(name) and mode not in modes:
             raise InvalidAttributeError(f"{name} is for mode {' or '.join(modes)}, not {mode!r}")
-    type = type_of(x)
-    axes = _axes(type, axes, data_format)
     attributes = given if like is None else convention(like, mode, given)
-    op = Resample.of(sizes=sizes, factors=factors, axes=axes, mode=mode, **attributes)
-    return call(op if like is None else fit(like, op, type), x, backend=backend)
+    op = Resample.of(axes=_axes(x, axes, data_format), mode=mode, **attributes)
+    return op if like is None else fit(like, op, x)
 
 
 def _axes(x: TensorType, named: Ints | None, data_format: str) -> Ints:

@@ -1,0 +1,60 @@
+"""Reads the JSON that oneDNN dumps, and that benchdnn takes."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import MISSING
+from typing import Any, TypeVar
+
+from ...framework import Graph
+from ...framework.attributes import Attribute
+from ...framework.errors import AnyopError, FormatError
+from .builder import GraphBuilder
+from .tensors import LogicalTensor
+
+T = TypeVar("T")
+
+_UNKNOWN = -(2**63)
+_FPMATH_MODE = Attribute(
+    "fpmath_mode", str, MISSING, choices=("strict", "bf16", "f16", "tf32", "any")
+)
+
+
+def read_model(content: bytes) -> Graph:
+    """Ports are not read, since they can be wrong; nor are strides, which change no value."""
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"this is not valid JSON: {error}") from None
+    ops = _field(document, "graph", list, "a oneDNN graph")
+    _FPMATH_MODE.convert(document.get("fpmath_mode", "strict"))  # the others only allow less care
+    builder = GraphBuilder()
+    for index, op in enumerate(ops):
+        kind = _field(op, "kind", str, f"op number {index}")
+        kind = kind.replace("BackpropFilters", "BackwardWeights").replace("Backprop", "Backward")
+        name = str(op.get("name") or op.get("id", index))
+        try:
+            sides = (_field(op, side, list, "an op") for side in ("inputs", "outputs"))
+            inputs, outputs = (list(map(_tensor, side)) for side in sides)
+            attrs = _field(op, "attrs", dict, "an op") if op.get("attrs") else {}
+            values = {key: _field(each, "value", object, key) for key, each in attrs.items()}
+            if "name" in values:
+                raise FormatError("it has no attribute 'name'")
+        except AnyopError as error:
+            raise error.at(f"{kind} {name!r}") from None
+        builder.add_op(kind, inputs, outputs, name=name, **values)
+    return builder.finalize()
+
+
+def _tensor(tensor: Any) -> LogicalTensor:
+    id, shape = _field(tensor, "id", int, "a tensor"), _field(tensor, "shape", list, "a tensor")
+    dims = None if shape == [_UNKNOWN] else [None if n in (_UNKNOWN, -1) else n for n in shape]
+    return LogicalTensor(id, _field(tensor, "dtype", str, "a tensor"), dims)
+
+
+def _field(parent: Any, key: str, type: type[T], owner: str) -> T:
+    if not (isinstance(parent, dict) and key in parent and isinstance(parent[key], type)):
+        noun = {list: "a list", dict: "an object", str: "a string", int: "an integer"}.get(type)
+        raise FormatError(f"{owner} needs the field {key!r}{f', as {noun}' if noun else ''}")
+    found: T = parent[key]
+    return found
