@@ -139,8 +139,8 @@ def recoded(node: SourceNode, factor: float = 1) -> Value:
         return requantized(node, steps, np.round(coarse * 256) / 256, "single")
     if factor >= 0:
         return requantized(node, steps, ratio(node, factor))
-    scaled = rescaled(node, 0, 0, ratio(node, -factor))  # so ties go down, not up
-    return requantized(node, scaled, -1)
+    # The kernels negate after rounding, which sends ties down.
+    return requantized(node, rescaled(node, 0, 0, ratio(node, -factor)), -1)
 
 
 def activation(node: SourceNode) -> Range:

@@ -36,14 +36,9 @@ class ShapeBuilder(Builder):
         self, op: Op, inputs: Sequence[Value | None], sources: tuple[str, ...] | None = None
     ) -> Node:
         node = super().node(op, inputs, sources)
-        is_known = not isinstance(op, Constant) and all(
-            v.constant is not None for v in node.operands
-        )
-        if not (
-            is_known
-            and len(node.outputs) == 1
-            and all(map(_is_shape, [*node.operands, node.output]))
-        ):
+        is_known = all(value.constant is not None for value in node.operands)
+        is_small = len(node.outputs) == 1 and all(map(_is_shape, [*node.operands, node.output]))
+        if isinstance(op, Constant) or not (is_known and is_small):
             return node
         (result,) = run_node(node, HOST, [value and value.constant for value in node.inputs])
         return super().node(Constant(value=result), (), sources)

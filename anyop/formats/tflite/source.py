@@ -126,6 +126,10 @@ class SourceNode:
         if self._unread:
             raise self.unsupported(f"with the option {' and '.join(sorted(self._unread))}")
 
+    def refuse_codes(self) -> None:
+        if self.is_quantized:
+            raise self.unsupported("on quantised tensors")
+
     def unsupported(self, case: str) -> UnsupportedError:
         return UnsupportedError(f"{self.op_type} {case}")
 

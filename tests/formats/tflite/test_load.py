@@ -212,6 +212,12 @@ def test_one_error_lists_all_that_is_missing():
     ]
 
 
+def test_an_op_that_has_no_quantised_form():
+    x = Draw("int8", 0).x(4)
+    with pytest.raises(UnsupportedError, match="LOG_SOFTMAX on quantised tensors: 't1'"):
+        anyop.load(pack(chain(Operator("LOG_SOFTMAX", [x], [like(x)]))[0]))
+
+
 def test_an_option_is_never_ignored():
     described, _ = dense()
     described.subgraphs[0].operators[0].builtinOptions.weightsFormat = 1

@@ -52,12 +52,11 @@ _RANGES["RELU_0_TO_1"] = (0, 1)
 
 @reads(*_ON_REALS)
 def function(node: SourceNode) -> Value:
-    if not node.is_quantized:
-        return node(_ON_REALS[node.op_type], node.input(0))
     known = _ON_CODES | _ON_MICRO if node.kernels is Kernels.MICRO else _ON_CODES
-    if node.op_type not in known:
-        raise node.unsupported("on codes")
-    return _looked_up(node, known[node.op_type])
+    if node.is_quantized and node.op_type in known:
+        return _looked_up(node, known[node.op_type])
+    node.refuse_codes()
+    return node(_ON_REALS[node.op_type], node.input(0))
 
 
 def _looked_up(node: SourceNode, table: tables.Tabulator) -> Value:
@@ -81,8 +80,7 @@ def inverse_sqrt(node: SourceNode) -> Value:
 
 @reads("SQUARE")
 def square(node: SourceNode) -> Value:
-    if node.is_quantized:
-        raise node.unsupported("on codes")
+    node.refuse_codes()
     return node(ew.Multiply(), node.input(0), node.input(0))
 
 

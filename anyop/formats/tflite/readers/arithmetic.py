@@ -67,8 +67,7 @@ def compare(node: SourceNode) -> Value:
 
 @reads("ADD_N")
 def add_n(node: SourceNode) -> Value:
-    if node.is_quantized:
-        raise node.unsupported("on codes")
+    node.refuse_codes()
     return reduce(lambda a, b: node(ew.Add(), a, b), node.inputs()[1:], node.input(0))
 
 

@@ -40,8 +40,7 @@ def extreme(node: SourceNode) -> Value:
 
 @reads("REDUCE_PROD")
 def product(node: SourceNode) -> Value:
-    if node.is_quantized:
-        raise node.unsupported("on codes")
+    node.refuse_codes()
     return _reduced(node, ops.ReduceProd, node.input(0))
 
 
@@ -88,7 +87,6 @@ def top_k(node: SourceNode) -> list[Value]:
 
 @reads("CUMSUM")
 def cumulative_sum(node: SourceNode) -> Value:
-    if node.is_quantized:
-        raise node.unsupported("on codes")
+    node.refuse_codes()
     order = {name: node.option(name) for name in ("exclusive", "reverse")}
     return node.hosted(ops.Cumulative, node.input(0), axis=node.input(1), **order)
