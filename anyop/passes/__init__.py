@@ -1,12 +1,17 @@
 """Passes take a graph and return a new one that means the same."""
 
 from .affine import FoldAffine
+from .bias import JoinBias
+from .casts import MixedPrecision, PropagateCasts, Strategy
 from .folding import FoldConstants
 from .fusion import Fuse
-from .layout import ChannelsLast
+from .layout import ChannelsLast, SinkTransposes
+from .padding import FoldPads
 from .pipeline import Pipeline, default_pipeline
 from .qdq import QdqToIntegers
 from .recognition import Recognize
+from .redundancy import RemoveRedundancy
+from .report import Report
 from .simplify import EliminateCommonSubexpressions, EliminateDeadNodes, Simplify
 
 __all__ = [
@@ -15,10 +20,18 @@ __all__ = [
     "EliminateDeadNodes",
     "FoldAffine",
     "FoldConstants",
+    "FoldPads",
     "Fuse",
+    "JoinBias",
+    "MixedPrecision",
     "Pipeline",
+    "PropagateCasts",
     "QdqToIntegers",
     "Recognize",
+    "RemoveRedundancy",
+    "Report",
     "Simplify",
+    "SinkTransposes",
+    "Strategy",
     "default_pipeline",
 ]

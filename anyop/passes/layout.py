@@ -1,13 +1,14 @@
-"""Channels-last layout.
+"""Sinks and cancels transposes, and thereby makes a graph channels-last.
 
-Each windowed op is wrapped in a pair of transposes. The second of each pair then sinks through
-the ops that do not care, until it meets and cancels the first of the next pair.
+For that, each windowed op is wrapped in a pair of transposes. The second of each pair then sinks
+through the ops that do not care, until it meets and cancels the first of the next pair.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import wraps
 
 from ..framework import Deferred, Node, Op, Trait, Value
 from ..framework.graph import produced_by
@@ -123,15 +124,30 @@ def _untransposed(value: Value, order: Order, build: Rewriter) -> Value | None:
     return build(Reshape(shape=target), value) if is_reshape else None
 
 
+_SINKING = (sink_through_elementwise, sink_through_reduction, sink_through_axiswise)
+
+
+def _unless_shared(sinking: Rule) -> Rule:
+    """The rule only for nodes that are the last readers of their transposes, so none is added."""
+
+    @wraps(sinking.function)
+    def guarded(op: Op, node: Node, build: Rewriter) -> Replacement:
+        transposed = [value for value in node.operands if _transposed(value)]
+        is_gain = len(node.outputs) == 1 and all(map(build.is_sole_use, transposed))
+        return sinking.function(op, node, build) if is_gain else None
+
+    return replace(sinking, function=guarded)
+
+
+class SinkTransposes(RulePass):
+    """Moves transposes towards the outputs, and merges or cancels those that meet."""
+
+    def rules(self) -> Sequence[Rule]:
+        return (merge_transposes, read_shape_before_transpose, *map(_unless_shared, _SINKING))
+
+
 class ChannelsLast(RulePass):
     """Makes convolutions and pools NXC, with as few transposes between them as can be had."""
 
     def rules(self) -> Sequence[Rule]:
-        return (
-            to_channels_last,
-            merge_transposes,
-            sink_through_elementwise,
-            sink_through_reduction,
-            read_shape_before_transpose,
-            sink_through_axiswise,
-        )
+        return (to_channels_last, merge_transposes, read_shape_before_transpose, *_SINKING)

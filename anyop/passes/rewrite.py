@@ -12,6 +12,7 @@ from ..framework.errors import GraphError
 from ..framework.graph import subgraphs
 from ..framework.types import TensorType, differ
 from ..ops.structure import Fused
+from .journal import permits
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
 RuleFunction: TypeAlias = Callable[[Any, Node, "Rewriter"], Replacement]
@@ -90,7 +91,7 @@ class Rewriter(Builder):
         for each in self._rules_by_class[type(node.op)]:
             self.sources = node.sources
             result = each.function(node.op, node, self)
-            if result is None:
+            if result is None or not permits(each.name, node):
                 del self.nodes[mark:]
                 continue
             self.applied[each.name] += 1
@@ -138,19 +139,34 @@ class Pass:
 
     def __call__(self, graph: Graph) -> Graph:
         """Run on `graph`, and first on the bodies of its control flow."""
-        if any(_branches(node.op) for node in graph.nodes):
-            graph = Rewriter([Rule(self._run_inside, Op, exact=False)]).sweep(graph)
-        return self.run(graph)
+        has_branches = any(branches(node.op) for node in graph.nodes)
+        return self.run(self._run_inside(graph) if has_branches else graph)
 
     def run(self, graph: Graph) -> Graph:
         raise NotImplementedError
 
-    def _run_inside(self, op: Op, node: Node, build: Rewriter) -> Replacement:
-        inner: dict[str, Any] = {name: self(body) for name, body in _branches(op).items()}
-        return build.node(replace(op, **inner), node.inputs).outputs if inner else None
+    def _run_inside(self, graph: Graph) -> Graph:
+        build, renamed = Builder(), {value: value for value in graph.inputs}
+        build.inputs = list(graph.inputs)
+        for node in graph.nodes:
+            inner: dict[str, Any] = {name: self(body) for name, body in branches(node.op).items()}
+            if inner:
+                inputs = [value and renamed[value] for value in node.inputs]
+                copy = build.node(replace(node.op, **inner), inputs, node.sources)
+                adopt_results(node, copy, renamed)
+            else:
+                build.extend([node], renamed)
+        return build.finish({k: renamed[v] for k, v in graph.outputs.items()}, graph.name)
 
 
-def _branches(op: Op) -> dict[str, Graph]:
+def adopt_results(old: Node, new: Node, renamed: dict[Value, Value]) -> None:
+    """Let the results of `new` stand for those of `old`, under the same names."""
+    for before, after in zip(old.outputs, new.outputs, strict=True):
+        renamed[before], after.name = after, before.name
+
+
+def branches(op: Op) -> dict[str, Graph]:
+    """The bodies of control flow. That of a Fused node is part of the graph around it."""
     return {} if isinstance(op, Fused) else subgraphs(op)
 
 

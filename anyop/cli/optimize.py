@@ -1,0 +1,147 @@
+"""anyop optimize"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Annotated
+
+import typer
+
+from .. import passes as library
+from ..formats import load, save
+from ..framework import Graph
+from ..framework.errors import FileError, GraphError, InputError, InvalidAttributeError
+from ..passes import JoinBias, MixedPrecision, Pipeline, Report, default_pipeline
+from ..passes.casts.precision import Conversion
+from ..passes.rewrite import Pass
+from . import options
+from .inputs import fill_inputs, read_inputs
+from .terminal import say, show_table
+
+
+class Precision(StrEnum):
+    float16 = "float16"
+    bfloat16 = "bfloat16"
+
+
+def optimize(
+    model: options.ModelPath,
+    inputs: options.Inputs = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the result to this ONNX file.")
+    ] = None,
+    precision: Annotated[
+        Precision | None,
+        typer.Option(help="Convert to this type, but for what would overflow on the inputs."),
+    ] = None,
+    passes: Annotated[
+        str | None, typer.Option(metavar="PASS,...", help="Run just these, in this order.")
+    ] = None,
+    skip: Annotated[list[str] | None, typer.Option(metavar="PASS", help="Switch one off.")] = None,
+    add: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PASS", help="Run one more: anyop's, or yours as MODULE:NAME."),
+    ] = None,
+    list_passes: Annotated[bool, typer.Option(help="Only list the passes that would run.")] = False,
+    check: Annotated[
+        bool, typer.Option(help="Run the model after every pass, and stop if a result changes.")
+    ] = False,
+    tolerance: Annotated[
+        float, typer.Option(min=0, help="The relative L2 distance that --check accepts.")
+    ] = 1e-4,
+    native: Annotated[bool, typer.Option(help="Keep anyop's own ops in the file.")] = False,
+    shape: options.Shapes = None,
+    mean: options.Mean = "0",
+    std: options.Std = "1",
+) -> None:
+    """Optimise a model, optionally in half precision, and save it as ONNX."""
+    pipeline = _chosen(passes, skip or (), add or ())
+    if list_passes:
+        say("\n".join(pipeline.names))
+        return
+    if output and output.resolve() == model.resolve():
+        raise FileError(f"{output} is also the model", hint="Choose another name for the output.")
+    if (inputs or shape) and not (precision or check):
+        raise InputError("inputs are only used with --precision or --check")
+    graph = load(model)
+    feeds = read_inputs(graph, inputs, mean, std)
+    feeds = fill_inputs(graph, feeds, shape) if shape or (check and not feeds) else feeds
+    report = pipeline.run(graph, feeds if check else None, tolerance=tolerance)
+    _show_stages(report, check)
+    if report.change:
+        raise GraphError(
+            str(report.change), hint="Switch it off with --skip, or raise --tolerance."
+        )
+    graph = report.graph
+    if precision:
+        conversion = MixedPrecision(precision.value, [feeds] if feeds else []).convert(graph)
+        _show_conversion(conversion)
+        graph = conversion.graph
+    if not output:
+        say("\nNothing was saved: name a file with -o.")
+        return
+    save(graph, output, native=native)
+    say(f"\nSaved {output}: {_megabytes(output)}, from {_megabytes(model)}.")
+
+
+def _chosen(passes: str | None, skip: Sequence[str], add: Sequence[str]) -> Pipeline:
+    # A file keeps its QDQ groups, from which each runtime makes its own integer kernels.
+    pipeline = default_pipeline().without("QdqToIntegers").adding(JoinBias())
+    if passes is not None:
+        pipeline = Pipeline([_find(name.strip()) for name in passes.split(",") if name.strip()])
+    return pipeline.adding(*map(_find, add)).without(*skip)
+
+
+def _find(name: str) -> Callable[[Graph], Graph]:
+    """A pass of ours by its name, or anyone's by its import path. A class gets its defaults."""
+    try:
+        found = resolve_name(name if ":" in name else f"{library.__name__}:{name}")
+    except (ImportError, AttributeError, ValueError) as error:
+        ours = (each for each in library.__all__ if _is_pass(getattr(library, each)))
+        hint = f"anyop has {', '.join(ours)}. Name one of yours as MODULE:NAME."
+        raise InvalidAttributeError(f"there is no pass {name!r}: {error}", hint=hint) from None
+    if ":" not in name and not _is_pass(found):
+        raise InvalidAttributeError(f"{name} is not a pass that runs on its defaults")
+    step: Callable[[Graph], Graph] = found() if isinstance(found, type) else found
+    return step
+
+
+def _is_pass(exported: object) -> bool:
+    return isinstance(exported, type) and issubclass(exported, Pass)
+
+
+def _show_stages(report: Report, is_checked: bool) -> None:
+    header = ("pass", "rewrites", "nodes before", "after", "ms", *(["error"] if is_checked else []))
+    rows = [
+        (
+            stage.name,
+            "\n".join(f"{rule} x{count}" for rule, count in stage.rewrites.most_common()),
+            str(stage.nodes_before),
+            str(stage.nodes_after),
+            f"{stage.seconds * 1e3:.1f}",
+            *([] if stage.error is None else [f"{stage.error:.2g}"]),
+        )
+        for stage in report.stages
+    ]
+    show_table(header, rows, numeric=len(header) - 2)
+
+
+def _show_conversion(conversion: Conversion) -> None:
+    say()
+    if conversion.kept:
+        show_table(("kept in float32", "because"), conversion.kept)
+    else:
+        say("No node had to be kept in float32.")
+    say()
+    if conversion.errors:
+        rows = [(name, f"{error:.2g}") for name, error in conversion.errors.items()]
+        show_table(("output", "relative L2 error"), rows, numeric=1)
+    else:
+        say("Give sample inputs to find the nodes that would overflow, and to measure the error.")
+
+
+def _megabytes(path: Path) -> str:
+    return f"{path.stat().st_size / 1e6:.3g} MB"
