@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...framework import DType, TensorType
+from ...framework import DType
 from ...framework.errors import UnsupportedError
 from ..planning.tail import Tail
 from ..planning.views import Buffer, View
@@ -105,10 +105,10 @@ def _packed(fields: Sequence[Argument]) -> tuple[np.ndarray, dict[int, View]]:
 
 
 def _require_indexable(view: View) -> None:
-    whole = view.buffer.array
-    if max(view.array.size, whole.nbytes // view.array.itemsize) > MOST_ELEMENTS:
+    count = max(view.array.size, view.buffer.array.nbytes // view.array.itemsize)
+    if count > MOST_ELEMENTS:
         raise UnsupportedError(
-            f"{TensorType.of(whole)} is too large for the cupy backend's kernels, which take "
-            f"arrays of up to {MOST_ELEMENTS:,} elements",
+            f"an array of {count:,} elements is too large for the cupy backend's kernels, "
+            f"which take up to {MOST_ELEMENTS:,}",
             hint="Run the batch in parts.",
         )

@@ -59,7 +59,7 @@ class Plan(Executable):
 
     def __init__(self, session: CupySession, graph: Graph) -> None:
         super().__init__(session, graph)
-        planner = Planner(session.schedule(), graph, session.view)
+        planner = Planner(session.schedule(graph), graph, session.view)
         self._device, self._arena = session.device, session.arena
         self._steps: Sequence[Launch | Callback] = planner.schedule.steps
         self._spans, self._inputs, self._outputs = planner.spans, planner.inputs, planner.outputs

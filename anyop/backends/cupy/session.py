@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...framework import Array, Backend, Constant, DType, Executable, Graph, Namespace, Session
+from ...framework.graph import is_pure
 from ...ops.structure import Fused
 from ..planning.views import View
 from .arena import Arena
@@ -46,8 +47,10 @@ class CupySession(Session):
             self._views[constant] = View.of(np.asarray(constant.value, order="C"))
         return self._views[constant]
 
-    def schedule(self) -> CupySchedule:
-        return CupySchedule(_Remembering(self.device), self.device.multiprocessors)
+    def schedule(self, graph: Graph) -> CupySchedule:
+        repeats = all(is_pure(node.op) for node in graph.nodes)  # random draws never do
+        xp = _Remembering(self.device) if repeats else self.xp
+        return CupySchedule(xp, self.device.multiprocessors)
 
     def prepare(self, graph: Graph) -> Executable:
         return Plan(self, graph) if self.can_plan(graph) else Executable(self, graph)

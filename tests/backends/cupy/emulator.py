@@ -173,6 +173,7 @@ class EmulatedDevice(Device):
             return
         missing = [kernel for kernel in dict.fromkeys(kernels) if kernel not in self._functions]
         halves = [missing[::2], missing[1::2]] if len(missing) > 16 else [missing]
+        scheduler()  # before the threads, each of which would build its own
         with ThreadPoolExecutor() as pool:
             for built in pool.map(
                 lambda h: build_kernels(h, self.optimization), filter(None, halves)
