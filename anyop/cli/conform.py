@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
@@ -62,6 +63,8 @@ def conform(
 ) -> None:
     """Test backends or other runtimes against independent oracles, op by op."""
     with conformance_extra():
+        from hypothesis.configuration import set_hypothesis_home_dir
+
         from ..conformance import pages, suite, worker
         from ..conformance.known import read_known
         from ..conformance.results import Report
@@ -79,6 +82,8 @@ def conform(
     chosen = suite.op_names(split_commas(ops))
     listed = read_known(known) if known else []
     with ExitStack() as stack:
+        set_hypothesis_home_dir(stack.enter_context(TemporaryDirectory()))  # not the user's folder
+        stack.callback(set_hypothesis_home_dir, None)
         workers = [stack.enter_context(worker.Worker(name, timeout)) for name in names]
         runner = Runner(workers, failures, seed, examples or suite.EXAMPLES, listed)
         report = Report(seed, runner.examples, {each.name: each.about for each in workers})

@@ -138,4 +138,8 @@ def elementwise(
         grid = np.meshgrid(*[special_values(first)] * min(len(operands), 2))
         others = [data.weights((), first) for _ in operands[2:]]
         sweep = [data.uniform((3, 5471), -12, 12, first) for _ in operands]
-        return {"special_values": Call(default, *grid, *others), "sweep": Call(default, *sweep)}
+        return {
+            "special_values": Call(default, *grid, *others),
+            "sweep": Call(default, *sweep),
+            "empty": Call(default, *(x[:, :0] for x in sweep)),
+        }

@@ -6,6 +6,7 @@ Hypothesis draws the structure, and one seed from which NumPy fills the arrays.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from random import Random
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -106,10 +107,13 @@ class Data:
 
 
 class Draw(Data):
-    """`Data`, and the choices of shapes and attributes."""
+    """`Data`, and the choices of shapes and attributes. `turn` numbers a recipe's cases."""
 
-    def __init__(self, source: strategies.DrawFn, dtype: DType, style: Style) -> None:
+    def __init__(
+        self, source: strategies.DrawFn, dtype: DType, style: Style, turn: int | None
+    ) -> None:
         self._source = source
+        self._turn = turn
         super().__init__(dtype, style, self.integer(0, 255))
 
     def integer(self, low: int, high: int) -> int:
@@ -119,6 +123,13 @@ class Draw(Data):
     def choice(self, options: Iterable[T]) -> T:
         listed = list(options)
         return listed[self.integer(0, len(listed) - 1)]
+
+    def in_turn(self, options: Sequence[T], name: str) -> T:
+        """A choice that takes each option once in as many cases. `name` decides the order."""
+        if self._turn is None or not self.integer(0, 2**16 - 1):  # which leaves room to shrink
+            return self.choice(options)
+        cycle, place = divmod(self._turn, len(options))
+        return Random(f"{name}/{cycle}").sample(options, len(options))[place]
 
     def one_in(self, count: int) -> bool:
         return self.integer(1, count) == count
@@ -182,10 +193,13 @@ class Draw(Data):
 
     def _element(self, attribute: Attribute) -> Any:
         least = attribute.minimum
-        if attribute.choices:
-            return self.choice(attribute.choices)
-        if attribute.element is bool:
-            return self.one_in(2)
+        if attribute.choices or attribute.element is bool:
+            options: Sequence[object] = attribute.choices or (False, True)
+            return (
+                self.choice(options)
+                if attribute.is_tuple
+                else self.in_turn(options, attribute.name)
+            )
         if attribute.element is int:
             return self.integer(0, 2) + int(least) if least is not None else self.integer(-2, 3)
         if attribute.element is float:

@@ -7,7 +7,7 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from importlib import import_module
@@ -29,7 +29,7 @@ from .draw import Data, Draw, Style
 EXAMPLES = 16
 
 _STYLES: tuple[Style, ...] = ("normal", "special", "whole", "normal", "special")
-_ATTEMPTS = 200  # at a draw that the op accepts
+_ATTEMPTS = 100  # at a draw that the op accepts
 _ENTROPY = 2048  # bytes, of which a choice takes one or two
 
 
@@ -95,32 +95,35 @@ class _Example:
     recipe: Recipe
     seed: int
     index: int
+    takes_turns: bool = True
 
     def make(self) -> Case:
-        return self._first_valid()[1]()
+        return self._first_valid()[2]()
 
     def shrink(self, fails: Callable[[Case], bool], seconds: float) -> None:
-        entropy, _ = self._first_valid()
+        example, entropy, _ = self._first_valid()
         deadline = time.monotonic() + seconds
 
         def visit(make: Callable[[], Case]) -> None:
             if time.monotonic() < deadline and fails(_quietly(make)()):
                 raise _Fails
 
-        test = self._test(visit)
+        test = example._test(visit)
         # The first call puts the failure in the database, from which the second shrinks it.
         for run in (partial(test.hypothesis.fuzz_one_input, entropy), test):
             with suppress(_Fails, Flaky):
                 run()
 
-    def _first_valid(self) -> tuple[bytes, Callable[[], Case]]:
+    def _first_valid(self) -> tuple[_Example, bytes, Callable[[], Case]]:
         source = random.Random(f"{self.seed}/{self._label}/{self.index}")
         drawn: list[Callable[[], Case]] = []
         decode = self._test(drawn.append).hypothesis.fuzz_one_input
         for _ in range(_ATTEMPTS):
             decode(entropy := source.randbytes(_ENTROPY))
             if drawn:
-                return entropy, drawn[0]
+                return self, entropy, drawn[0]
+        if self.takes_turns:  # the options whose turn it is do not go together
+            return replace(self, takes_turns=False)._first_valid()
         raise InputError(f"the op refused each of {_ATTEMPTS} draws").at(self._label)
 
     @property
@@ -153,7 +156,8 @@ class _Example:
         return test
 
     def _draw(self, source: strategies.DrawFn) -> Callable[[], Case]:
-        draw = Draw(source, self._dtype(), _STYLES[self.index % len(_STYLES)])
+        turn = self.index if self.takes_turns else None
+        draw = Draw(source, self._dtype(), _STYLES[self.index % len(_STYLES)], turn)
         try:
             with np.errstate(all="ignore"):
                 claim = self.recipe.draw(draw)

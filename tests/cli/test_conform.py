@@ -49,7 +49,7 @@ def test_the_reports_agree(run):
         ("skipped", "unsupported"),
     ]:
         assert int(suite.get(attribute)) == verdicts.count(verdict) > 0
-    assert "| Abs | exact | crash 3/3 |" in (folder / "markdown").read_text()
+    assert "| Abs | exact | crash 4/4 |" in (folder / "markdown").read_text()
     page = (folder / "html").read_text()
     assert "&lt;b&gt;no&lt;/b&gt;" in page and "<b>no" not in page and "http" not in page
 
@@ -64,7 +64,7 @@ def test_compare_shows_where_two_runs_differ(run, tmp_path):
     result = conform("--compare", ours, theirs)
     assert result.exit_code == 1
     assert "different bits" in result.output and "pass against timeout" in result.output
-    assert "2 of 23 cases differ; 2 are in only one of the runs" in result.output
+    assert "2 of 31 cases differ; 2 are in only one of the runs" in result.output
 
 
 def test_known_failures_are_strict(tmp_path):

@@ -24,12 +24,12 @@ def test_another_repository_runs_the_suite(tmp_path):
     (tmp_path / "test_theirs.py").write_text(TESTS)
     (tmp_path / "k.toml").write_text(KNOWN)
     run = subprocess.run(
-        [sys.executable, "-m", "pytest", "-k", "Round or Floor", f"--basetemp={tmp_path / 'temp'}"],
+        [sys.executable, "-m", "pytest", "-k", "Round or Ceil", f"--basetemp={tmp_path / 'temp'}"],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])},
         capture_output=True,
         text=True,
     )
-    assert "3 failed, 3 passed" in run.stdout, run.stdout
+    assert "3 failed, 3 passed" in run.stdout.splitlines()[-1]
     assert "Round/special_values: wrong" in run.stdout
     assert "there is no backend named 'missing'" in run.stdout

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -157,9 +158,20 @@ def probes(data: Data) -> dict[str, Call]:
         "tf32_probe": Call(Conv(), x, weight),
         "same_and_dilated": _call(data, same_dilated, 1, 2, 3, (7, 8), (3, 2)),
         "window_all_in_padding": _call(data, Conv(pads_begin=(3,)), 1, 2, 2, (4, 4), (2, 2)),
+        "no_batch": _call(data, Conv(), 0, 2, 2, (4, 4), (3, 3)),
         "no_input_channels": _call(data, Conv(), 1, 0, 2, (4,), (3,)),
         "no_output_channels": _call(data, Conv(), 1, 2, 0, (4,), (3,)),
     }
+
+
+def _nan_in_one_group(data: Data, kind: type[Conv | ConvTranspose]) -> dict[str, Call]:
+    x = data.weights((1, 2, 3, 3))
+    x[0, 1, 1, 1] = np.nan
+    return {"nan_stays_in_its_group": Call(kind(groups=2), x, data.weights((2, 1, 2, 2)))}
+
+
+for _kind in (Conv, ConvTranspose):
+    edges(_kind)(partial(_nan_in_one_group, kind=_kind))
 
 
 @cases(ConvTranspose, [DType.float32], share=0.25)

@@ -71,7 +71,7 @@ def _declare(kind: type[MaxPool | AvgPool], dtypes: Kind) -> None:
         return Call(op, draw.terms(laid_out(shape, "NCX", op.data_format)))
 
     @edges(kind)
-    def ceil_mode(data: Data) -> dict[str, Call]:
+    def fixed(data: Data) -> dict[str, Call]:
         counted: dict[str, Any] = {"exclude_pad": False} if kind is AvgPool else {}
 
         def call(kernel: int, pad: int, *sizes: int) -> Call:
@@ -79,7 +79,14 @@ def _declare(kind: type[MaxPool | AvgPool], dtypes: Kind) -> None:
             op = kind.of(**window, **counted, rounding_type="ceil")
             return Call(op, data.uniform((1, 2, *sizes), -9, -1))
 
-        return {"ceil_overhangs": call(3, 1, 6, 5), "ceil_starts_in_padding": call(2, 1, 5, 6)}
+        halve, x = kind(kernel=(2,), strides=(2,)), data.weights((1, 64, 28, 31))
+        x[0, ::3, ::5, ::7] = np.nan
+        return {
+            "ceil_overhangs": call(3, 1, 6, 5),
+            "ceil_starts_in_padding": call(2, 1, 5, 6),
+            "nan_among_many": Call(halve, x),
+            "no_batch": Call(halve, x[:0]),
+        }
 
 
 _declare(MaxPool, Kind.REAL)

@@ -62,6 +62,14 @@ def reduction_cases(kind: type[Any], dtypes: Kind, *, adds: bool) -> None:
         shape = draw.choice([(2, 67, 7, 7), (1, 28, 28, 40), (3, 1031)])
         return Call(draw.op(kind, len(shape)), draw.terms(shape))
 
+    @edges(kind)
+    def fixed(data: Data) -> dict[str, Call]:
+        op = kind(axes=(0,)) if issubclass(kind, ops.Reduce) else kind(axis=0)
+        x = data.weights((5, 67, 49))  # enough for a library's vector code
+        x[2, ::7, ::5] = np.nan
+        empty = data.weights((0, 3) if issubclass(kind, ops.Reduce) else (3, 0))
+        return {"nan_among_many": Call(op, x), "no_elements": Call(op, empty)}
+
 
 reduction_cases(ops.ReduceSum, Kind.NUMBER, adds=True)
 reduction_cases(ops.ReduceMean, Kind.FLOAT, adds=True)
@@ -75,7 +83,6 @@ def sums(data: Data) -> dict[str, Call]:
     return {
         "half_accumulates_in_float32": Call(ops.ReduceSum(axes=(0,)), np.ones((4096, 2), "f2")),
         "no_axes": Call(ops.ReduceSum(axes=()), data.weights((2, 3))),
-        "no_elements": Call(ops.ReduceSum(axes=(1,)), data.weights((2, 0))),
     }
 
 
