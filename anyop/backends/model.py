@@ -15,6 +15,8 @@ from ..framework import Array, Backend, Builder, Graph, Kind, Namespace, Step, V
 from ..framework.errors import InputError, InvalidAttributeError
 from ..framework.namespace import library_of
 from ..framework.registry import get_backend, requested, select
+from ..passes import MixedPrecision, Pipeline, default_pipeline
+from ..passes.trial import Feeds
 from .program import Program
 from .segments import decides_shapes
 from .signature import admit, arrange, guess, map_tensors, require_arrays, tensors
@@ -26,21 +28,32 @@ def compile(
     *,
     threads: int | None = None,
     outputs: Sequence[str] | None = None,
+    precision: object = None,
+    samples: Feeds | Sequence[Feeds] = (),
+    passes: Pipeline | None = None,
 ) -> Model:
     """Optimise `graph` and make it callable.
 
     `backend` defaults to that of `use_backend`, then to ANYOP_BACKEND, and then follows the arrays
     of each call. `threads` limits the numpy backend, which otherwise uses every core that the
     process may run on. `outputs` names tensors to return instead of the graph's own outputs.
+
+    With `precision`, "float16" or "bfloat16", a float32 model computes in that type, but for the
+    nodes that would overflow on the inputs in `samples`. `passes` replaces the default pipeline.
     """
     if not isinstance(graph, Graph):
         fact = f"compile takes a graph, not {type(graph).__name__}"
         raise InputError(fact, hint="Read a model file with anyop.load first.")
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise InvalidAttributeError(f"threads must be a positive integer, not {threads!r}")
+    if len(samples) and precision is None:
+        raise InvalidAttributeError("samples only serve to choose a precision, and none is given")
+    if not isinstance(passes, Pipeline | None):
+        raise InvalidAttributeError(f"passes must be a Pipeline, not {type(passes).__name__}")
     if outputs is not None:
         graph = _with_outputs(graph, [outputs] if isinstance(outputs, str) else outputs)
-    model = Model(graph, requested(backend), threads)
+    narrowing = None if precision is None else MixedPrecision(precision, samples)
+    model = Model(graph, requested(backend), threads, passes, narrowing)
     if model.backend:
         model.program(get_backend(model.backend))
     return model
@@ -49,10 +62,18 @@ def compile(
 class Model:
     """A compiled graph. Call it with arrays, by position or by name, to get a dict of outputs."""
 
-    def __init__(self, graph: Graph, backend: str | None, threads: int | None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        backend: str | None,
+        threads: int | None,
+        passes: Pipeline | None = None,
+        precision: MixedPrecision | None = None,
+    ) -> None:
         self.graph = graph
         self.backend = backend
         self.threads = threads
+        self._passes, self._precision = passes, precision
         self._programs: dict[Backend, Program] = {}
         self._compiling = Lock()
 
@@ -94,15 +115,21 @@ class Model:
     def program(self, backend: Backend) -> Program:
         with self._compiling:
             if backend not in self._programs:
-                self._programs[backend] = Program(self.graph, backend, self.threads)
+                passes = self._pipeline(backend)
+                self._programs[backend] = Program(self.graph, backend, self.threads, passes=passes)
             return self._programs[backend]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.graph, self.backend, self.threads)
+        return Model, (self.graph, self.backend, self.threads, self._passes, self._precision)
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"{value.name!r}: {value.type}" for value in self.graph.inputs)
         return f"<Model {self.graph.name!r}({inputs}) -> {list(self.graph.outputs)}>"
+
+    def _pipeline(self, backend: Backend) -> Pipeline:
+        if self._passes is None:
+            return default_pipeline(backend.preferences, self._precision)
+        return self._passes.adding(self._precision) if self._precision else self._passes
 
     def _arranged(self, positional: Sequence[Array], named: Mapping[str, Array]) -> list[Array]:
         inputs = arrange(self.graph, positional, named)
@@ -134,7 +161,11 @@ class Model:
         renamed = {value: build.input(value.name, value.type) for value in inputs}
         build.extend([node for node in self.graph.nodes if node.output not in renamed], renamed)
         outputs = {name: renamed[value] for name, value in self.graph.outputs.items()}
-        return Model(build.finish(outputs, self.graph.name), self.backend, self.threads)
+        graph, precision = build.finish(outputs, self.graph.name), self._precision
+        if precision:
+            weights = {name: value.constant for name, value in self._weights.items()}
+            precision = replace(precision, samples=[{**x, **weights} for x in precision.feeds])
+        return Model(graph, self.backend, self.threads, self._passes, precision)
 
 
 def _is_weight(value: Value) -> bool:

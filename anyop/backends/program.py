@@ -25,7 +25,7 @@ from ..framework import (
 from ..framework.backend import own
 from ..framework.errors import AnyopError
 from ..framework.evaluate import actual_type
-from ..passes import default_pipeline
+from ..passes import Pipeline, default_pipeline
 from ..passes.folding import specialize
 from .bodies import with_compiled_bodies
 from .segments import Segment, split
@@ -44,12 +44,14 @@ class Program:
         backend: Backend,
         threads: int | None = None,
         outer: Program | None = None,
+        passes: Pipeline | None = None,
     ) -> None:
         """`outer` is given for a body of control flow, which the passes have been through."""
+        passes = passes or default_pipeline(backend.preferences)
         self.source = source
         self.backend = backend
         self.threads = threads
-        self.graph = source if outer else default_pipeline(backend.preferences)(source)
+        self.graph = source if outer else passes(source)
         self._sessions: dict[Namespace, Session] = outer._sessions if outer else {}
         self._binding: Lock = outer._binding if outer else Lock()
         self._segments = [self._with_compiled_bodies(segment) for segment in split(self.graph)]

@@ -1,14 +1,17 @@
+import pickle
+
 import numpy as np
 import pytest
 
+import anyop
 from anyop.framework import DType
-from anyop.framework.errors import InputError
+from anyop.framework.errors import InputError, InvalidAttributeError
 from anyop.ops.activation import Relu
 from anyop.ops.elementwise import Add, Divide, Exp, Log, Multiply, Sqrt, Subtract
 from anyop.ops.linear import MatMul
 from anyop.ops.normalization import Softmax
 from anyop.ops.shape import Transpose
-from anyop.passes import MixedPrecision
+from anyop.passes import MixedPrecision, Pipeline
 from tests.passes.graphs import Sketch, feeds, names, rewritten, values
 
 
@@ -81,3 +84,24 @@ def test_a_sample_that_does_not_fit_is_refused(sample):
     g = Sketch()
     with pytest.raises(InputError, match=r"The model takes 'x0': float32\[2\]"):
         MixedPrecision(samples=sample)(g.done(g(Relu(), g.x(2))))
+
+
+@pytest.mark.parametrize("passes", [None, Pipeline([])])
+@pytest.mark.parametrize("backend", ["numpy", "portable"])
+def test_compile_converts_in_memory(backend, passes):
+    g = Sketch()
+    weight = g.constant(np.eye(2), DType.float32, name="weight")
+    graph = g.done(g(Log(), g(Exp(), g(MatMul(), g.x(1, 2), weight))))
+    inputs = {"x0": np.float32([[1.0001, 20]])}
+    model = anyop.compile(graph, backend, precision="float16", samples=inputs, passes=passes)
+    copy = pickle.loads(pickle.dumps(model))
+    for result in (model(**inputs), copy(**inputs), model.apply(model.params, inputs)):
+        assert result["y0"].dtype == np.float32
+        np.testing.assert_allclose(result["y0"], [[1, 20]], rtol=1e-6)  # rounded, but finite
+
+
+@pytest.mark.parametrize("options", [{"precision": "int8"}, {"samples": [{}]}, {"passes": []}])
+def test_compile_refuses_options_that_it_cannot_honour(options):
+    g = Sketch()
+    with pytest.raises(InvalidAttributeError):
+        anyop.compile(g.done(g.x(1)), **options)
