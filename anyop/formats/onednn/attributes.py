@@ -10,10 +10,12 @@ import numpy as np
 from ...framework.attributes import Attribute
 from ...framework.errors import InvalidAttributeError
 
-_LEAST = {"groups": 1, "shape": -1, "epsilon": 0, "momentum": 0}
+_LEAST = {"groups": 1, "shape": -1}
 _LEAST |= dict.fromkeys(("dilations", "kernel", "sizes", "strides", "group_shape"), 1)
 _LEAST |= dict.fromkeys(("output_padding", "pads_begin", "pads_end"), 0)
 _LEAST |= dict.fromkeys(("dst_shape", "src_shape", "weights_shape"), 0)
+
+_POSITIVE = ("epsilon", "momentum")
 
 _BY_TYPE = {
     (float, False): "alpha beta epsilon max min momentum",
@@ -55,8 +57,8 @@ def converted(attribute: Attribute, given: object) -> Any:
         return value
     with np.errstate(over="ignore"):
         rounded = np.asarray(value, np.float32)
-    if np.isnan(rounded).any() or (attribute.name == "epsilon" and rounded == 0):
-        wanted = "above 0" if attribute.name == "epsilon" else "a number"
+    if np.isnan(rounded).any() or (attribute.name in _POSITIVE and rounded <= 0):
+        wanted = "above 0" if attribute.name in _POSITIVE else "a number"
         raise InvalidAttributeError(f"{attribute.name} must be {wanted}, not {given!r}")
     return attribute.convert(rounded)
 

@@ -97,14 +97,14 @@ SCHEMAS: dict[str, Schema] = {}
 
 
 def kind(
-    name: str, ports: str, choices: Mapping[str, str] | None = None, /, **defaults: Any
+    name: str, ports: str, limits: Mapping[str, str | int] | None = None, /, **defaults: Any
 ) -> Callable[[F], F]:
     """Declare how a kind is translated.
 
     `ports` lists the dtypes of the inputs and outputs, as in "T T f32? -> T|f32". F is any float
     type, T one float type that all such ports share, and ? marks a port that may be left out. The
-    attributes are the function's keyword-only parameters, and `defaults`. A parameter named `site`
-    gets a `Site`.
+    attributes are the function's keyword-only parameters, and `defaults`. `limits` gives one of them
+    fewer choices, or a least value. A parameter named `site` gets a `Site`.
     """
 
     def register(translate: F) -> F:
@@ -116,8 +116,11 @@ def kind(
         attributes = {
             k: replace(ATTRIBUTES[k], default=v) for k, v in (declared | defaults).items()
         }
-        for key, narrowed in (choices or {}).items():
-            attributes[key] = replace(attributes[key], choices=tuple(narrowed.split()))
+        for key, limit in (limits or {}).items():
+            if isinstance(limit, str):
+                attributes[key] = replace(attributes[key], choices=tuple(limit.split()))
+            else:
+                attributes[key] = replace(attributes[key], minimum=limit)
         inputs, outputs = (side.split() for side in ports.split("->"))
         SCHEMAS[name] = Schema(inputs, outputs, attributes, translate)
         return translate

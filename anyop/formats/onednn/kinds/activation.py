@@ -19,18 +19,18 @@ _FORWARD, _BACKWARD = "T -> T", "T T -> T"
 _GELU_MODES = {"mode": "gelu_erf gelu_tanh"}
 
 
-def _same(name: str, op: Any, choices: Any = None, **defaults: Any) -> None:
-    kind(name, _FORWARD, choices, **defaults)(lambda x, **given: x.apply(op.of(**given)))
+def _same(name: str, op: Any, limits: Any = None, **defaults: Any) -> None:
+    kind(name, _FORWARD, limits, **defaults)(lambda x, **given: x.apply(op.of(**given)))
 
 
-def _gradient(name: str, formula: Any, choices: Any = None, **defaults: Any) -> None:
-    kind(name, _BACKWARD, choices, **defaults)(lambda x, dy, **given: formula(x, dy, **given))
+def _gradient(name: str, formula: Any, limits: Any = None, **defaults: Any) -> None:
+    kind(name, _BACKWARD, limits, **defaults)(lambda x, dy, **given: formula(x, dy, **given))
 
 
 _same("Abs", elementwise.Abs)
 _same("Exp", elementwise.Exp)
 _same("GELU", activation.Gelu, _GELU_MODES, mode="gelu_erf")
-_same("Elu", activation.Elu, alpha=REQUIRED)
+_same("Elu", activation.Elu, {"alpha": 0}, alpha=REQUIRED)
 _same("HardSigmoid", activation.HardSigmoid, alpha=REQUIRED, beta=REQUIRED)
 _same("HardSwish", activation.HardSwish)
 _same("Log", elementwise.Log)
@@ -42,7 +42,7 @@ _same("Sqrt", elementwise.Sqrt)
 _same("Tanh", activation.Tanh)
 
 _gradient("AbsBackward", gradients.abs_backward)
-_gradient("EluBackward", gradients.elu_backward, alpha=REQUIRED, use_dst=True)
+_gradient("EluBackward", gradients.elu_backward, {"alpha": 0}, alpha=REQUIRED, use_dst=True)
 _gradient("GELUBackward", gradients.gelu_backward, _GELU_MODES, mode="gelu_erf")
 _gradient("HardSigmoidBackward", gradients.hard_sigmoid_backward, alpha=REQUIRED, beta=REQUIRED)
 _gradient("HardSwishBackward", gradients.hard_swish_backward)
