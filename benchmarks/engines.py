@@ -1,4 +1,4 @@
-"""Runtimes behind one signature: (path, inputs by name, threads) to a call that gives the first output."""
+"""Runtimes behind one signature: from path, inputs and threads to a call for the first output."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Times rivals in turn. Each has a process of its own, so that no thread pool spins in another's turn."""
+"""Times rivals in turn, each in its own process, so that no thread pool spins in another's turn."""
 
 from __future__ import annotations
 

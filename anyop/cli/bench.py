@@ -28,12 +28,13 @@ def bench(
     seconds: Annotated[float, typer.Option(min=0, help="How long to keep measuring.")] = 1.0,
     mean: options.Mean = "0",
     std: options.Std = "1",
+    rounding: options.Rounding = None,
     backend: options.BackendName = None,
     threads: options.Threads = None,
 ) -> None:
     """Time a model, whole and node by node. Inputs that have no file are random."""
     began = time.perf_counter()
-    graph = load(model)
+    graph = load(model, rounding=rounding)
     feeds = fill_inputs(graph, read_inputs(graph, inputs, mean, std), shape)
     compiled = compile(graph, backend, threads=threads)
     time_call(compiled, feeds)

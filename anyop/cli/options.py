@@ -29,3 +29,7 @@ Mean = Annotated[
 Std = Annotated[str, typer.Option(help="What an image is then divided by: one value, or R,G,B.")]
 BackendName = Annotated[str | None, typer.Option("--backend", "-b", help="See `anyop backends`.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Default: every core available.")]
+Rounding = Annotated[
+    str | None,
+    typer.Option(help="A TFLite model's integer arithmetic: reference, tflite-micro or xnnpack."),
+]

@@ -35,6 +35,7 @@ def run(
     shape: options.Shapes = None,
     mean: options.Mean = "0",
     std: options.Std = "1",
+    rounding: options.Rounding = None,
     backend: options.BackendName = None,
     threads: options.Threads = None,
 ) -> None:
@@ -42,7 +43,7 @@ def run(
     read = [model, *(Path(each.rpartition("=")[2]) for each in inputs or ())]
     if output and output.resolve() in (path.resolve() for path in read):
         raise FileError(f"{output} is also an input", hint="Choose another name for the output.")
-    graph = load(model)
+    graph = load(model, rounding=rounding)
     feeds = read_inputs(graph, inputs, mean, std)
     feeds = fill_inputs(graph, feeds, shape) if random or shape else feeds
     results = {}
