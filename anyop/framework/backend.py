@@ -85,7 +85,7 @@ class Backend:
 
     def are_together(self, arrays: Sequence[Array]) -> bool:
         """Whether arrays of one library can meet in a call without any being moved."""
-        return len(set(map(device, arrays))) == 1
+        return all(device(x) == device(arrays[0]) for x in arrays[1:])
 
     def override(self, op: Op, xp: Namespace, inputs: Sequence[Array]) -> Override | None:
         found = self.overrides.get(type(op))

@@ -43,11 +43,12 @@ def literal(given: Any, dtype: DType) -> Any:
 
 def type_of(x: Array) -> TensorType:
     """The type of what a caller passed as an operand."""
-    if type(x) is Literal:
+    kind: Any = type(x)
+    if kind is Literal:
         x = x.values
-    elif type(x) is not np.ndarray:
+    elif kind is not np.ndarray:
         library_of(x)  # refuses what is not an array
-    return _tensor_type(type(x), x.dtype, x.shape)
+    return _tensor_type(kind, x.dtype, x.shape)
 
 
 def call(op: Op, *operands: Any, backend: str | None = None) -> Any:

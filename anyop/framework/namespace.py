@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import array_api_compat as compat
@@ -207,6 +206,7 @@ class Namespace:
 
 #: NumPy's namespace, in which constants are folded and shapes are worked out.
 HOST = Namespace(np)
+_namespaces: dict[Any, list[Namespace]] = {}
 
 
 def library_of(array: Array) -> Any:
@@ -242,7 +242,13 @@ def scattered(arrays: Sequence[Array]) -> BackendError:
     )
 
 
-_namespace = lru_cache(maxsize=64)(Namespace)
+def _namespace(library: Any, device: Any) -> Namespace:
+    known = _namespaces.setdefault(library, [])  # a list, since a device need not be hashable
+    for xp in known:
+        if xp.device == device:
+            return xp
+    known.append(xp := Namespace(library, device))
+    return xp
 
 
 def _plain(x: Array) -> Array:

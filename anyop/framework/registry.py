@@ -24,6 +24,7 @@ GROUP = f"{__name__.rsplit('.', 2)[0]}.backends"
 
 _JUST_NUMPY = frozenset({np.ndarray})
 _chosen: ContextVar[str | None] = ContextVar("backend", default=None)
+_instances: dict[type[Backend], Backend] = {}
 
 
 @cache
@@ -36,6 +37,11 @@ def registered() -> dict[str, EntryPoint]:
 @cache
 def get_backend(name: str) -> Backend:
     """The backend registered as `name`, imported on first use."""
+    backend = _load(name)
+    return _instances.setdefault(type(backend), backend)  # threads that race here get the same one
+
+
+def _load(name: str) -> Backend:
     point = registered().get(name)
     if point is None:
         if name == Backend.name:

@@ -3,10 +3,12 @@
 from functools import partial
 
 import numpy as np
+import pytest
 from onnx import numpy_helper, parser
 
 import anyop
 from anyop import ops
+from anyop.framework.errors import UnsupportedError
 
 rng = np.random.default_rng(0)
 
@@ -27,7 +29,7 @@ def calling(function, *arrays, **attributes):
     return partial(function, **attributes), arrays
 
 
-X = real(2, 4, 5, 6)
+X, DY, WEIGHT = real(2, 4, 5, 6), real(2, 4, 5, 6) / 4, real(4, 4, 3, 3)
 NXC = {"data_format": "NXC"}
 
 #: "function name[, what is special]": (function of the arrays, arrays).
@@ -35,6 +37,10 @@ DIFFERENTIABLE = {
     "add": calling(ops.add, X, real(6)),
     "avg_pool": calling(ops.avg_pool, X, kernel=3, strides=2, pads=1, rounding_type="ceil"),
     "batch_norm": calling(ops.batch_norm, X, real(4), real(4), real(4), positive(4)),
+    "batch_norm_training": (
+        lambda *arrays: ops.batch_norm_training(*arrays)[0],
+        (X, real(4), positive(4), real(4), real(4)),
+    ),
     "clip": calling(ops.clip, X, -positive(), positive()),
     "concat": (lambda *parts: ops.concat(parts, 1), (X, real(2, 1, 5, 6))),
     "conv": calling(ops.conv, X, real(6, 2, 3, 2), real(6), groups=2, pads=1, dilations=(1, 2)),
@@ -49,11 +55,13 @@ DIFFERENTIABLE = {
     ),
     "dequantize": calling(ops.dequantize, codes(np.int8, 2, 4, 3), positive(4), zps=3, axis=1),
     "divide": calling(ops.divide, X, positive(6)),
+    "dropout": calling(ops.dropout, X, p=0.3, seed=5),
     "erf": calling(ops.erf, X),
     "gelu": calling(ops.gelu, X),
     "hard_sigmoid": calling(ops.hard_sigmoid, X),
     "hard_swish": calling(ops.hard_swish, X),
     "layer_norm": calling(ops.layer_norm, X, real(6), real(6)),
+    "layer_norm_training": (lambda *arrays: ops.layer_norm_training(*arrays)[0], (X, real(6))),
     "matmul": calling(ops.matmul, X, real(6, 3)),
     "max_pool": calling(ops.max_pool, X, kernel=(3, 2), strides=2, pads=1, rounding_type="ceil"),
     "max_pool, dilated": calling(ops.max_pool, X, kernel=2, dilations=2, **NXC),
@@ -72,7 +80,36 @@ DIFFERENTIABLE = {
     "subtract": calling(ops.subtract, X, real(6)),
     "transpose": calling(ops.transpose, X, order=(0, 2, 3, 1)),
 }
-CALLS = DIFFERENTIABLE | {
+OF_X_AND_DY = (
+    *("abs", "clip", "elu", "gelu", "hard_sigmoid", "hard_swish", "log_softmax", "mish", "relu"),
+    *("sigmoid", "softmax", "softplus", "sqrt", "tanh"),
+)
+BACKWARD = {
+    f"{name}_backward": calling(getattr(ops, f"{name}_backward"), abs(X) / 2 + 0.1, DY)
+    for name in OF_X_AND_DY
+} | {
+    "avg_pool_backward": calling(ops.avg_pool_backward, DY, src_shape=(2, 4, 6, 7), kernel=2),
+    "batch_norm_backward": calling(ops.batch_norm_backward, X, DY, real(4), positive(4)),
+    "conv_backward_data": calling(ops.conv_backward_data, DY, WEIGHT, src_shape=X.shape, pads=1),
+    "conv_backward_weights": calling(
+        ops.conv_backward_weights, X, DY, weights_shape=WEIGHT.shape, pads=1
+    ),
+    "conv_transpose_backward_data": calling(
+        ops.conv_transpose_backward_data, DY, WEIGHT, src_shape=X.shape, pads=1
+    ),
+    "conv_transpose_backward_weights": calling(
+        ops.conv_transpose_backward_weights, X, DY, weights_shape=WEIGHT.shape, pads=1
+    ),
+    "layer_norm_backward": calling(
+        ops.layer_norm_backward, X, DY, real(2, 4, 5), positive(2, 4, 5)
+    ),
+    "max_pool_backward": calling(ops.max_pool_backward, X, DY, kernel=3, pads=1),
+    "prelu_backward": calling(ops.prelu_backward, X, real(6), DY),
+    "resample_backward": calling(
+        ops.resample_backward, DY, src_shape=(2, 4, 3, 3), sizes=(5, 6), mode="linear"
+    ),
+}
+FORWARD = DIFFERENTIABLE | {
     "cast": calling(ops.cast, X * 100, dtype="int8"),
     "conv, complex": calling(ops.conv, X + 1j * real(6), real(3, 4, 2, 2) * (1 - 2j), pads=1),
     "dynamic_quantize": calling(ops.dynamic_quantize, X, axis=0),
@@ -91,6 +128,13 @@ CALLS = DIFFERENTIABLE | {
     ),
     "resample, bytes": calling(ops.resample, codes(np.uint8, 2, 3, 5, 6), sizes=4, mode="linear"),
 }
+CALLS = FORWARD | BACKWARD
+
+
+def expect_refusal_without_64_bits(request, name):
+    if name == "dropout":
+        reason = "its generator computes in int64"
+        request.applymarker(pytest.mark.xfail(raises=UnsupportedError, reason=reason))
 
 
 def results(y):

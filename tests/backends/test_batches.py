@@ -63,9 +63,9 @@ def test_each_worker_process_compiles_once():
     def count_compiles():
         compile, Program.compiles = Program.__init__, 0
 
-        def counted(*arguments):
+        def counted(*arguments, **options):
             Program.compiles += 1
-            compile(*arguments)
+            compile(*arguments, **options)
 
         Program.__init__ = counted
 

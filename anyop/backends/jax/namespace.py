@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -44,6 +44,13 @@ def is_traced(arrays: Sequence[Array]) -> bool:
 def concrete_if_possible(arrays: Sequence[Array]) -> AbstractContextManager[object]:
     """Keeps what depends on no traced array out of the trace, so that it may decide a shape."""
     return nullcontext() if is_traced(arrays) else eval_context()
+
+
+def with_nans(x: Array, extremes: Array, reduce_any: Callable[[Array], Array]) -> Array:
+    """XLA's vectorised maxima and minima pass over NaN. This puts it back where `x` had one."""
+    if not jnp.issubdtype(x.dtype, jnp.floating):
+        return extremes
+    return jnp.where(reduce_any(jnp.isnan(x)), jnp.nan, extremes)
 
 
 def committed_sharding(x: Array) -> Sharding | None:
@@ -121,6 +128,12 @@ class JaxNamespace(Namespace):
         # XLA multiplies by the reciprocal of a divisor that is broadcast, by `vmap` as well. This
         # one depends on the dividend, so it never is.
         return (a / jnp.where(jnp.isnan(a), a, b)).astype(dtype)
+
+    def max(self, x: Array, **where: Any) -> Array:
+        return with_nans(x, jnp.max(x, **where), partial(jnp.any, **where))
+
+    def min(self, x: Array, **where: Any) -> Array:
+        return with_nans(x, jnp.min(x, **where), partial(jnp.any, **where))
 
     def scatter(self, x: Array, rows: Array, updates: Array, reduction: str) -> Array:
         if reduction == "multiply" or x.dtype == bool:  # JAX lacks a derivative, or the op

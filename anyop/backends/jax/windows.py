@@ -14,6 +14,7 @@ from ...ops.pooling import AvgPool, MaxPool, Pool
 from ...ops.slicing import along, convert_layout
 from ...ops.vocabulary import channel_axis, layout_order, rearranged
 from ...ops.window import Slide, Windowed
+from .namespace import with_nans
 
 
 def conv(op: Conv, xp: Namespace, x: Array, weight: Array, bias: Array = None) -> Array:
@@ -53,7 +54,8 @@ def conv_transpose(
 
 
 def max_pool(op: MaxPool, xp: Namespace, x: Array) -> Array:
-    return _reduce_windows(op, x, lax.max, xp.lowest(x))
+    y = _reduce_windows(op, x, lax.max, xp.lowest(x))
+    return with_nans(x, y, lambda is_nan: _reduce_windows(op, is_nan, lax.bitwise_or, False))
 
 
 def avg_pool(op: AvgPool, xp: Namespace, x: Array) -> Array:
@@ -64,6 +66,11 @@ def avg_pool(op: AvgPool, xp: Namespace, x: Array) -> Array:
 def has_elements(op: Op, xp: Namespace, x: Array, weight: Array, *others: Array) -> bool:
     """`lax` refuses a convolution without channels."""
     return bool(x.size and weight.size)
+
+
+def keeps_groups_apart(op: Convolution, xp: Namespace, x: Array, *others: Array) -> bool:
+    """XLA pads a grouped float64 kernel with zeros, so one group's NaN would reach the others."""
+    return has_elements(op, xp, x, *others) and (op.groups == 1 or np.finfo(x.dtype).bits < 64)
 
 
 def is_dense(op: Pool, xp: Namespace, x: Array) -> bool:
@@ -101,8 +108,8 @@ def _reduce_windows(op: Pool, x: Array, combine: Callable[..., Array], identity:
 
 
 WINDOWED: dict[type[Op], Override] = {
-    Conv: Override(conv, has_elements),
-    ConvTranspose: Override(conv_transpose, has_elements),
+    Conv: Override(conv, keeps_groups_apart),
+    ConvTranspose: Override(conv_transpose, keeps_groups_apart),
     MaxPool: Override(max_pool, is_dense),
     AvgPool: Override(avg_pool, is_dense),
 }

@@ -1,5 +1,7 @@
 """What XLA would do to results if left alone, and the programs that it is given."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import ml_dtypes
@@ -133,3 +135,19 @@ def test_scatter_keeps_to_its_definition_where_rows_repeat(xp, reduction):
     arrays = real(5, 2), np.int32([3, 0, 3, 3, 0]), real(5, 2)
     got = jax.jit(lambda *arrays: xp.scatter(*arrays, reduction))(*arrays)
     assert_agree(got, emulation.scatter(HOST, *arrays, reduction))
+
+
+def test_nan_wins_a_maximum_that_xla_vectorises():
+    x = real(1, 64, 28, 31)
+    x[0, ::5, 3, 7] = np.nan
+    for function in partial(ops.max_pool, kernel=2, strides=2), partial(ops.reduce_max, axes=1):
+        assert_array_equal(function(jnp.asarray(x)), function(x, backend="portable"))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
+@pytest.mark.parametrize("function", [ops.conv, ops.conv_transpose])
+def test_nan_stays_in_its_group(function, dtype):
+    x, weight = np.ones((1, 4, 6), dtype), np.ones((4, 1, 2), dtype)
+    x[:, 0] = np.nan
+    y = np.asarray(function(x, weight, groups=4, strides=2, backend="jax"))
+    assert np.isnan(y[0, :, 0]).tolist() == [True, False, False, False]

@@ -12,7 +12,16 @@ import numpy as np
 import pytest
 
 import anyop
-from tests.backends.samples import CALLS, DIFFERENTIABLE, assert_agree, load, real, rng, unet
+from tests.backends.samples import (
+    CALLS,
+    DIFFERENTIABLE,
+    assert_agree,
+    expect_refusal_without_64_bits,
+    load,
+    real,
+    rng,
+    unet,
+)
 
 
 def assert_gradient_matches_differences(function, *arguments):
@@ -36,7 +45,8 @@ def assert_gradient_matches_differences(function, *arguments):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_a_function_under_jit_and_vmap(name):
+def test_a_function_under_jit_and_vmap(name, request):
+    expect_refusal_without_64_bits(request, name)
     function, (first, *others) = CALLS[name]
     batch = np.stack([first, first[::-1]])
     got = jax.jit(jax.vmap(function, (0, *[None] * len(others))))(batch, *others)

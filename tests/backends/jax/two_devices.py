@@ -18,7 +18,8 @@ def mesh(request):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_a_function_on_a_sharded_batch(name, mesh):
+def test_a_function_on_a_sharded_batch(name):
+    mesh = jax.make_mesh((2,), ("batch",), devices=DEVICES)
     function, (first, *others) = CALLS[name]
     sharded = jax.device_put(first, NamedSharding(mesh, jax.P("batch")))
     got = function(sharded, *map(jax.device_put, others))
