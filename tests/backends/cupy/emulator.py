@@ -2,7 +2,7 @@
 
 NumPy stands in for CuPy, and g++ for NVRTC. This says nothing about speed. To run all the cases:
 
-    anyop conform tests.backends.cupy.emulator:Emulated
+    anyop conform -b tests.backends.cupy.emulator:Emulated
 """
 
 import ctypes
