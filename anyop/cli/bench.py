@@ -10,8 +10,6 @@ import typer
 
 from ..backends.model import compile
 from ..formats import load
-from ..framework import Node
-from ..framework.evaluate import is_static
 from . import options
 from .inputs import fill_inputs, read_inputs
 from .inspect import portable_summary
@@ -44,18 +42,13 @@ def bench(
     runs = [compiled.steps(feeds, timed=True) for _ in range(_PROFILED_RUNS)]
     times = [statistics.median(step.seconds for step in same) for same in zip(*runs, strict=True)]
     rows = []
-    for (node, kernel, _), spent in zip(runs[0], times, strict=True):
-        rate = f"{_flops(node) / spent / 1e9:.0f}" if spent and _flops(node) else ""
+    for step, spent in zip(runs[0], times, strict=True):
+        node, kernel, _ = step
+        rate = f"{step.flops / spent / 1e9:.0f}" if spent and step.flops else ""
         name = next(iter(node.sources), "")
         rows.append((name, node.op.name, str(node.output.type), kernel, f"{spent * 1e3:.3f}", rate))
     show_table(("node", "op", "result", "kernel", "ms", "GFLOP/s"), rows, numeric=2)
     say(f"\n{portable_summary(runs[0])}")
     say(f"From loading to the first result: {first:.2f} s")
-    rate = f"{sum(_flops(step.node) for step in runs[0]) / median / 1e9:.0f} GFLOP/s"
+    rate = f"{sum(step.flops for step in runs[0]) / median / 1e9:.0f} GFLOP/s"
     say(f"Median: {median * 1e3:.3f} ms, {rate}")
-
-
-def _flops(node: Node) -> int:
-    if not all(is_static(value.type) for value in node.operands):
-        return 0
-    return node.op.flops(*(value and value.type for value in node.inputs))

@@ -10,11 +10,21 @@ from zipfile import BadZipFile
 import numpy as np
 
 from ..formats.files import read_file
-from ..framework import Graph, Kind, TensorType
+from ..framework import Graph, Kind, TensorType, Trait, Value
 from ..framework.errors import AnyopError, FormatError, InputError
+from ..ops.elementwise import Add, Cast
 from .images import read_image
 
 Feeds = dict[str, np.ndarray]
+
+_POSITIVE_OPERANDS = {
+    "BatchNorm": 4,
+    "Dequantize": 1,
+    "DropoutMask": 3,
+    "Log": 0,
+    "Quantize": 1,
+    "Sqrt": 0,
+}
 
 
 def read_inputs(
@@ -47,7 +57,7 @@ def fill_inputs(graph: Graph, feeds: Feeds, shapes: Sequence[str] | None = None)
         if not all(size.isdecimal() for size in text.split("x")):
             raise InputError(f"{text!r} is not a shape such as 1x3x224x224")
         stated[name or _next_input(graph, {*feeds, *stated})] = tuple(map(int, text.split("x")))
-    rng = np.random.default_rng(0)
+    rng, fractions = np.random.default_rng(0), _wanting_fractions(graph)
     filled = dict(feeds)
     for value in graph.inputs:
         if value.name not in feeds:
@@ -55,8 +65,22 @@ def fill_inputs(graph: Graph, feeds: Feeds, shapes: Sequence[str] | None = None)
             # Small integers suit indices and masks alike.
             is_real = value.dtype.kind in Kind.INEXACT
             drawn = rng.standard_normal(shape) if is_real else rng.integers(0, 2, shape)
+            if is_real and value in fractions:
+                drawn = rng.uniform(0.25, 0.75, shape)
             filled[value.name] = np.asarray(drawn).astype(value.dtype.numpy)
     return filled
+
+
+def _wanting_fractions(graph: Graph) -> set[Value]:
+    """Variances, scales, probabilities and the like, and what is merely moved or cast into them."""
+    found: set[Value | None] = set()
+    for node in reversed(graph.nodes):
+        if (index := _POSITIVE_OPERANDS.get(node.op.name)) is not None:
+            found.add(node.optional(index))
+        passes_on = Trait.MOVES_DATA in node.op.traits or isinstance(node.op, Cast | Add)
+        if passes_on and not found.isdisjoint(node.outputs):
+            found.update(node.inputs)
+    return {value for value in graph.inputs if value in found}
 
 
 def _default_shape(name: str, type: TensorType) -> tuple[int, ...]:

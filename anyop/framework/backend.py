@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from array_api_compat import device
 
-from .evaluate import apply, evaluate, run_node
+from .evaluate import apply, evaluate, is_static, run_node
 from .graph import Graph, Node, Value
 from .namespace import HOST, Namespace, namespace_of
 from .op import Constant, Op
@@ -47,6 +47,13 @@ class Step(NamedTuple):
     node: Node
     kernel: str  # "portable" for the op's own body
     seconds: float = 0.0
+
+    @property
+    def flops(self) -> int:
+        """The node's arithmetic, or 0 if its sizes are known only as it runs."""
+        if not all(is_static(value.type) for value in self.node.operands):
+            return 0
+        return self.node.op.flops(*(value and value.type for value in self.node.inputs))
 
 
 class Backend:
