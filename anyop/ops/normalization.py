@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from ..framework import Array, AtLeast, Axis, Kind, Namespace, Op, TensorType, Trait, op
@@ -77,10 +78,8 @@ class LayerNorm(Op):
         return y if beta is None else y + xp.astype(beta, x.dtype)
 
 
-@op
-class Softmax(Op):
-    """exp(x), scaled to sum to 1 along `axis`."""
-
+@dataclass(frozen=True, kw_only=True)
+class _Shares(Op):
     axis: Axis = -1
 
     traits = Trait.AXISWISE
@@ -88,6 +87,11 @@ class Softmax(Op):
     def infer(self, x: TensorType) -> TensorType:
         common_dtype(x, kind=Kind.FLOAT)
         return x
+
+
+@op
+class Softmax(_Shares):
+    """exp(x), scaled to sum to 1 along `axis`."""
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         if x.shape[self.axis] == 0:
@@ -97,16 +101,8 @@ class Softmax(Op):
 
 
 @op
-class LogSoftmax(Op):
+class LogSoftmax(_Shares):
     """The logarithm of the softmax along `axis`, with all its digits even next to zero."""
-
-    axis: Axis = -1
-
-    traits = Trait.AXISWISE
-
-    def infer(self, x: TensorType) -> TensorType:
-        common_dtype(x, kind=Kind.FLOAT)
-        return x
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         if x.shape[self.axis] == 0:

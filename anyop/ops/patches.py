@@ -82,7 +82,7 @@ class Col2Im(Op):
     @classmethod
     def outline(cls, known: Mapping[str, Any], x: TensorType, **hosted: TensorType) -> TensorType:
         count = vector_length(next(iter(hosted.values())))
-        return x.reshaped(None if count is None else (x.dims(3)[0], *(None,) * (1 + count)))
+        return x.reshaped(None if count is None else (*x.dims(3)[:1], *(None,) * (1 + count)))
 
     def slides(self) -> list[Slide]:
         attributes, shape = self.attributes, (1, 1, *self.sizes)

@@ -1,3 +1,13 @@
 """How each of anyop's ops is said in standard ONNX. Importing fills the table."""
 
-from . import control, elementwise, fixed_point, integer, network, quantization, resampling, tensor  # noqa: F401
+from . import (  # noqa: F401
+    control,
+    elementwise,
+    fixed_point,
+    integer,
+    network,
+    quantization,
+    resampling,
+    tensor,
+    training,
+)
