@@ -4,7 +4,8 @@
 
 The graph is one deep chain of residual blocks, in each of which several rules apply. `--calls`
 counts function calls instead of time, which a busy machine does not disturb. Exits 1 if the cost
-of a node in the largest graph is more than twice that in the smallest.
+of a node in the largest graph is more than twice that in the smallest. As `timeit` has it, Python's
+cycle collector is off: its full collections begin only above a certain size of heap.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from __future__ import annotations
 import argparse
 import cProfile
 import sys
-import time
+import timeit
 from collections.abc import Callable
 
 import numpy as np
@@ -51,9 +52,7 @@ def residual_chain(nodes: int) -> Graph:
 
 
 def microseconds(step: Callable[[Graph], Graph], graph: Graph) -> float:
-    start = time.perf_counter()
-    step(graph)
-    return (time.perf_counter() - start) * 1e6
+    return timeit.timeit(lambda: step(graph), number=1) * 1e6
 
 
 def calls(step: Callable[[Graph], Graph], graph: Graph) -> float:

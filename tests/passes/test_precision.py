@@ -40,6 +40,13 @@ def test_samples_keep_what_would_overflow_in_float32():
     assert conversion.errors["y0"] < 1e-3
 
 
+def test_samples_keep_what_would_vanish_in_float32():
+    g = Sketch()
+    graph = g.done(g(Log(), g(Exp(), g.x(1))))
+    conversion = MixedPrecision(samples={"x0": np.float32([-20])}).convert(graph)
+    assert conversion.kept == [(name, "its values reach only 2.06e-09") for name in ("Exp", "Log")]
+
+
 def test_the_error_is_measured_against_float32():
     g = Sketch()
     graph = g.done(g(MatMul(), g.x(4, 8), g.weight(8, 8)))

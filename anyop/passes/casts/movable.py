@@ -112,12 +112,17 @@ def can_run_in(node: Node, half: DType) -> bool:
 
 def misfit(node: Node, half: DType) -> float:
     """The magnitude of a constant operand that would overflow or underflow as a whole; else 0."""
-    assert half.narrow_format
     for value in counted(node).values():
         magnitude = 0.0 if value.constant is None else peak(value.constant)
-        if magnitude > half.limits[1] or 0 < magnitude < 2.0**half.narrow_format.min_exponent:
+        if magnitude > half.limits[1] or 0 < magnitude < smallest(half):
             return magnitude
     return 0.0
+
+
+def smallest(half: DType) -> float:
+    """The least magnitude that still has all of its digits."""
+    assert half.narrow_format
+    return 2.0**half.narrow_format.min_exponent
 
 
 def peak(x: np.ndarray) -> float:

@@ -30,7 +30,7 @@ from ...ops.selection import NonMaxSuppression
 from ...ops.warping import DeformConv, GridSample, RegionPool
 from ..rewrite import branches
 from ..trial import Feeds, arguments, relative_error, results
-from .movable import can_run_in, misfit, peak
+from .movable import can_run_in, misfit, peak, smallest
 from .placement import Placement, counted, half_type, is_wide
 from .strategies import min_cut, size
 
@@ -86,9 +86,11 @@ class MixedPrecision:
         kept |= dict.fromkeys(_positional(graph), "it works on sizes or positions")
         peaks = _peaks(graph, self.feeds)
         for node in graph.nodes:
-            highest = max(peaks[value] for value in (*counted(node).values(), *node.outputs))
-            if highest * _HEADROOM > half.limits[1]:
-                kept[node] = f"its values reach {highest:.3g}"
+            met = [peaks[value] for value in (*counted(node).values(), *node.outputs)]
+            if max(met) * _HEADROOM > half.limits[1]:
+                kept[node] = f"its values reach {max(met):.3g}"
+            elif faint := [reach for reach in met if 0 < reach < smallest(half)]:
+                kept[node] = f"its values reach only {min(faint):.3g}"
             elif branches(node.op):
                 kept[node] = "control flow is not converted"
             elif issubclass(kind_of(node.op), Quantize | Dequantize):
