@@ -3,12 +3,10 @@
 from functools import partial
 
 import numpy as np
-import pytest
 from onnx import numpy_helper, parser
 
 import anyop
 from anyop import ops
-from anyop.framework.errors import UnsupportedError
 
 rng = np.random.default_rng(0)
 
@@ -129,12 +127,6 @@ FORWARD = DIFFERENTIABLE | {
     "resample, bytes": calling(ops.resample, codes(np.uint8, 2, 3, 5, 6), sizes=4, mode="linear"),
 }
 CALLS = FORWARD | BACKWARD
-
-
-def expect_refusal_without_64_bits(request, name):
-    if name == "dropout":
-        reason = "its generator computes in int64"
-        request.applymarker(pytest.mark.xfail(raises=UnsupportedError, reason=reason))
 
 
 def results(y):

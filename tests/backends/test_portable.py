@@ -14,7 +14,6 @@ from tests.backends.samples import (
     CALLS,
     DIFFERENTIABLE,
     assert_agree,
-    expect_refusal_without_64_bits,
     real,
     results,
     unet,
@@ -45,9 +44,7 @@ def test_inputs_are_neither_written_nor_returned(name):
 
 @pytest.mark.parametrize("device", ["device1", "no_x64"])
 @pytest.mark.parametrize("name", CALLS)
-def test_results_stay_on_a_strict_device(name, device, no_host_copies, request):
-    if device == "no_x64":
-        expect_refusal_without_64_bits(request, name)
+def test_results_stay_on_a_strict_device(name, device, no_host_copies):
     function, arrays = CALLS[name]
     got = function(*(strict.asarray(x, device=strict.Device(device)) for x in arrays))
     for y, want in zip(results(got), results(function(*arrays)), strict=True):

@@ -103,8 +103,8 @@ def kind(
 
     `ports` lists the dtypes of the inputs and outputs, as in "T T f32? -> T|f32". F is any float
     type, T one float type that all such ports share, and ? marks a port that may be left out. The
-    attributes are the function's keyword-only parameters, and `defaults`. `limits` gives one of them
-    fewer choices, or a least value. A parameter named `site` gets a `Site`.
+    attributes are the function's keyword-only parameters, and `defaults`. `limits` gives one of
+    them fewer choices, or a least value. A parameter named `site` gets a `Site`.
     """
 
     def register(translate: F) -> F:

@@ -11,9 +11,8 @@ from ..elementwise import clamp
 from ..formulas import Term, formula
 from ..shape import vector_length
 
-_WORD = 2**32 - 1
-_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
-_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+_MULTIPLIERS = (0xD2511F53 - 2**32, 0xCD9E8D57 - 2**32)
+_KEY_STEPS = (0x9E3779B9 - 2**32, 0xBB67AE85 - 2**32)
 
 
 @op
@@ -37,33 +36,52 @@ class DropoutMask(Op):
         return TensorType(DType.bool, x.shape)
 
     def compute(self, xp: Namespace, x: Array, seed: Array, offset: Array, p: Array) -> Array:
-        if xp.native(DType.int64) is None or xp.native(DType.float64) is None:
-            raise UnsupportedError("dropout on a device without 64-bit types")
         seed, offset, p = (xp.reshape(each, (1,)) for each in (seed, offset, p))
-        size = math.prod(x.shape)
-        first = 4 * xp.arange(-(-size // 4), dtype=xp.int64, device=xp.device)
+        if (size := math.prod(x.shape)) >= 2**31:
+            raise UnsupportedError("dropout of 2**31 elements or more")
+        first = 4 * xp.arange(-(-size // 4), dtype=xp.int32, device=xp.device)
         is_shared = (offset == 0) & self.shares_draws
-        words = zip((0, 1, 0, 3), (*_words(offset), *_words(first)), strict=True)
-        counter = [xp.where(is_shared, (first + step) & _WORD, word) for step, word in words]
-        low, high = _words(seed)
+        words = zip((0, 1, 0, 3), (*_words(xp, offset), first, 0 * first), strict=True)
+        counter = [xp.where(is_shared, first + step, word) for step, word in words]
+        low, high = _words(xp, seed)
         lanes = _philox(counter, [low, xp.where(is_shared, low, high)])
         draws = xp.stack([xp.where(is_shared, lanes[2], each) for each in lanes], axis=1)
-        bar = clamp(xp, xp.astype(p, xp.float64), 0.0, 1.0) * _WORD
-        return xp.reshape(xp.astype(xp.reshape(draws, (-1,))[:size], xp.float64) > bar, x.shape)
+        return xp.reshape(_exceeds(xp, xp.reshape(draws, (-1,))[:size], p), x.shape)
 
 
-def _words(x: Array) -> tuple[Array, Array]:
-    """The low and the high half of an int64."""
-    return x & _WORD, (x >> 32) & _WORD
+# Words are the bits of int32, whose arithmetic wraps: a library may lack uint32, or 64-bit types.
+
+
+def _words(xp: Namespace, x: Array) -> tuple[Array, Array]:
+    """The low and the high word of an int64, which a device may hold in 32 bits."""
+    return xp.astype(x, xp.int32), xp.astype((x >> 16) >> 16, xp.int32)
+
+
+def _halves(word: Array) -> tuple[Array, Array]:
+    return word & 0xFFFF, (word >> 16) & 0xFFFF
+
+
+def _multiply(word: Array, factor: int) -> tuple[Array, Array]:
+    """The low and the high word of the unsigned product."""
+    (a, b), (c, d) = _halves(word), _halves(factor)
+    middle, carry = _halves(b * c + _halves(a * c)[1])
+    return word * factor, b * d + carry + _halves(a * d + middle)[1]
 
 
 def _philox(counter: list[Array], key: list[Array]) -> list[Array]:
-    """Ten rounds on 32-bit words that are held in int64, whose products wrap."""
     for _ in range(10):
-        (low0, high0), (low1, high1) = (_words(counter[2 * i] * _MULTIPLIERS[i]) for i in (0, 1))
+        (low0, high0), (low1, high1) = map(_multiply, counter[::2], _MULTIPLIERS)
         counter = [high1 ^ counter[1] ^ key[0], low1, high0 ^ counter[3] ^ key[1], low0]
-        key = [(word + step) & _WORD for word, step in zip(key, _KEY_STEPS, strict=True)]
+        key = [word + step for word, step in zip(key, _KEY_STEPS, strict=True)]
     return counter
+
+
+def _exceeds(xp: Namespace, draws: Array, p: Array) -> Array:
+    """draws > p * (2**32 - 1), half by half, so that float32 is exact wherever it is close."""
+    low, high = (xp.astype(each, xp.float32) for each in _halves(draws))
+    p = clamp(xp, p, 0.0, 1.0)
+    whole = xp.floor(p * 2.0**16)
+    return (high - whole) * 2.0**16 + low - (p * 2.0**16 - whole) * 2.0**16 > -p
 
 
 @formula
@@ -74,6 +92,8 @@ def dropout(x: Term, *, p: float, seed: int, offset: int = 0) -> Term:
     """
     if not 0 <= p <= 1:
         raise InvalidAttributeError(f"p must be from 0 to 1, not {p}")
+    if not all(hasattr(n, "__index__") and 0 <= n < 2**31 for n in (seed, offset)):
+        raise InvalidAttributeError("seed and offset must be integers from 0 to 2**31 - 1")
     keys = (x.constant(each, DType.int64) for each in (seed, offset))
     is_kept = x.apply(DropoutMask(), *keys, x.constant(p, DType.float32))
     return (x * (1 / (1 - p) if p < 1 else 0)).where(is_kept, 0)

@@ -16,7 +16,6 @@ from tests.backends.samples import (
     CALLS,
     DIFFERENTIABLE,
     assert_agree,
-    expect_refusal_without_64_bits,
     load,
     real,
     rng,
@@ -45,8 +44,7 @@ def assert_gradient_matches_differences(function, *arguments):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_a_function_under_jit_and_vmap(name, request):
-    expect_refusal_without_64_bits(request, name)
+def test_a_function_under_jit_and_vmap(name):
     function, (first, *others) = CALLS[name]
     batch = np.stack([first, first[::-1]])
     got = jax.jit(jax.vmap(function, (0, *[None] * len(others))))(batch, *others)
