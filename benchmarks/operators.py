@@ -50,8 +50,8 @@ def _resample(library: str, image: np.ndarray, mode: str) -> Run:
     """Linear, or cubic with antialiasing, which OpenCV lacks."""
     antialias = mode == "cubic"
     if library == "anyop":
-        options = {"mode": mode, "antialias": antialias, "cubic_coeff_a": -0.5}
-        return partial(ops.resample, image, sizes=HD, axes=(0, 1), **options)
+        options = {"antialias": True, "cubic_coeff_a": -0.5} if antialias else {}
+        return partial(ops.resample, image, sizes=HD, axes=(0, 1), mode=mode, **options)
     if library == "opencv":
         import cv2
 

@@ -106,6 +106,10 @@ class Recorder(Namespace):
             raise AttributeError(name)
         return DType[name] if name in DType.__members__ else partial(self.record, name)
 
+    @property
+    def terms(self) -> Formula:
+        return tuple(self._terms)
+
     def term(self, term: Term) -> Traced:
         return Traced(self, self._terms.setdefault(term, len(self._terms)), term.dtype)
 
@@ -126,7 +130,7 @@ class Recorder(Namespace):
 
     def formula(self, result: Traced) -> Formula:
         """The terms that `result` depends on."""
-        terms, live = list(self._terms), {result.index}
+        terms, live = self.terms, {result.index}
         for index in range(result.index, -1, -1):
             if index in live:
                 live.update(terms[index].arguments)
@@ -161,9 +165,7 @@ class Recorder(Namespace):
         return self.record("multiply_add", a, b, c)
 
     def multiply_q31(self, a: Array, b: Array, *, rounds: bool) -> Traced:
-        wide = (self.astype(x, DType.int64) if isinstance(x, Traced) else x for x in (a, b))
-        product = self.record("multiply", *wide)
-        return self.astype((product + (1 << 30) if rounds else product) >> 31, DType.int32)
+        return self.record("multiply_q31", a, b, rounds << 30)
 
     def holds(self, condition: Array) -> NoReturn:
         raise Untraceable("the body checks its elements")
@@ -208,17 +210,16 @@ class Stage:
 
 @lru_cache(maxsize=1024)
 def trace(
-    stages: tuple[Stage, ...], inputs: tuple[DType | Term, ...], row_rank: int = 0
+    stages: tuple[Stage, ...], inputs: tuple[DType, ...], row_rank: int = 0
 ) -> Formula | None:
     """The formula of `stages`, each of which takes the result of the last as its head.
 
-    `inputs` has the first head and then every stage's operands: a dtype, or a constant to build in.
+    `inputs` has the dtypes of the first head and then of every stage's operands.
     """
     xp = Recorder(row_rank)
     try:
         value, *operands = (
-            xp.term(each if isinstance(each, Term) else Term("input", xp.native(each), (), i))
-            for i, each in enumerate(inputs)
+            xp.term(Term("input", xp.native(each), (), i)) for i, each in enumerate(inputs)
         )
         for stage in stages:
             value, operands = stage(xp, value, *operands[: stage.arity]), operands[stage.arity :]

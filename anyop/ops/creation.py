@@ -81,8 +81,10 @@ class Random(Op):
         return TensorType(self.dtype, self.shape)
 
     def compute(self, xp: Namespace) -> Array:
-        # NumPy promises that this generator's streams never change.
-        source = np.random.RandomState(None if self.seed is None else self.seed % 2**32)
+        # NumPy promises that RandomState's streams never change, but is slow to seed it afresh.
+        source = np.random.RandomState(
+            np.random.PCG64() if self.seed is None else self.seed % 2**32
+        )
         if self.distribution == "normal":
             return xp.constant(source.standard_normal(self.shape), self.dtype.carrier)
         below_one = np.nextafter(*np.array([1, 0], self.dtype.numpy))  # rounding must not reach 1

@@ -69,7 +69,8 @@ def shift_right(xp: Namespace, a: Array, count: Array, *, ties_away: bool) -> Ar
     """a / 2**count to the nearest integer, with ties up or away from zero."""
     mask = xp.filled((), _INT32_MAX, a) >> (31 - count)
     threshold = (mask >> 1) - (a >> 31) if ties_away else mask >> 1
-    return (a >> count) + xp.astype((a & mask) > threshold, a.dtype)
+    floor = a >> count
+    return xp.where((a & mask) > threshold, floor + 1, floor)
 
 
 def _shift_left(xp: Namespace, a: Array, count: Array) -> Array:

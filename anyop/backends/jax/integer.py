@@ -69,6 +69,14 @@ def is_on_cpu(op: Op, xp: Namespace, x: Array, weight: Array, *others: Array) ->
     return jax.default_backend() == "cpu" and has_elements(op, xp, x, weight)
 
 
+def is_dense_or_depthwise(
+    op: IntegerConv, xp: Namespace, x: Array, weight: Array, *others: Array
+) -> bool:
+    """XLA gets some other grouped int8 convolutions wrong by multiples of 256."""
+    channels = x.shape[channel_axis(op.data_format, x.ndim)]
+    return op.groups in (1, channels) and is_on_cpu(op, xp, x, weight)
+
+
 def has_one_zero_point_per_sum(
     op: IntegerMatMul, xp: Namespace, a: Array, b: Array, a_zp: Array = None, b_zp: Array = None
 ) -> bool:
@@ -91,6 +99,6 @@ def _sum(codes: Array, zp: Array, axes: int | tuple[int, ...]) -> Array:
 
 
 INTEGER: dict[type[Op], Override] = {
-    IntegerConv: Override(integer_conv, is_on_cpu),
+    IntegerConv: Override(integer_conv, is_dense_or_depthwise),
     IntegerMatMul: Override(integer_matmul, has_one_zero_point_per_sum),
 }

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from ...framework import DType, Kind
-from ...framework.namespace import HOST
+from ...framework import DType
 from ..planning.schedule import Schedule
 from ..planning.tail import Tail
 from ..planning.views import View, offsets, single_stride
-from ..tracing import Stage, Term, trace
+from ..tracing import Stage, trace
+from .hoisting import hoist
 from .kernels.arithmetic import has_instructions
 from .kernels.epilogue import Access, Epilogue
+from .namespace import NUMPY
 from .native.compiler import Generator, compile_kernel
 from .native.step_loop import MAX_CHUNKS
 from .native.target import Target
@@ -39,7 +40,7 @@ class CpuSchedule(Schedule):
     """All that the lowerings need. `lowering` completes it with the lowerings themselves."""
 
     def __init__(self, target: Target, threads: int, allows_winograd: bool) -> None:
-        super().__init__(HOST)
+        super().__init__(NUMPY)
         self.target = target
         self.threads = threads
         self.allows_winograd = allows_winograd
@@ -85,24 +86,9 @@ class CpuSchedule(Schedule):
         self, tail: Tail, head: DType, arguments: Arguments, row_rank: int = 0
     ) -> Epilogue:
         """`tail` as a kernel runs it, with the last axis as columns. Adds to `arguments`."""
-        inputs = [_built_in(view) or view.dtype for view in tail.operands]
-        formula = trace(tail.stages, (head, *inputs), row_rank)
+        formula = trace(tail.stages, (head, *(view.dtype for view in tail.operands)), row_rank)
         assert formula, "the planner takes only stages that can be traced"
-        operands = tuple(
-            None if isinstance(each, Term) else self.access(f"operand{i}", view, arguments)
-            for i, (each, view) in enumerate(zip(inputs, tail.operands, strict=True))
-        )
+        formula, views = hoist(formula, tail.operands, tail.result.shape)
+        operands = (self.access(f"operand{i}", view, arguments) for i, view in enumerate(views))
         result = self.access("result", tail.result, arguments, may_repeat=False)
-        return Epilogue(formula, operands, result)
-
-
-def _built_in(view: View) -> Term | None:
-    """Small whole numbers, like ReLU6's bounds, recur from layer to layer and go into the code.
-
-    Learned scalars stay operands, or no two layers could share a kernel.
-    """
-    if view.values is None or any(view.strides) or view.dtype.kind is not Kind.FLOAT:
-        return None
-    value = view.values.flat[0]
-    is_round = abs(value) <= 255 and value == int(value)
-    return Term("constant", view.dtype, (), value.tobytes()) if is_round else None
+        return Epilogue(formula, tuple(operands), result)

@@ -63,7 +63,6 @@ def plus(tail: Tail, bias: View) -> Tail:
     if bias.dtype is DType.int32 and tail.stages[:1] == (stage,):
         other = tail.operands[0]
         if are_constant([bias, other]):
-            distinct = other.array[tuple(slice(None if step else 1) for step in other.strides)]
             tail = Tail(tail.result, tail.stages[1:], tail.operands[1:])
-            bias = View.of(distinct + bias.array)
+            bias = View.of(other.distinct + bias.array)
     return tail.after_stage(stage, [bias])

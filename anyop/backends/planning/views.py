@@ -86,6 +86,11 @@ class View:
         return self.array if self.buffer.is_constant else None
 
     @property
+    def distinct(self) -> np.ndarray:
+        """The array without the repeats that broadcasting made."""
+        return self.array[(*(slice(None if stride else 1) for stride in self.strides), ...)]
+
+    @property
     def key(self) -> Hashable:
         """Equal for views of the same elements in the same arrangement."""
         return self.buffer, self.offset, self.shape, self.strides, self.array.dtype

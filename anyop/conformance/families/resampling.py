@@ -235,13 +235,14 @@ def nearest(draw: Draw) -> Call:
 @cases(Resample, [DType.float32], share=0.25)
 def rough_ties(draw: Draw) -> Call:
     """Sizes at which some library breaks a tie the other way."""
-    n, m, arithmetic, is_centred = draw.choice(
+    n, m, arithmetic, is_centred = draw.in_turn(
         [
             (26, 22, "float32", False),
             (2, 41, "float32_reciprocal", True),
             (6, 34, "float64", False),
             (2, 7, "float64_running_sum", True),
-        ]
+        ],
+        "arithmetic",
     )
     op = Resample.of(
         sizes=m,

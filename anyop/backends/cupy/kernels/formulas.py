@@ -85,6 +85,7 @@ _FOR_INTEGERS = {
     "subtract": "{U}({0}) - {U}({1})",
     "multiply": "{U}({0}) * {U}({1})",
     "multiply_add": "{U}({0}) * {U}({1}) + {U}({2})",
+    "multiply_q31": "(static_cast<long long>({0}) * {1} + {2}) >> 31",
     "square": "{U}({0}) * {U}({0})",
     "negative": "-{U}({0})",
     "abs": "{0} > 0 ? {U}({0}) : {U}({0}) * {minus}",

@@ -54,6 +54,19 @@ def _shift(a: Register, count: Register, *, left: bool) -> Register:
     return shifted if a.dtype.kind is Kind.SIGNED and not left else is_inside.where(shifted, 0)
 
 
+def _multiply_q31(a: Register, b: Register, nudge: Register) -> Register:
+    """(a * b + nudge) >> 31. Even and odd lanes are multiplied where they lie, as x86 can."""
+
+    def widened(x: Register, is_odd: bool) -> Register:
+        pairs = x.bits_as(DType.int64)
+        return (pairs if is_odd else pairs << 32) >> 32
+
+    even, odd = (widened(a, k) * widened(b, k) + widened(nudge, k) for k in (False, True))
+    is_even = a.f.constant([lane % 2 == 0 for lane in range(a.lanes)], DType.bool)
+    low = (even.to(DType.uint64) >> 31).bits_as(a.dtype)
+    return is_even.where(low, (odd << 1).bits_as(a.dtype))
+
+
 def _intrinsic(name: str) -> Callable[..., Register]:
     return lambda x, *others: x.f.math(name, x, *others)
 
@@ -86,6 +99,7 @@ _FOR_BITS: Mapping[str, Callable[..., Register]] = {
     "logical_or": operator.or_,
     "logical_xor": operator.xor,
     "logical_not": operator.invert,
+    "multiply_q31": _multiply_q31,
     "bitwise_left_shift": lambda a, count: _shift(a, count, left=True),
     "bitwise_right_shift": lambda a, count: _shift(a, count, left=False),
 }
@@ -106,6 +120,12 @@ _FOR_FLOAT32: Mapping[str, Callable[..., Register]] = {
     "tanh": transcendental.tanh,
     "log": transcendental.log,
     "log1p": transcendental.log1p,
+}
+
+#: The functions for which NumPy gives the very bits that these instructions do.
+ROUNDS_AS_NUMPY = frozenset((*_FOR_ANY_TYPE, *_FOR_BITS, *_FOR_FLOATS, "astype")) - {
+    "multiply_add",
+    "multiply_q31",
 }
 
 #: How each reduction combines two partial results.

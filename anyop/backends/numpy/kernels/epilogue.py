@@ -64,15 +64,14 @@ class Epilogue:
     """Input 0 of the formula is what the kernel made. The others are read from `operands`."""
 
     formula: Formula
-    operands: tuple[Access | None, ...]  # None where a constant is built into the formula
+    operands: tuple[Access, ...]
     result: Access
 
     def reader(
         self, f: KernelFunction, head: Register, row: Register, column: Register, mask: Mask
     ) -> Callable[[int], Register]:
         def read(index: int) -> Register:
-            operand = self.operands[index - 1] if index else None
-            return operand.load(f, row, column, mask) if operand else head
+            return self.operands[index - 1].load(f, row, column, mask) if index else head
 
         return read
 

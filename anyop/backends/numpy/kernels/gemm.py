@@ -81,12 +81,14 @@ def multiply_run(
             if not isinstance(prefetch.step, int) or k * prefetch.step % _LINE == 0:
                 ahead.prefetch()
             ahead += prefetch.step
-            weights = [(panel + (k * vectors + v) * f.lanes).load(f.lanes) for v in range(vectors)]
+            line = panel.in_order() + k * vectors * f.lanes
+            weights = [(line + v * f.lanes).load(f.lanes) for v in range(vectors)]
             for r, row in enumerate(rows):
-                word = (row + depth.index + k * product.elements).of(product.word).load()
+                word = (row.in_order() + depth.index + k * product.elements).of(product.word).load()
                 x = product.prepare(word.splat(f.lanes))
                 for v, w in enumerate(weights):
-                    sums[r * vectors + v] = product.accumulate(f, sums[r * vectors + v], x, w)
+                    i = r * vectors + v
+                    sums[i] = f.pinned(product.accumulate(f, sums[i], x, w))
         depth.carried = [panel + unroll * vectors * f.lanes, ahead, *sums]
     panel, ahead, *sums = depth.carried
     return sums, panel, ahead
@@ -142,8 +144,8 @@ class Gemm:
             )
             runs.carried = [panel, ahead, *totals]
         totals = runs.carried[2:]
-        for r, row in enumerate(rows):
-            for v in range(vectors):
-                mask = f.first_lanes(unit[Unit.WIDTH] - v * f.lanes) if self.is_ragged else None
-                column = unit[Unit.COLUMN] + v * f.lanes
+        for v in range(vectors):  # so that one vector's operands at a time take up registers
+            mask = f.first_lanes(unit[Unit.WIDTH] - v * f.lanes) if self.is_ragged else None
+            column = unit[Unit.COLUMN] + v * f.lanes
+            for r, row in enumerate(rows):
                 self.epilogue.finish(f, totals[r * vectors + v], row, column, mask)

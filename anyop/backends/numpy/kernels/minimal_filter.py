@@ -5,12 +5,13 @@ Input and filter are evaluated at 0, at some pairs of points +p and -p, and at i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 
+from ..native.compiler import KernelFunction
 from ..native.ir import Register
 
 TAPS = 3
@@ -69,13 +70,15 @@ F4 = MinimalFilter((5 / 8, 3 / 2))  # half the rounding error of the usual 1 and
 
 
 def in_two_dimensions(
+    f: KernelFunction,
     transform: Callable[[Sequence[Register]], list[Register]],
     size: int,
     column: Callable[[int], list[Register]],
-) -> list[list[Register]]:
-    """`transform` down the columns of a square, and then along its rows."""
-    columns = [transform(column(x)) for x in range(size)]
-    return [transform(row) for row in zip(*columns, strict=True)]
+) -> Iterator[Register]:
+    """`transform` down the columns of a square, and then along its rows, in row-major order."""
+    columns = [list(map(f.pinned, transform(column(x)))) for x in range(size)]
+    for row in zip(*columns, strict=True):
+        yield from transform(row)
 
 
 def _combination(factors: Sequence[float] | np.ndarray, values: Sequence[Register]) -> Register:

@@ -97,10 +97,9 @@ class Winograd:
             target = self._scratch(f, "inputs") + (
                 channels.index * f.integer("block") + tile * f.lanes
             )
-            for row in in_two_dimensions(self.filter.transform_input, size, column):
-                for value in row:
-                    target.store(value)
-                    target = target.step(f.integer("point"))
+            for value in in_two_dimensions(f, self.filter.transform_input, size, column):
+                target.store(value)
+                target = target.step(f.integer("point"))
 
     def _multiply(
         self, f: KernelFunction, tiles: Register, panel: Register, point: Register
@@ -153,8 +152,8 @@ class Winograd:
             def column(x: int) -> list[Register]:
                 return [(products + (y * size + x) * width).load(f.lanes) for y in range(size)]
 
-            results = in_two_dimensions(self.filter.transform_output, size, column)
-            for i, value in enumerate(value for row in results for value in row):
+            results = in_two_dimensions(f, self.filter.transform_output, size, column)
+            for i, value in enumerate(results):
                 (self._scratch(f, "results") + columns.index + i * width).store(value)
 
     def _finish(self, f: KernelFunction, square: Pointer, panel: Register) -> None:

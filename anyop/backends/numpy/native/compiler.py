@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from threading import RLock
@@ -43,6 +44,16 @@ class KernelFunction(Function):
 
     def address(self, word: Register, dtype: DType, *, writes: bool = False) -> Pointer:
         return Pointer(self, self.pure(f"inttoptr {word} to ptr"), dtype, not writes)
+
+    def pinned(self, x: Register) -> Register:
+        """`x`, computed before any later load that is not `read_only`.
+
+        LLVM likes to start many loads early, and then has to spill a tile that fills the registers.
+        """
+        constraints = f"={'w' if self.target.is_arm else 'v'},0,~{{memory}}"
+        return replace(
+            x, name=self.impure(f'call {x.type} asm sideeffect "", "{constraints}"({x})')
+        )
 
     def first_lanes(self, count: Register) -> Register:
         """The mask of the first `count` lanes, which may be more than there are, or negative."""

@@ -147,8 +147,12 @@ class Pointer:
     def step(self, offset: Index) -> Pointer:
         """`self + offset`, hidden from LLVM. It would hoist each address of an unrolled walk out of
         the enclosing loop, and run out of registers."""
-        name = self.f.impure(f'call ptr asm "", "=r,0"({self + offset})')
-        return replace(self, name=name)
+        name = self.f.impure(f'call ptr asm sideeffect "", "=r,0"({self + offset})')
+        return replace(self, name=name, read_only=False)
+
+    def in_order(self) -> Pointer:
+        """The same address, whose loads stay where they are written."""
+        return replace(self, read_only=False)
 
     def of(self, dtype: DType) -> Pointer:
         return Pointer(self.f, self.name, dtype, self.read_only)

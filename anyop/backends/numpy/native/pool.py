@@ -6,6 +6,7 @@ import atexit
 import ctypes
 import os
 import sys
+from contextlib import suppress
 from functools import cache
 from threading import Lock, Thread
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .compiler import Generator, compile_kernel
-from .step_loop import LINE, MAX_THREADS, STOP, CallerLoop, Field, WorkerLoop
+from .step_loop import CHUNK_BITS, LINE, MAX_THREADS, STOP, CallerLoop, Field, WorkerLoop
 from .target import runnable
 
 # A call through CFUNCTYPE releases the GIL.
@@ -23,6 +24,8 @@ _acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
     ("PyThread_acquire_lock", ctypes.pythonapi)
 )
 _release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_release_lock", ctypes.pythonapi))
+
+_STEPS_BETWEEN_MOVES = 16
 
 _pools: dict[int, Pool] = {}
 _starting = Lock()
@@ -58,18 +61,27 @@ class Pool:
         libc: Any = ctypes.CDLL("kernel32" if sys.platform == "win32" else None)
         give_way = libc.SwitchToThread if sys.platform == "win32" else libc.sched_yield
         functions = {Field.YIELD: give_way, Field.ACQUIRE: _acquire, Field.RELEASE: _release}
+        if sys.platform == "linux" and threads <= available_threads():
+            functions[Field.GET_CPU] = libc.sched_getcpu
         for field, function in functions.items():
             state[field] = ctypes.cast(function, ctypes.c_void_p).value or 0
         state[Field.THREADS] = threads
-        self._workers = []
+        self._workers, loop = [], _entry(WorkerLoop())
         for thread in range(1, threads):
             state[Field.LOCKS + thread] = lock = _allocate_lock()
             _acquire(lock, 1)
-            arguments = (self.address, 0, 0, thread)
-            self._workers.append(
-                Thread(None, _entry(WorkerLoop()), "anyop", arguments, daemon=True)
-            )
+            self._workers.append(Thread(None, self._work, "anyop", (loop, thread), daemon=True))
             self._workers[-1].start()
+
+    def _work(self, loop: Any, thread: int) -> None:
+        """Linux often wakes a worker on the caller's core, and can leave it there for seconds."""
+        loop(self.address, 0, 0, thread)
+        while (announced := int(self._state[Field.ANNOUNCED])) != STOP:
+            allowed = os.sched_getaffinity(0)
+            with suppress(OSError):  # there may be nowhere else to go
+                os.sched_setaffinity(0, allowed - {int(self._state[Field.CALLER_CPU])})
+                os.sched_setaffinity(0, allowed)
+            loop(self.address, (announced >> CHUNK_BITS) + _STEPS_BETWEEN_MOVES, 0, thread)
 
     def stop(self) -> None:
         """Join the workers: one that still ran when its code was unloaded would crash the exit."""

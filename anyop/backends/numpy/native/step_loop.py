@@ -22,7 +22,7 @@ from .ir import Index, Pointer, Register
 LINE = 16  # words between things that different threads write: two cache lines, as CPUs fetch them
 MAX_THREADS = 256
 MAX_CHUNKS = 1024
-_CHUNK_BITS = 16  # an announcement is the epoch, shifted up past the number of chunks
+CHUNK_BITS = 16  # an announcement is the epoch, shifted up past the number of chunks
 STOP = -1  # announced to make the workers return
 
 # About 20 microseconds of spinning, then 200 of yielding, and then a worker sleeps. Two threads
@@ -38,8 +38,10 @@ class Field(IntEnum):
     YIELD = 1  # the addresses of three C functions
     ACQUIRE = 2
     RELEASE = 3
+    GET_CPU = 4  # a fourth, or 0 where threads should not or cannot move
     ANNOUNCED = LINE
     STEP = LINE + 1
+    CALLER_CPU = LINE + 2
     DONE = 2 * LINE
     ASLEEP = 3 * LINE  # a flag for each thread
     LOCKS = ASLEEP + MAX_THREADS
@@ -80,7 +82,10 @@ class CallerLoop:
 
 @dataclass(frozen=True)
 class WorkerLoop:
-    """Takes chunks as thread number `thread` until told to stop. Its arguments are the state."""
+    """Takes chunks as thread number `thread`. Its arguments are the state.
+
+    It returns when told to stop or, from epoch `begin` on, if it is on the caller's core.
+    """
 
     def generate(self, f: KernelFunction) -> None:
         state = Pointer(f, "%arguments", DType.int64, read_only=False)
@@ -95,6 +100,8 @@ class WorkerLoop:
                 _sleep(f, state, has_news)
             announcement = _load(f, state + Field.ANNOUNCED)
             f.leave_if(announcement.equals(STOP), stopped)
+            with f.when(state[Field.GET_CPU].differs(0) & (announcement >> CHUNK_BITS >= f.begin)):
+                f.leave_if(_cpu(f, state).equals(state[Field.CALLER_CPU]), stopped)
             _take_chunks(f, state, announcement, f.thread)
             forever.carried = [announcement]
 
@@ -102,8 +109,10 @@ class WorkerLoop:
 def _announce(f: KernelFunction, state: Pointer, step: Pointer, chunks: Register) -> Register:
     (state + Field.STEP).store(f.value(f"ptrtoint {step} to i64", DType.int64))
     (state + Field.DONE).store(f.constant(0))
-    epoch = (state[Field.ANNOUNCED] >> _CHUNK_BITS) + 1
-    announcement = (epoch << _CHUNK_BITS) | chunks
+    with f.when(state[Field.GET_CPU].differs(0)):
+        (state + Field.CALLER_CPU).store(_cpu(f, state))
+    epoch = (state[Field.ANNOUNCED] >> CHUNK_BITS) + 1
+    announcement = (epoch << CHUNK_BITS) | chunks
     _update(f, "xchg", state + Field.ANNOUNCED, announcement)
     with f.loop(1, state[Field.THREADS]) as threads:
         flag = state + Field.ASLEEP + threads.index
@@ -125,7 +134,7 @@ def _sleep(f: KernelFunction, state: Pointer, has_news: Callable[[], Register]) 
 def _take_chunks(
     f: KernelFunction, state: Pointer, announcement: Register, thread: Register
 ) -> None:
-    epoch, chunks = announcement >> _CHUNK_BITS, announcement & ((1 << _CHUNK_BITS) - 1)
+    epoch, chunks = announcement >> CHUNK_BITS, announcement & ((1 << CHUNK_BITS) - 1)
     own = thread * chunks // state[Field.THREADS]
     with f.loop(own, own + chunks) as tries:
         chunk = tries.index % chunks
@@ -152,6 +161,11 @@ def _wait(f: KernelFunction, state: Pointer, limit: int, is_over: Callable[[], R
             f.invoke("llvm.x86.sse2.pause")
         with f.when(turns.index >= _SPINS):
             _call(f, state[Field.YIELD])
+
+
+def _cpu(f: KernelFunction, state: Pointer) -> Register:
+    function = f.address(state[Field.GET_CPU], DType.int64)
+    return Register(f, f.impure(f"call i32 {function.name}()"), DType.int32).to(DType.int64)
 
 
 def _load(f: KernelFunction, place: Pointer) -> Register:
