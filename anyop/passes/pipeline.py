@@ -128,6 +128,7 @@ def default_pipeline(
     if precision:
         passes.append(precision)
     passes.append(ChannelsLast() if preferences.channels_last else SinkTransposes())
+    passes += [FoldPads(), FoldAffine()]  # across the transposes that have just cancelled
     if preferences.weights_format:
         passes.append(LayOutWeights(preferences.weights_format))
     passes.append(EliminateCommonSubexpressions())

@@ -6,7 +6,7 @@ sum((x - p) * (w - q)) = sum(x * w) - q * sum(x) - p * sum(w - q). int32 wraps a
 
 from __future__ import annotations
 
-from functools import partial
+import math
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,10 @@ from jax import lax
 from ...framework import Array, Namespace, Op, Override
 from ...ops.integer import IntegerConv, IntegerMatMul
 from ...ops.slicing import along, convert_layout
-from ...ops.vocabulary import channel_axis
+from ...ops.vocabulary import channel_axis, rearranged
 from .windows import add_per_channel, dimension_numbers, has_elements, padding_of_all_axes
+
+_FLOAT_DEPTH = 1024  # this many products of int8 sum exactly in float32
 
 
 def integer_conv(
@@ -29,19 +31,28 @@ def integer_conv(
     weight_zp: Array = None,
 ) -> Array:
     padding = padding_of_all_axes(op, op.slides(x.shape, op.kernel(weight.shape)))
+    # XLA turns some grouped convolutions of small images into multiplications that wrap at 8 bits.
+    is_float = op.groups > 1
+    operands = jnp.float32 if is_float else jnp.int8
     x, x_zp = _signed(x, x_zp)
     weight, weight_zp = _signed(convert_layout(xp, weight, op.weights_format, "XIO"), weight_zp)
     fill = jnp.asarray(0 if x_zp is None else x_zp, jnp.int8)
-    convolve = partial(
-        lax.conv_general_dilated,
-        lax.pad(x, fill, [(before, after, 0) for before, after in padding]),
-        window_strides=op.strides,
-        padding="VALID",
-        rhs_dilation=op.dilations,
-        dimension_numbers=dimension_numbers(op, "XIO", x.ndim),
-        feature_group_count=op.groups,
-        preferred_element_type=jnp.int32,
-    )
+    padded = lax.pad(x, fill, [(before, after, 0) for before, after in padding])
+
+    def convolve(kernel: Array) -> Array:
+        sums = lax.conv_general_dilated(
+            padded.astype(operands),
+            kernel.astype(operands),
+            window_strides=op.strides,
+            padding="VALID",
+            rhs_dilation=op.dilations,
+            dimension_numbers=dimension_numbers(op, "XIO", x.ndim),
+            feature_group_count=op.groups,
+            precision=lax.Precision.HIGHEST,
+            preferred_element_type=jnp.float32 if is_float else jnp.int32,
+        )
+        return sums.astype(jnp.int32)
+
     sums = convolve(weight)
     if weight_zp is not None:
         axis = channel_axis(op.data_format, x.ndim)
@@ -69,12 +80,13 @@ def is_on_cpu(op: Op, xp: Namespace, x: Array, weight: Array, *others: Array) ->
     return jax.default_backend() == "cpu" and has_elements(op, xp, x, weight)
 
 
-def is_dense_or_depthwise(
-    op: IntegerConv, xp: Namespace, x: Array, weight: Array, *others: Array
-) -> bool:
-    """XLA gets some other grouped int8 convolutions wrong by multiples of 256."""
-    channels = x.shape[channel_axis(op.data_format, x.ndim)]
-    return op.groups in (1, channels) and is_on_cpu(op, xp, x, weight)
+def has_exact_sums(op: IntegerConv, xp: Namespace, x: Array, weight: Array, *others: Array) -> bool:
+    is_exact = op.groups == 1 or _depth(op, weight) <= _FLOAT_DEPTH
+    return is_exact and is_on_cpu(op, xp, x, weight)
+
+
+def _depth(op: IntegerConv, weight: Array) -> int:
+    return math.prod(rearranged(weight.shape, op.weights_format, "OIX")[1:])
 
 
 def has_one_zero_point_per_sum(
@@ -99,6 +111,6 @@ def _sum(codes: Array, zp: Array, axes: int | tuple[int, ...]) -> Array:
 
 
 INTEGER: dict[type[Op], Override] = {
-    IntegerConv: Override(integer_conv, is_dense_or_depthwise),
+    IntegerConv: Override(integer_conv, has_exact_sums),
     IntegerMatMul: Override(integer_matmul, has_one_zero_point_per_sum),
 }

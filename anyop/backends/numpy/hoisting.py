@@ -54,7 +54,7 @@ def _constant_terms(formula: Formula, operands: Sequence[View]) -> dict[int, np.
             if term.detail and operands[term.detail - 1].values is not None:
                 known[index] = operands[term.detail - 1].distinct
         elif term.function in ROUNDS_AS_NUMPY and all(i in known for i in term.arguments):
-            arguments = [known[i] for i in term.arguments]
+            arguments: list[object] = [known[i] for i in term.arguments]
             arguments += [term.dtype.numpy] * (term.function == "astype")
             with np.errstate(all="ignore"):
                 known[index] = np.asarray(getattr(HOST, term.function)(*arguments))

@@ -14,6 +14,7 @@ from .native.pool import available_threads
 from .native.step_loop import MAX_THREADS
 from .native.target import current_target
 from .plan import Plan
+from .strips import CACHE, in_strips
 
 
 class NumpySession(Session):
@@ -35,4 +36,4 @@ class NumpySession(Session):
         return NumpySchedule(self.target, self.threads, self.allows_winograd)
 
     def prepare(self, graph: Graph) -> Executable:
-        return Plan(self, graph)
+        return Plan(self, in_strips(graph, CACHE * self.threads))

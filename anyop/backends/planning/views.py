@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+import mmap
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -17,7 +20,7 @@ ALIGNMENT = 64
 
 def allocate(shape: Sequence[int], dtype: np.dtype[Any]) -> np.ndarray:
     """An uninitialised array that starts on a cache line."""
-    size = int(np.prod(shape, dtype=np.int64)) * dtype.itemsize
+    size = math.prod(shape) * dtype.itemsize
     memory = np.empty(size + ALIGNMENT, np.uint8)
     start = -address_of(memory) % ALIGNMENT
     return memory[start : start + size].view(dtype).reshape(shape)
@@ -59,7 +62,9 @@ class View:
 
     @staticmethod
     def new(shape: Sequence[int], dtype: DType) -> View:
-        array = np.empty(shape, dtype.numpy)
+        # Unlike numpy.empty, this touches no page, so it takes no memory and next to no time.
+        size = max(math.prod(shape) * dtype.numpy.itemsize, 1)
+        array = np.ndarray(shape, dtype.numpy, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
         return View(Buffer(array, is_constant=False), array)
 
     @property
@@ -70,7 +75,7 @@ class View:
     def dtype(self) -> DType:
         return DType.of(self.array.dtype)
 
-    @property
+    @cached_property
     def strides(self) -> tuple[int, ...]:
         """In elements; 0 along an axis of length 1."""
         size, pairs = self.array.itemsize, zip(self.shape, self.array.strides, strict=True)

@@ -58,7 +58,7 @@ class Sketch:
         return self.one_of(self.constant, self.input)(shape)
 
     def image(self, channels, rank, data_format, dtype="float32"):
-        sizes = self.ints(1, (40, 16, 6)[rank - 1], rank)
+        sizes = self.ints(1, (70, 24, 6)[rank - 1], rank)
         shape = rearranged((self.one_of(1, 1, 2, 0), channels, *sizes), "NCX", data_format)
         return self.input(shape, dtype, specials=True)
 
@@ -169,7 +169,9 @@ def resample(s):
     axes = s.draw(st.permutations(range(data_format.index("X"), data_format.index("X") + rank)))
     mode = s.one_of("linear", "nearest", "cubic")
     antialias = mode != "nearest" and s.one_of(False, True)
-    op = Resample.of(sizes=s.ints(1, 20, rank), axes=axes, mode=mode, antialias=antialias)
+    op = Resample.of(
+        sizes=s.ints(1, (60, 30, 9)[rank - 1], rank), axes=axes, mode=mode, antialias=antialias
+    )
     y = s.build(op, x)
     return s.epilogue(y) if y.dtype is DType.float32 else y
 
@@ -226,6 +228,17 @@ def joining(s):
     return s.build(Concat(axis=1), y, pooled)
 
 
+def block(s):
+    """An inverted residual block, or a stem and its pool: chains that are run strip by strip."""
+    x = s.input((s.one_of(1, 2), 6, s.one_of(25, 40, 61), 9))
+    y = s.epilogue(s.build(Conv(), x, s.constant((20, 6, 1, 1))))
+    window = s.window(2) | {"data_format": "NCX"}
+    if s.one_of(True, False):
+        return s.build(MaxPool.of(kernel=3, rounding_type=s.one_of("floor", "ceil"), **window), y)
+    y = s.build(Relu(), s.build(Conv(groups=20, **window), y, s.constant((20, 1, 3, 3))))
+    return s.epilogue(s.build(Conv(), y, s.weight((5, 20, 1, 1))))
+
+
 #: Each family, and the kernel that it is there to test.
 FAMILIES = {
     conv: "gemm",
@@ -242,6 +255,7 @@ FAMILIES = {
     rows: "rowformula",
     attention: "gemm",
     joining: "gemm",
+    block: "window",
 }
 
 

@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import anyop
-from anyop.backends.numpy import schedule
+from anyop.backends.numpy import schedule, session
 from anyop.backends.numpy.native.compiler import generate_module, machine
 from anyop.backends.numpy.native.step_loop import CallerLoop, WorkerLoop
 from anyop.backends.numpy.native.target import TARGETS, runnable
 from anyop.backends.numpy.session import NumpySession
 from anyop.framework.registry import get_backend
-from tests.backends.numpy.graphs import FAMILIES, graphs
+from tests.backends.numpy.graphs import FAMILIES, block, graphs
 from tests.backends.numpy.guards import guarded_copy, guards
 
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
@@ -66,6 +66,28 @@ def test_arena_reuse_and_thread_count_change_no_bit(family):
     check()
 
 
+def test_strips_change_no_bit():
+    were_cut = []
+
+    @settings(max_examples=40)
+    @given(graphs(block), st.sampled_from(["start", "end"]))
+    def check(case, side):
+        were_cut.append(check_strips(case, side))
+
+    check()
+    assert sum(were_cut) >= 15
+
+
+def check_strips(case, side):
+    graph, feeds = case
+    model = anyop.compile(graph, "numpy", threads=1)
+    with guards(side), mock.patch.object(session, "CACHE", 4000):
+        cut = anyop.compile(graph, "numpy", threads=1)
+        got, steps = cut(**feeds)["y"], cut.steps(feeds)
+    np.testing.assert_array_equal(got, model(**feeds)["y"])
+    return len(steps) > len(model.steps(feeds))
+
+
 def assembly(generator, target):
     return machine(target).emit_assembly(generate_module(generator, target, "kernel")[0])
 
@@ -82,10 +104,10 @@ def test_arm_code_is_emitted(family, name):
     @given(graphs(family))
     def check(case):
         backend = get_backend("numpy")
-        session = NumpySession(backend, 2)
-        session.target = target
+        planning = NumpySession(backend, 2)
+        planning.target = target
         with mock.patch.object(schedule.CpuSchedule, "launch", emit):
-            session.prepare(anyop.compile(case[0], "numpy").program(backend).graph)
+            planning.prepare(anyop.compile(case[0], "numpy").program(backend).graph)
 
     check()
     text = "".join(texts)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ....framework import DType
 from ..native.compiler import KernelFunction
 from ..native.ir import Index, Pointer, Register
+from ..native.target import Target
 from .epilogue import Epilogue, Mask, blocks, for_vectors
 
 
@@ -30,6 +31,21 @@ class Taps(NamedTuple):
             total = total + term(tap)
         return total
 
+    def weighted(
+        self,
+        f: KernelFunction,
+        x: Register,
+        place: Register,
+        tap: Index,
+        lanes: int = 0,
+        mask: Mask = None,
+    ) -> Register:
+        """`x` times the weight of one place, or of `lanes` of them."""
+        if not self.is_weighted:
+            return x
+        weight = self.entry(f, "weights", DType.float32, place, tap).load(lanes, mask)
+        return x.to(DType.float32) * weight
+
     def entry(
         self, f: KernelFunction, table: str, dtype: DType, place: Register, tap: Index
     ) -> Pointer:
@@ -38,66 +54,81 @@ class Taps(NamedTuple):
         return start + (f.integer(f"{self.name}.places") * tap + place)
 
 
+#: How a vector is read. "channels": adjacent elements of one place. Otherwise it is one element
+#: of each of several places, which are "gathered" from memory, or "permuted" out of two vectors.
+Reading = Literal["channels", "gathered", "permuted"]
+
+
 @dataclass(frozen=True)
 class Resampler:
     """The grid is rows by places. The `outer` filter finds a row's sources, then `inner` a place's.
 
-    A place has `channels` adjacent elements along the lanes. If `gathers`, it has one, and the
-    places themselves lie along the lanes.
+    When permuted, `inner.starts` says where the two vectors are, and the offsets count from there.
     """
 
     dtype: DType
     outer: Taps
     inner: Taps
-    gathers: bool
+    reading: Reading
     epilogue: Epilogue
 
     def generate(self, f: KernelFunction) -> None:
         def of_places(place: Register, mask: Mask) -> None:
-            self.epilogue.finish(f, self._sample(f, row, place, None, mask), row, place, mask)
+            self.epilogue.finish(f, self._of_places(f, row, place, mask), row, place, mask)
 
         def of_channels(channel: Register, mask: Mask) -> None:
-            value = self._sample(f, row, places.index, channel, mask)
+            value = self._of_channels(f, row, places.index, channel, mask)
             self.epilogue.finish(f, value, row * f.integer("width") + places.index, channel, mask)
 
         with blocks(f) as (row, left, right):
-            if self.gathers:
-                for_vectors(f, left, right, of_places)
-            else:
+            if self.reading == "channels":
                 with f.loop(left, right) as places:
                     for_vectors(f, 0, f.integer("channels"), of_channels)
+            else:
+                for_vectors(f, left, right, of_places)
 
-    def _sample(
-        self,
-        f: KernelFunction,
-        row: Register,
-        place: Register,
-        channel: Register | None,
-        mask: Mask,
+    def _of_channels(
+        self, f: KernelFunction, row: Register, place: Register, channel: Register, mask: Mask
     ) -> Register:
-        shape = (f.lanes, mask) if channel is None else (0, None)
+        def term(tap: Index) -> Register:
+            offset = self.inner.entry(f, "offsets", DType.int32, place, tap).load()
+            x = self._outer_sum(f, row, lambda line: (line + offset + channel).load(f.lanes, mask))
+            return self.inner.weighted(f, x, place, tap)
 
-        def inner_term(i: Index) -> Register:
-            offset = self.inner.entry(f, "offsets", DType.int32, place, i).load(*shape)
+        return self.inner.total(f, term)
 
-            def outer_term(j: Index) -> Register:
-                line = source + self.outer.entry(f, "offsets", DType.int64, row, j).load()
-                if channel is None:
-                    x = line.gather(offset, mask)
-                else:
-                    x = (line + offset + channel).load(f.lanes, mask)
-                return weighted(self.outer, x, row, j, (0, None))
+    def _of_places(self, f: KernelFunction, row: Register, place: Register, mask: Mask) -> Register:
+        def term(tap: Index) -> Register:
+            offsets = self.inner.entry(f, "offsets", DType.int32, place, tap).load(f.lanes, mask)
+            if self.reading == "gathered":
+                x = self._outer_sum(f, row, lambda line: line.gather(offsets, mask))
+            else:
+                start = self.inner.entry(f, "starts", DType.int32, place, tap).load()
+                x = _permute(vector_at(start), vector_at(start + f.lanes), offsets)
+            return self.inner.weighted(f, x, place, tap, f.lanes, mask)
 
-            return weighted(self.inner, self.outer.total(f, outer_term), place, i, shape)
+        def vector_at(offset: Register) -> Register:
+            return self._outer_sum(f, row, lambda line: (line + offset).load(f.lanes))
 
-        def weighted(
-            taps: Taps, x: Register, at: Register, tap: Index, shape: tuple[int, Mask]
-        ) -> Register:
-            if not taps.is_weighted:
-                return x
-            return x.to(DType.float32) * taps.entry(f, "weights", DType.float32, at, tap).load(
-                *shape
-            )
+        return self.inner.total(f, term)
 
-        source = f.pointer("source", self.dtype)
-        return self.inner.total(f, inner_term)
+    def _outer_sum(
+        self, f: KernelFunction, row: Register, read: Callable[[Pointer], Register]
+    ) -> Register:
+        def term(tap: Index) -> Register:
+            offset = self.outer.entry(f, "offsets", DType.int64, row, tap).load()
+            return self.outer.weighted(f, read(f.pointer("source", self.dtype) + offset), row, tap)
+
+        return self.outer.total(f, term)
+
+
+def can_permute(target: Target, dtype: DType) -> bool:
+    return "avx512f" in target.features and dtype.bits <= 32 and dtype is not DType.bool
+
+
+def _permute(low: Register, high: Register, picks: Register) -> Register:
+    is_float = low.dtype is DType.float32
+    a, b = (x.bits_as(DType.int32) if is_float else x.to(DType.int32) for x in (low, high))
+    name = "llvm.x86.avx512.vpermi2var.d.512"
+    picked = low.f.call(name, DType.int32, low.lanes, a, picks, b, suffix=None)
+    return picked.bits_as(low.dtype) if is_float else picked.to(low.dtype)

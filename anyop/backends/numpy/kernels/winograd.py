@@ -21,6 +21,11 @@ from .products import Product
 _UNROLL = 4
 
 
+def short_rows(tile: Tile) -> int:
+    """The height of the register tile that ends a block. Blocks are padded to a multiple of it."""
+    return next(n for n in range(1, tile.rows + 1) if tile.rows % n == 0 and n * tile.vectors >= 6)
+
+
 class Block(IntEnum):
     """The words that describe one unit of work."""
 
@@ -44,8 +49,7 @@ class Winograd:
     """Weights are [panel, point, channel, column].
 
     Each thread's scratch has the inputs as [point, vector of channels, tile, lane], then the
-    products as [tile, point, column], then one tile of the result. The register tile's rows are a
-    multiple of its shortest form's.
+    products as [tile, point, column], then one tile of the result.
     """
 
     filter: MinimalFilter
@@ -57,7 +61,7 @@ class Winograd:
     def generate(self, f: KernelFunction) -> None:
         with f.loop(f.begin, f.end) as units:
             block = f.pointer("blocks") + units.index * len(Block)
-            count, step = block[Block.TILES], self.tile.shortest().rows
+            count, step = block[Block.TILES], short_rows(self.tile)
             with f.loop(0, (count + (step - 1)) // step * step) as tiles:
                 square = self._square(f, block, tiles.index.lesser(count - 1))
                 self._transform_input(f, square, tiles.index)
@@ -105,7 +109,7 @@ class Winograd:
         self, f: KernelFunction, tiles: Register, panel: Register, point: Register
     ) -> None:
         """Rows past the last tile are computed too, from copies of it, and never read."""
-        tall, short = self.tile, self.tile.shortest()
+        tall, short = self.tile, self.tile._replace(rows=short_rows(self.tile))
         size = f.integer("depth") * (tall.vectors * f.lanes)
         weights = (
             f.pointer("weights", DType.float32) + (panel * self.filter.inputs**2 + point) * size
@@ -137,12 +141,12 @@ class Winograd:
                 f, Product(), totals, rows, weights, (0, f.lanes), _UNROLL, prefetch
             )
             runs.carried = [weights, ahead, *totals]
-        ahead, totals = runs.carried[1], runs.carried[2:]
+        reached: Pointer = runs.carried[1]
         target = self._products(f, first, point)
-        for i, total in enumerate(totals):
+        for i, total in enumerate(runs.carried[2:]):
             r, v = divmod(i, tile.vectors)
             (target + (r * self.filter.inputs**2 * tile.vectors + v) * f.lanes).store(total)
-        return ahead
+        return reached
 
     def _transform_output(self, f: KernelFunction, tile: Register) -> None:
         size, width = self.filter.inputs, self.tile.vectors * f.lanes

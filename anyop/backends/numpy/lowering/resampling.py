@@ -16,7 +16,7 @@ from ...planning.schedule import Lowering
 from ...planning.tail import Tail
 from ...planning.views import View, offsets, single_stride
 from ..kernels.epilogue import grid
-from ..kernels.resample import Resampler, Taps
+from ..kernels.resample import Reading, Resampler, Taps, can_permute
 from ..schedule import Arguments, CpuSchedule
 
 _BLOCK = 4096  # elements in a unit of work
@@ -43,48 +43,72 @@ def _emit(schedule: CpuSchedule, op: Resample, inputs: Sequence[View], tail: Tai
         x = target.result
 
 
-def _gathers(schedule: CpuSchedule, x: View, axis: int) -> bool:
-    """Whether too few elements follow `axis` to fill half a vector."""
-    return 2 * math.prod(x.shape[axis + 1 :]) < schedule.target.lanes
+def _reading(schedule: CpuSchedule, x: View, filter: AxisFilter) -> Reading:
+    lanes, line = schedule.target.lanes, x.shape[filter.axis :]
+    channels = math.prod(line[1:])
+    if 2 * channels >= lanes:
+        return "channels"
+    is_dense = single_stride(line, x.strides[filter.axis :]) == 1 and math.prod(line) >= 2 * lanes
+    if is_dense and can_permute(schedule.target, x.dtype):
+        vectors = _in_vectors(_elements(filter.indices.T * channels, channels), lanes)
+        if np.ptp(vectors, axis=-1).max() < 2 * lanes:
+            return "permuted"
+    return "gathered"
+
+
+def _elements(places: np.ndarray, channels: int) -> np.ndarray:
+    """The offsets of places, as [tap, place], with every channel a place of its own."""
+    return (places[:, :, None] + np.arange(channels)).reshape(len(places), -1)
+
+
+def _in_vectors(places: np.ndarray, lanes: int) -> np.ndarray:
+    whole = np.pad(places, ((0, 0), (0, -places.shape[1] % lanes)), "edge")
+    return whole.reshape(len(places), -1, lanes)
 
 
 def _are_paired(schedule: CpuSchedule, x: View, filters: Sequence[AxisFilter]) -> bool:
     if len(filters) < 2 or filters[0].axis > filters[1].axis:
         return False
     taps: int = filters[0].indices.shape[1] * filters[1].indices.shape[1]
-    return taps <= (1 if _gathers(schedule, x, filters[1].axis) else _MOST_PAIRED)
+    return taps <= (1 if _reading(schedule, x, filters[1]) == "gathered" else _MOST_PAIRED)
 
 
 def _one_pass(
     schedule: CpuSchedule, x: View, filters: Sequence[AxisFilter], tail: Tail, head: DType
 ) -> None:
     axis, indices, weights = filters[-1]
-    gathers = _gathers(schedule, x, axis)
-    if gathers and x.dtype.bits < 32 and weights is not None:  # no CPU gathers bytes
-        x = copy(schedule, x, View.new(x.shape, DType.float32))
-    channels = math.prod(x.shape[axis + 1 :])
+    lanes, channels = schedule.target.lanes, math.prod(x.shape[axis + 1 :])
     if channels > 1 and single_stride(x.shape[axis + 1 :], x.strides[axis + 1 :]) != 1:
         x = dense(schedule, x)
-    places = indices.T * x.strides[axis]
-    weights = None if weights is None else weights.T
-    if gathers:
-        places = (places[:, :, None] + np.arange(channels)).reshape(len(places), -1)
-        weights = None if weights is None else weights.repeat(channels, axis=1)
-    lead = tail.result.shape[:axis]
-    height, width = math.prod(lead), places.shape[1]
-
-    units, sizes = grid(height, width, _BLOCK if gathers else max(_BLOCK // channels, 1))
-    arguments: Arguments = {**sizes, "source": x, "channels": channels}
-    inner = _taps("inner", places.astype(np.int32), weights, arguments)
-    outer = _taps("outer", *_rows(x, lead, filters[0] if len(filters) > 1 else None), arguments)
-    shape = (*lead, width) if gathers else (*lead, width, channels)
-    with reshaped_tail(schedule, tail, shape, head) as merged:
-        kernel = Resampler(
-            x.dtype, outer, inner, gathers, schedule.epilogue(merged, head, arguments)
+    reading = _reading(schedule, x, filters[-1])
+    if reading == "gathered" and x.dtype.bits < 32 and weights is not None:  # no CPU gathers bytes
+        x = copy(schedule, x, View.new(x.shape, DType.float32))
+    arguments: Arguments = {"source": x, "channels": channels}
+    places, lead = indices.T * x.strides[axis], tail.result.shape[:axis]
+    shape = (*lead, len(indices), channels)
+    if reading != "channels":
+        places, shape = _elements(places, channels), (*lead, len(indices) * channels)
+        weights = None if weights is None else weights.repeat(channels, axis=0)
+    if reading == "permuted":
+        starts = np.minimum(
+            _in_vectors(places, lanes).min(-1), x.shape[axis] * channels - 2 * lanes
         )
-        vectors = math.prod(shape[:-1]) * -(-shape[-1] // schedule.target.lanes)
-        loads = math.prod(each.indices.shape[1] for each in filters) * (20 if gathers else 4)
-        schedule.launch(kernel, arguments, units, vectors * (loads + len(kernel.epilogue.formula)))
+        starts = starts.repeat(lanes, axis=1)[:, : places.shape[1]]
+        arguments["inner.starts"] = View.of(np.ascontiguousarray(starts, np.int32))
+        places = places - starts
+    inner = _taps(
+        "inner", places.astype(np.int32), None if weights is None else weights.T, arguments
+    )
+    outer = _taps("outer", *_rows(x, lead, filters[0] if len(filters) > 1 else None), arguments)
+    block = max(_BLOCK // channels, 1) if reading == "channels" else _BLOCK
+    units, sizes = grid(math.prod(lead), places.shape[1], block)
+    arguments |= sizes
+    with reshaped_tail(schedule, tail, shape, head) as merged:
+        epilogue = schedule.epilogue(merged, head, arguments)
+        vectors = math.prod(shape[:-1]) * -(-shape[-1] // lanes)
+        taps = math.prod(each.indices.shape[1] for each in filters)
+        work = vectors * (taps * (20 if reading == "gathered" else 4) + len(epilogue.formula))
+        schedule.launch(Resampler(x.dtype, outer, inner, reading, epilogue), arguments, units, work)
 
 
 def _rows(

@@ -16,7 +16,7 @@ from ...planning.tail import Tail
 from ...planning.views import View, allocate
 from ..kernels.gemm import Tile
 from ..kernels.minimal_filter import F2, F4, TAPS, MinimalFilter
-from ..kernels.winograd import Block, Square, Winograd
+from ..kernels.winograd import Block, Square, Winograd, short_rows
 from ..native.target import Target
 from ..schedule import Arguments, CpuSchedule
 
@@ -74,7 +74,7 @@ def convolve(
     squares = _squares(filter, whole, tail.result.shape)
     blocks = _blocks(schedule, tile, len(squares), weights, 4 * points * (depth + width))
     block = int(blocks[:, Block.TILES].max())
-    block += -block % tile.shortest().rows
+    block += -block % short_rows(tile)
     point = depth * block + _LINE  # the extra line keeps the points in different cache sets
     products = points * point
     results = products + block * points * width
@@ -107,7 +107,7 @@ def convolve(
 def _register_tile(target: Target, columns: int) -> Tile:
     """Narrow, so that a point's weights stay in the first-level cache from one tile to the next."""
     if target.registers == 16:
-        return Tile(4, 3) if columns % (3 * target.lanes) == 0 else Tile(4, 2)
+        return Tile(4, 3) if columns % (3 * target.lanes) == 0 else Tile(6, 2)
     vectors = -(-columns // target.lanes)
     return Tile(8, 2) if vectors % 2 == 0 else Tile(9, 3) if vectors % 3 == 0 else Tile(16, 1)
 

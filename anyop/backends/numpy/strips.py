@@ -1,0 +1,139 @@
+"""Depth-first execution: a chain of layers is run on one strip of the image after another.
+
+The large tensors between the layers, such as a MobileNet block's expansion, then never leave the
+cache. It is a rewrite of the static graph into slices and a concatenation, which the planner makes
+free. Each strip recomputes the few rows that it shares with the one before.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from ...framework import Builder, Graph, Node, Value
+from ...ops.convolution import Conv
+from ...ops.indexing import Concat, Slice
+from ...ops.integer import IntegerConv
+from ...ops.pooling import MaxPool
+from ...ops.structure import Fused
+from ...ops.window import Slide
+
+CACHE = 1 << 19  # bytes of one tensor that a thread's cache holds beside the others
+_LONGEST_CHAIN = 3
+_MOST_STRIPS = 8  # each is planned by itself, which a new input size has to wait for
+_FEWEST_ROWS = 6
+
+
+def in_strips(graph: Graph, cache: int) -> Graph:
+    """`graph`, with the chains whose inner tensors exceed `cache` bytes cut into strips."""
+    chains = _chains(graph, cache)
+    if not chains:
+        return graph
+    inner = {node for chain in chains.values() for node in chain}
+    build, renamed = Builder(), dict[Value, Value]()
+    build.inputs = list(graph.inputs)
+    for node in graph.nodes:
+        if node in chains:
+            renamed[node.output] = _cut(chains[node], cache, build, renamed)
+        elif node not in inner:
+            build.extend([node], renamed)
+    return build.finish({k: renamed.get(v, v) for k, v in graph.outputs.items()}, graph.name)
+
+
+def _chains(graph: Graph, cache: int) -> dict[Node, list[Node]]:
+    """Each chain, under its last node."""
+    uses, chains = graph.uses(), dict[Node, list[Node]]()
+    for node in filter(_is_local, graph.nodes):
+        x = node.input(0)
+        earlier = chains.get(x.producer, []) if x.producer else []
+        is_linked = 0 < len(earlier) < _LONGEST_CHAIN and uses[x] == 1 and _bytes(x) > 2 * cache
+        chains[node] = [*chains.pop(earlier[-1]), node] if is_linked else [node]
+    return {last: chain for last, chain in chains.items() if _count(chain, cache) > 1}
+
+
+def _window(node: Node) -> Node:
+    return node.op.body.nodes[0] if isinstance(node.op, Fused) else node
+
+
+def _is_local(node: Node) -> bool:
+    """Whether a few rows of the node's result follow from a few rows of its first operand."""
+    window = _window(node)
+    op: Any = window.op
+    if type(op) not in (Conv, IntegerConv, MaxPool) or window.output.shape != node.output.shape:
+        return False
+    if isinstance(node.op, Fused) and node.op.body.uses()[window.input(0)] > 1:
+        return False
+    if not (op.data_format == "NXC" and window.output.rank == 4 and _bytes(node.output)):
+        return False
+    rows = _slides(window)[0]
+    # Winograd's tiles, and so its roundings, would depend on the strips.
+    is_for_winograd = type(op) is Conv and (rows.kernel, rows.stride, op.groups) == (3, 1, 1)
+    return not is_for_winograd and max(rows.before, rows.reach) < rows.extent <= 7
+
+
+def _slides(window: Node) -> list[Slide]:
+    op: Any = window.op
+    kernel = op.kernel if isinstance(op, MaxPool) else op.kernel(window.input(1).tensor.sizes)
+    slides: list[Slide] = op.slides(window.input(0).tensor.sizes, kernel)
+    return slides
+
+
+def _bytes(value: Value) -> int:
+    return math.prod(value.tensor.sizes) * value.dtype.bits // 8
+
+
+def _count(chain: Sequence[Node], cache: int) -> int:
+    """How many strips pay. A batch gains even if they fit only the last level of cache."""
+    batch, height = chain[-1].output.tensor.sizes[:2]
+    wanted = -(-max((_bytes(node.output) for node in chain[:-1]), default=0) // cache)
+    most = min(_MOST_STRIPS, height // _FEWEST_ROWS)
+    return min(wanted, most) if batch > 1 or wanted <= 2 * most else 1
+
+
+def _cut(chain: Sequence[Node], cache: int, build: Builder, renamed: dict[Value, Value]) -> Value:
+    height, count = chain[-1].output.tensor.sizes[1], _count(chain, cache)
+    edges = [height * i // count for i in range(count + 1)]
+    strips = [_rows_of(chain, range(*span), build, renamed) for span in pairwise(edges)]
+    return build(Concat(axis=1), *strips)
+
+
+def _rows_of(
+    chain: Sequence[Node], rows: range, build: Builder, renamed: dict[Value, Value]
+) -> Value:
+    """Some rows of the last result of `chain`."""
+    *earlier, node = chain
+    window = _window(node)
+    down, across = _slides(window)
+    top, bottom = down.position(rows[0], 0), down.position(rows[-1], down.kernel - 1) + 1
+    needed = range(max(top, 0), min(bottom, down.size))
+    op: Any = window.op
+    op = replace(
+        op,
+        auto_pad="none",
+        pads_begin=(needed.start - top, across.before),
+        pads_end=(bottom - needed.stop, max(across.reach, 0)),
+        **({"rounding_type": "floor"} if isinstance(op, MaxPool) else {}),
+    )
+
+    def sliced(value: Value, span: range) -> Value:
+        cut = Slice(starts=(span.start,), ends=(span.stop,), steps=(1,), axes=(-3,))
+        return build(cut, renamed.get(value, value))
+
+    x = _rows_of(earlier, needed, build, renamed) if earlier else sliced(node.input(0), needed)
+    build.sources = node.sources
+    operands = [x, *(value and renamed.get(value, value) for value in node.inputs[1:])]
+    if not isinstance(node.op, Fused):
+        return build(op, *operands)
+    body, inner = node.op.body, Builder()
+    for i, value in enumerate(body.inputs):
+        if value not in window.inputs and value.tensor.sizes[-3:-2] not in ((), (1,)):
+            operands[i] = sliced(node.input(i), rows)
+    inside = {
+        old: inner.input(old.name, new.type) for old, new in zip(body.inputs, operands, strict=True)
+    }
+    inside[window.output] = inner(op, *(value and inside[value] for value in window.inputs))
+    inner.extend(body.nodes[1:], inside)
+    return build(Fused(body=inner.finish({"0": inside[body.nodes[-1].output]})), *operands)
