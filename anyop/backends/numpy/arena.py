@@ -10,6 +10,8 @@ import numpy as np
 from ..planning.layout import Layout
 from ..planning.views import address_of, allocate
 
+_MOST_HEADROOM = 1 << 30
+
 
 class Arenas:
     """The blocks of one model: one for each call in progress, shared by all its input sizes."""
@@ -25,7 +27,8 @@ class Arenas:
         except IndexError:
             block, address = np.empty(0, np.uint8), 0
         if len(block) < layout.size:
-            block = allocate([layout.size], block.dtype)
+            # Pages cost nothing until they are touched, and a larger input then touches only more.
+            block = allocate([layout.size + min(3 * layout.size, _MOST_HEADROOM)], block.dtype)
             address = address_of(block)
         try:
             yield layout.offsets + address

@@ -68,7 +68,7 @@ def _is_worth_building_in(term: Term, values: np.ndarray) -> bool:
         return True
     value = values.flat[0].item()
     if term.dtype.kind is Kind.FLOAT:
-        is_common = term.function == "input" and abs(value) <= 255 and value == int(value)
+        is_common = term.function == "input" and abs(value) <= 6 and value == int(value)
     else:
         is_common = term.function != "input" and value in (0, *term.dtype.limits)
     return is_common and values.tobytes() == values.flat[0].tobytes() * values.size

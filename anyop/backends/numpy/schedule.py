@@ -61,10 +61,12 @@ class CpuSchedule(Schedule):
         values = [arguments[name] for name in kernel.arguments]
         self.steps.append(Launch(type(generator).__name__, kernel.address, values, units, chunks))
 
-    def offsets(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> View:
-        """A table of the offset of each element. Layers of one size share it."""
+    def _row_table(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> View:
+        """The offset of each row. Layers of one size share it."""
         if (shape, strides) not in self._tables:
-            self._tables[shape, strides] = View.of(offsets(shape, strides))
+            reach = sum(size * abs(stride) for size, stride in zip(shape, strides, strict=True))
+            dtype = DType.int32 if reach < 2**31 else DType.int64
+            self._tables[shape, strides] = View.of(offsets(shape, strides, dtype))
         return self._tables[shape, strides]
 
     def access(
@@ -73,12 +75,16 @@ class CpuSchedule(Schedule):
         """How a kernel finds the elements of `view`, whose last axis is the columns."""
         *strides, step = view.strides
         stride = single_stride(view.shape[:-1], strides)
-        rows = self.offsets(view.shape[:-1], tuple(strides)) if stride is None else stride
+        rows = self._row_table(view.shape[:-1], tuple(strides)) if stride is None else stride
         arguments |= {name: view, f"{name}.rows": rows, f"{name}.columns": step}
         return Access(
             name,
             view.dtype,
-            "table" if stride is None else "same" if stride == 0 and may_repeat else "strided",
+            rows.dtype
+            if isinstance(rows, View)
+            else "same"
+            if stride == 0 and may_repeat
+            else "strided",
             "strided" if step not in (0, 1) else "same" if step == 0 and may_repeat else "adjacent",
         )
 

@@ -155,9 +155,10 @@ def single_stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
     return axes[-1][1] if axes else 0
 
 
-def offsets(shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
+def offsets(shape: Sequence[int], strides: Sequence[int], dtype: DType = DType.int64) -> np.ndarray:
     """The offset of each element, in row-major order."""
-    table = np.zeros(1, np.int64)
+    table = np.zeros(1, dtype.numpy)
     for size, stride in zip(shape, strides, strict=True):
-        table = (table[:, None] + np.arange(size) * stride).ravel() if size > 1 else table
+        if size > 1:
+            table = (table[:, None] + np.arange(size, dtype=table.dtype) * stride).ravel()
     return table

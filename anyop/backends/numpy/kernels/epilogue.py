@@ -28,13 +28,13 @@ class Access:
 
     name: str
     dtype: DType
-    rows: Literal["same", "strided", "table"]
+    rows: Literal["same", "strided"] | DType  # that of a table's entries
     columns: Literal["same", "adjacent", "strided"]
 
     def row(self, f: KernelFunction, row: Register, *, writes: bool = False) -> Pointer:
         start = f.pointer(self.name, self.dtype, writes=writes)
-        if self.rows == "table":
-            return start + f.pointer(f"{self.name}.rows")[row]
+        if isinstance(self.rows, DType):
+            return start + f.pointer(f"{self.name}.rows", self.rows)[row]
         return start if self.rows == "same" else start + row * f.integer(f"{self.name}.rows")
 
     def load(self, f: KernelFunction, row: Register, column: Register, mask: Mask) -> Register:

@@ -16,7 +16,7 @@ from ....ops.window import Slide
 from ...planning.moves import copy, padded, zero
 from ...planning.schedule import Lowering, Pads
 from ...planning.tail import Tail
-from ...planning.views import View, allocate
+from ...planning.views import View, allocate, offsets
 from ...planning.windows import channels_last
 from ..kernels.epilogue import grid
 from ..kernels.window import Window
@@ -60,7 +60,7 @@ def slide_over(
 
     units, sizes = grid(lines, -(-last.places // places), max(_BLOCK // (channels * places), 1))
     arguments: Arguments = {**sizes, "places": last.places, "lines": math.prod(shape[line_axes])}
-    arguments["line.offsets"] = schedule.offsets(shape[line_axes], strides[line_axes])
+    arguments["line.offsets"] = View.of(offsets(shape[line_axes], strides[line_axes]))
     if weights is not None:
         arguments["weights"] = _packed(schedule, weights)
     starts = whole.strided((*shape[:rank], 1), (*strides[:rank], 0))
