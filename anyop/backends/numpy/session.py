@@ -12,9 +12,9 @@ from .arena import Arenas
 from .lowering import NumpySchedule
 from .native.pool import available_threads
 from .native.step_loop import MAX_THREADS
-from .native.target import current_target
+from .native.target import cache_share, current_target
 from .plan import Plan
-from .strips import CACHE, in_strips
+from .strips import in_strips
 
 
 class NumpySession(Session):
@@ -36,4 +36,4 @@ class NumpySession(Session):
         return NumpySchedule(self.target, self.threads, self.allows_winograd)
 
     def prepare(self, graph: Graph) -> Executable:
-        return Plan(self, in_strips(graph, CACHE * self.threads))
+        return Plan(self, in_strips(graph, cache_share() * self.threads))

@@ -21,7 +21,6 @@ from ...ops.pooling import MaxPool
 from ...ops.structure import Fused
 from ...ops.window import Slide
 
-CACHE = 1 << 19  # bytes of one tensor that a thread's cache holds beside the others
 _LONGEST_CHAIN = 3
 _MOST_STRIPS = 8  # each is planned by itself, which a new input size has to wait for
 _FEWEST_ROWS = 6
@@ -86,11 +85,12 @@ def _bytes(value: Value) -> int:
 
 
 def _count(chain: Sequence[Node], cache: int) -> int:
-    """How many strips pay. A batch gains even if they fit only the last level of cache."""
+    """How many strips pay: for one image, one unless the chain is far larger inside than out."""
+    inner = max((_bytes(node.output) for node in chain[:-1]), default=0)
     batch, height = chain[-1].output.tensor.sizes[:2]
-    wanted = -(-max((_bytes(node.output) for node in chain[:-1]), default=0) // cache)
-    most = min(_MOST_STRIPS, height // _FEWEST_ROWS)
-    return min(wanted, most) if batch > 1 or wanted <= 2 * most else 1
+    if batch == 1 and inner < 3 * max(_bytes(chain[0].input(0)), _bytes(chain[-1].output)):
+        return 1
+    return min(-(-inner // cache), _MOST_STRIPS, height // _FEWEST_ROWS)
 
 
 def _cut(chain: Sequence[Node], cache: int, build: Builder, renamed: dict[Value, Value]) -> Value:

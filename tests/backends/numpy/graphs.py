@@ -230,13 +230,13 @@ def joining(s):
 
 def block(s):
     """An inverted residual block, or a stem and its pool: chains that are run strip by strip."""
-    x = s.input((s.one_of(1, 2), 6, s.one_of(25, 40, 61), 9))
-    y = s.epilogue(s.build(Conv(), x, s.constant((20, 6, 1, 1))))
+    x = s.input((s.one_of(1, 2), 3, s.one_of(25, 40, 61), 9))
+    y = s.epilogue(s.build(Conv(), x, s.constant((20, 3, 1, 1))))
     window = s.window(2) | {"data_format": "NCX"}
     if s.one_of(True, False):
         return s.build(MaxPool.of(kernel=3, rounding_type=s.one_of("floor", "ceil"), **window), y)
     y = s.build(Relu(), s.build(Conv(groups=20, **window), y, s.constant((20, 1, 3, 3))))
-    return s.epilogue(s.build(Conv(), y, s.weight((5, 20, 1, 1))))
+    return s.epilogue(s.build(Conv(), y, s.weight((2, 20, 1, 1))))
 
 
 #: Each family, and the kernel that it is there to test.

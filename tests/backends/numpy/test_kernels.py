@@ -81,7 +81,7 @@ def test_strips_change_no_bit():
 def check_strips(case, side):
     graph, feeds = case
     model = anyop.compile(graph, "numpy", threads=1)
-    with guards(side), mock.patch.object(session, "CACHE", 4000):
+    with guards(side), mock.patch.object(session, "cache_share", lambda: 4000):
         cut = anyop.compile(graph, "numpy", threads=1)
         got, steps = cut(**feeds)["y"], cut.steps(feeds)
     np.testing.assert_array_equal(got, model(**feeds)["y"])

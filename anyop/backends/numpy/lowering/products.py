@@ -18,11 +18,10 @@ from ...planning.tail import Tail
 from ...planning.views import View, offsets
 from ..kernels.gemm import Gemm, Tile, Unit
 from ..kernels.products import ByteProduct, Product, ShortProduct
-from ..native.target import Target
+from ..native.target import Target, cache_share
 from ..schedule import Arguments, CpuSchedule
 from .packing import pack
 
-_CACHE = 1 << 19  # bytes of weights that stay in the second-level cache beside everything else
 _FULLY_UNROLLED = 8  # words: the runs of an image's first layer are as short as this
 
 
@@ -115,7 +114,7 @@ def choose_tile(target: Target, columns: int, depth: int) -> Tile:
 
     def cost(tile: Tile) -> float:
         width, products = tile.vectors * target.lanes, tile.rows * tile.vectors
-        spills_cache = depth * width * 4 > _CACHE
+        spills_cache = depth * width * 4 > cache_share()
         loads = (tile.rows + tile.vectors) / products
         return -(-columns // width) * width * (1 + loads / 4) * (1.1 if spills_cache else 1)
 
@@ -136,7 +135,7 @@ def _units(
     width = tile.vectors * schedule.target.lanes
     panels, rows = -(-columns // width), rows if group_step is not None else rows // matrices
     tiles = -(-rows // tile.rows)
-    is_cached = panels * depth * width * 4 <= _CACHE // 2
+    is_cached = panels * depth * width * 4 <= cache_share() // 2
     blocks = -(-tiles // (8 if is_cached else 48))
     is_split = blocks * panels * matrices < 2 * schedule.threads > 2
     if is_split:

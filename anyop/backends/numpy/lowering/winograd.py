@@ -17,14 +17,13 @@ from ...planning.views import View, allocate
 from ..kernels.gemm import Tile
 from ..kernels.minimal_filter import F2, F4, TAPS, MinimalFilter
 from ..kernels.winograd import Block, Square, Winograd, short_rows
-from ..native.target import Target
+from ..native.target import Target, cache_share
 from ..schedule import Arguments, CpuSchedule
 
 # The cost model's constants, in cycles.
 _PRODUCTS_PER_CYCLE = 2  # vector multiply-adds
 _BYTES_PER_CYCLE = 8  # of weights that come from beyond the core's own cache
 _CYCLES_PER_POINT = 4  # to transform one vector, in or out
-_CACHE = 1 << 19  # bytes that a block's scratch, or else its weights, may take
 _LINE = 16  # words
 
 
@@ -140,8 +139,8 @@ def _blocks(
 ) -> np.ndarray:
     """Blocks whose scratch fits the cache. Weights that do not fit it are read anew for each block,
     which only a large block can hide; threads then share out the panels instead."""
-    is_cached = weights.array.nbytes <= _CACHE
-    most = max(min(_CACHE // 2 // bytes_per_tile, 32), 16) if is_cached else 56
+    is_cached = weights.array.nbytes <= cache_share()
+    most = max(min(cache_share() // 2 // bytes_per_tile, 32), 16) if is_cached else 56
     step = tile.rows
     groups = -(-tiles // step)
     count = -(-groups // max(most // step, 1))

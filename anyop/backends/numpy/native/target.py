@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import llvmlite.binding as llvm
 
@@ -60,6 +62,15 @@ def runnable() -> tuple[Target, ...]:
         for target in TARGETS.values()
         if target.architecture == architecture and present.issuperset(target.features)
     )
+
+
+@cache
+def cache_share() -> int:
+    """The bytes of one array that stay in a core's own cache beside the others: half of its L2."""
+    with suppress(OSError, ValueError):
+        size = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text()
+        return max(int(size.removesuffix("K\n")) << 9, 1 << 16)
+    return 1 << 19
 
 
 def current_target() -> Target:
