@@ -124,9 +124,9 @@ def _rows_of(
 
     x = _rows_of(earlier, needed, build, renamed) if earlier else sliced(node.input(0), needed)
     build.sources = node.sources
-    operands = [x, *(value and renamed.get(value, value) for value in node.inputs[1:])]
     if not isinstance(node.op, Fused):
-        return build(op, *operands)
+        return build(op, x, *(value and renamed.get(value, value) for value in node.inputs[1:]))
+    operands = [x, *(renamed.get(value, value) for value in node.operands[1:])]
     body, inner = node.op.body, Builder()
     for i, value in enumerate(body.inputs):
         if value not in window.inputs and value.tensor.sizes[-3:-2] not in ((), (1,)):

@@ -58,7 +58,7 @@ def _reading(schedule: CpuSchedule, x: View, filter: AxisFilter) -> Reading:
 
 def _elements(places: np.ndarray, channels: int) -> np.ndarray:
     """The offsets of places, as [tap, place], with every channel a place of its own."""
-    return (places[:, :, None] + np.arange(channels)).reshape(len(places), -1)
+    return np.reshape(places[:, :, None] + np.arange(channels), (len(places), -1))
 
 
 def _in_vectors(places: np.ndarray, lanes: int) -> np.ndarray:
