@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from . import ops
 from .framework import Graph
 from .framework.errors import AnyopError
+from .framework.limits import use_limits
 from .framework.registry import use_backend
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ __all__ = [
     "ops",
     "save",
     "use_backend",
+    "use_limits",
 ]
 
 # Imported on first use, so that a library which only calls `anyop.ops` pays for nothing else.

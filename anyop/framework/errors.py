@@ -63,3 +63,7 @@ class UnsupportedError(AnyopError, NotImplementedError):
 
 class BackendError(AnyopError, RuntimeError):
     """A backend that is unknown, unavailable or cannot be chosen."""
+
+
+class LimitError(AnyopError, MemoryError):
+    """A model that asks for more than a stated limit, or than the machine has."""

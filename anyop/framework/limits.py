@@ -1,0 +1,70 @@
+"""Bounds on what a model may ask for, since a small file can describe more than any machine has."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from enum import Enum
+from types import MappingProxyType
+
+from .errors import InvalidAttributeError, LimitError
+
+_chosen: ContextVar[Mapping[Limit, int]] = ContextVar("limits", default=MappingProxyType({}))
+
+
+class Limit(Enum):
+    """Each has a default, and a unit."""
+
+    nesting_depth = 32, "levels"
+    expanded_nodes = 1_000_000, "nodes"
+    constant_bytes = 4 << 30, "bytes"
+    arena_bytes = 16 << 30, "bytes"
+
+    def __init__(self, default: int, unit: str) -> None:
+        self.default, self.unit = default, unit
+        self.variable = f"ANYOP_MAX_{self.name.upper()}"
+
+    def current(self) -> int:
+        """That of `use_limits`, else that of the environment, else the default."""
+        if self in (chosen := _chosen.get()):
+            return chosen[self]
+        text = os.environ.get(self.variable) or str(self.default)
+        if not text.isdecimal():
+            raise InvalidAttributeError(f"{self.variable} must be a whole number, not {text!r}")
+        return int(text)
+
+    def require(self, amount: int, what: str) -> None:
+        """Refuse `what` if it takes more than is allowed."""
+        if amount > (allowed := self.current()):
+            raise LimitError(
+                f"{what} would take {amount:,} {self.unit}, and the limit is {allowed:,}",
+                hint=f"To allow it, set {self.variable} or anyop.use_limits({self.name}=...).",
+            )
+
+
+@contextmanager
+def use_limits(
+    *,
+    nesting_depth: int | None = None,
+    expanded_nodes: int | None = None,
+    constant_bytes: int | None = None,
+    arena_bytes: int | None = None,
+) -> Iterator[None]:
+    """Change, in this thread or task, how much a model may ask for before it is refused.
+
+    `nesting_depth` counts subgraphs and functions inside each other, and `expanded_nodes` the
+    nodes that functions expand to. `constant_bytes` bounds the constants that are computed rather
+    than read from the file. `arena_bytes` bounds the arrays that a call needs at one time.
+    """
+    amounts = nesting_depth, expanded_nodes, constant_bytes, arena_bytes
+    given = {limit: n for limit, n in zip(Limit, amounts, strict=True) if n is not None}
+    for limit, amount in given.items():
+        if not (isinstance(amount, int) and amount >= 0):
+            raise InvalidAttributeError(f"{limit.name} must be a whole number, not {amount!r}")
+    token = _chosen.set({**_chosen.get(), **given})
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
