@@ -12,12 +12,12 @@ from .qdq import QdqToIntegers
 from .recognition import Recognize
 from .redundancy import RemoveRedundancy
 from .report import Report
-from .simplify import EliminateCommonSubexpressions, EliminateDeadNodes, Simplify
+from .simplify import Simplify
+from .subexpressions import EliminateCommonSubexpressions
 
 __all__ = [
     "ChannelsLast",
     "EliminateCommonSubexpressions",
-    "EliminateDeadNodes",
     "FoldAffine",
     "FoldConstants",
     "FoldPads",

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from ..framework import Builder, Graph, Node, Op, Trait, Value
+from ..framework import Graph, Node, Op, Trait, Value
 from ..framework.builder import extract
 from ..ops.structure import Fused
+from .rebuild import Rebuilder
 from .rewrite import Pass
 
 _MAX_CHAIN = 24  # nodes in a group: an epilogue is repeated for each register of a tile
@@ -36,16 +37,14 @@ class Fuse(Pass):
         groups = self._group(graph, ends)
         if own_ends := self._ends_for_spare_anchors(graph, groups):
             groups = self._group(graph, ends | own_ends)
-        build = Builder()
-        build.inputs = list(graph.inputs)
-        renamed: dict[Value, Value] = {value: value for value in graph.inputs}
+        build = Rebuilder(graph)
         for node in graph.nodes:
             members = groups[node].nodes() if node in groups else [node]
             if len(members) == 1:
-                build.extend(members, renamed)
+                build.keep(node)
             elif node is members[-1]:
-                renamed[node.output] = _fuse(members, renamed, build)
-        return build.finish({k: renamed[v] for k, v in graph.outputs.items()}, graph.name)
+                build.substitute(node, [_fuse(members, build)])
+        return build.rebuilt()
 
     def _ends_for_spare_anchors(self, graph: Graph, groups: dict[Node, _Group]) -> set[Value]:
         """Where two anchors meet, only one can lead the group. The other keeps the ops that need
@@ -100,11 +99,9 @@ def _joinable(node: Node, readers: set[_Group | None]) -> _Group | None:
     return None if any(a == 1 != b for a, b in zip(own, whole, strict=True)) else group
 
 
-def _fuse(members: list[Node], renamed: dict[Value, Value], build: Builder) -> Value:
+def _fuse(members: list[Node], build: Rebuilder) -> Value:
     inner = {node.output for node in members}
     outer = list(dict.fromkeys(v for node in members for v in node.operands if v not in inner))
     body = extract(members, outer, [members[-1].output])
     build.sources = tuple(dict.fromkeys(name for node in members for name in node.sources))
-    result = build(Fused(body=body), *(renamed[value] for value in outer))
-    result.name = members[-1].output.name
-    return result
+    return build(Fused(body=body), *(build.renamed[value] for value in outer))

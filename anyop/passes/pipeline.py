@@ -20,7 +20,8 @@ from .qdq import QdqToIntegers
 from .recognition import Recognize
 from .redundancy import RemoveRedundancy
 from .report import Checker, Report, Stage, count_nodes
-from .simplify import EliminateCommonSubexpressions, Simplify
+from .simplify import Simplify
+from .subexpressions import EliminateCommonSubexpressions
 from .trial import Feeds
 from .weights import LayOutWeights
 
@@ -40,13 +41,12 @@ class Pipeline:
         object.__setattr__(self, "passes", tuple(self.passes))
         for step in self.passes:
             if not callable(step) or isinstance(step, type):
-                fact = f"{step!r} is not a pass"
-                raise InvalidAttributeError(
-                    fact, hint="Give an instance, or a function of a graph."
-                )
+                hint = "Give an instance, or a function of a graph."
+                raise InvalidAttributeError(f"{step!r} is not a pass", hint=hint)
 
     @property
     def names(self) -> list[str]:
+        """The name of each pass, in order."""
         return list(map(_name, self.passes))
 
     def only(self, *names: str) -> Pipeline:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..framework import Array, Deferred, Graph, Kind, Namespace, Node, Op, Trait, Type, Value
 from ..framework.builder import extract
+from ..framework.deferred import kind_of
 from ..framework.evaluate import apply, evaluate
 from ..framework.graph import is_pure, produced_by
 from ..framework.namespace import HOST
@@ -81,17 +82,13 @@ def select_codes(op: Op, node: Node, build: Rewriter) -> Replacement:
 
 
 def _only_selects(op: Op) -> bool:
-    if _kind(op) is Resample:
+    if kind_of(op) is Resample:
         is_crop = op.attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
         return op.attributes.get("mode", "nearest") == "nearest" and not is_crop
     if isinstance(op, MaxPool):  # a window that meets no data gives -inf, which has no code
         pads = zip(op.kernel * 2, op.pads_begin + op.pads_end, strict=False)
         return set(op.dilations) == {1} and all(pad < taps for taps, pad in pads)
-    return issubclass(_kind(op), Reshaping | Slice | Split | Gather)
-
-
-def _kind(op: Op) -> type[Op]:
-    return op.kind if isinstance(op, Deferred) else type(op)
+    return issubclass(kind_of(op), Reshaping | Slice | Split | Gather)
 
 
 @rule(Pad, exact=True)
@@ -129,7 +126,7 @@ def quantize_before_joining(op: Quantize, node: Node, build: Rewriter) -> Replac
 def fence_resampling(op: Quantize, node: Node, build: Rewriter) -> Replacement:
     """Filter weights are not whole numbers, so here the order and roundings are fixed instead."""
     inner = node.input(0).producer
-    if not (inner and _kind(inner.op) is Resample and dequantized(inner.input(0))):
+    if not (inner and kind_of(inner.op) is Resample and dequantized(inner.input(0))):
         return None
     if inner.op.attributes.get("fenced") or _only_selects(inner.op):
         return None

@@ -8,12 +8,11 @@ import numpy as np
 
 from ..framework import Kind, Node, Op, Value
 from ..framework.graph import produced_by
-from ..framework.types import Shape
 from ..ops.elementwise import Add, Cast, Divide, Multiply, Pow, Subtract
 from ..ops.indexing import Slice, Split
 from ..ops.shape import Expand, Reshape, Reshaping, Tile
 from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
-from .simplify import drop_identity
+from .simplify import drop_identity, keeps_shape
 
 _NEUTRAL: dict[type[Op], int] = {Add: 0, Subtract: 0, Multiply: 1, Divide: 1, Pow: 1}
 
@@ -25,9 +24,8 @@ def drop_neutral_operand(op: Op, node: Node, build: Rewriter) -> Replacement:
     for x, other in [(a, b), (b, a)] if isinstance(op, Add | Multiply) else [(a, b)]:
         if other.constant is None or x.dtype.kind is Kind.COMPLEX or x.type != node.output.type:
             continue
-        if (x.shape is not None or other.rank == 0) and np.all(
-            other.constant == _NEUTRAL[type(op)]
-        ):
+        may_stretch = x.shape is None and other.rank != 0
+        if not may_stretch and np.all(other.constant == _NEUTRAL[type(op)]):
             return x
     return None
 
@@ -35,14 +33,9 @@ def drop_neutral_operand(op: Op, node: Node, build: Rewriter) -> Replacement:
 @rule((Expand, Slice, Split, Tile), exact=True)
 def drop_whole_selection(op: Op, node: Node, build: Rewriter) -> Replacement:
     """An op that takes every element once, and in order."""
-    x = node.input(0)
     is_reversed = isinstance(op, Slice) and any(step < 0 for step in op.steps)
-    is_whole = len(node.outputs) == 1 and x.type == node.output.type and _is_known(x.shape)
-    return x if is_whole and not is_reversed else None
-
-
-def _is_known(shape: Shape | None) -> bool:
-    return shape is not None and None not in shape
+    is_whole = len(node.outputs) == 1 and keeps_shape(node)
+    return node.input(0) if is_whole and not is_reversed else None
 
 
 @rule(Reshaping, exact=True)

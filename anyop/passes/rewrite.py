@@ -13,6 +13,7 @@ from ..framework.graph import subgraphs
 from ..framework.types import TensorType, differ
 from ..ops.structure import Fused
 from .journal import permits
+from .rebuild import Rebuilder
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
 RuleFunction: TypeAlias = Callable[[Any, Node, "Rewriter"], Replacement]
@@ -133,10 +134,6 @@ def _conflict(old: Type, new: Type) -> bool:
 class Pass:
     """Takes a graph and returns a new one that means the same."""
 
-    @property
-    def name(self) -> str:
-        return type(self).__name__
-
     def __call__(self, graph: Graph) -> Graph:
         """Run on `graph`, and first on the bodies of its control flow."""
         has_branches = any(branches(node.op) for node in graph.nodes)
@@ -146,23 +143,15 @@ class Pass:
         raise NotImplementedError
 
     def _run_inside(self, graph: Graph) -> Graph:
-        build, renamed = Builder(), {value: value for value in graph.inputs}
-        build.inputs = list(graph.inputs)
+        build = Rebuilder(graph)
         for node in graph.nodes:
             inner: dict[str, Any] = {name: self(body) for name, body in branches(node.op).items()}
             if inner:
-                inputs = [value and renamed[value] for value in node.inputs]
-                copy = build.node(replace(node.op, **inner), inputs, node.sources)
-                adopt_results(node, copy, renamed)
+                copy = build.node(replace(node.op, **inner), build.inputs_of(node), node.sources)
+                build.substitute(node, copy.outputs)
             else:
-                build.extend([node], renamed)
-        return build.finish({k: renamed[v] for k, v in graph.outputs.items()}, graph.name)
-
-
-def adopt_results(old: Node, new: Node, renamed: dict[Value, Value]) -> None:
-    """Let the results of `new` stand for those of `old`, under the same names."""
-    for before, after in zip(old.outputs, new.outputs, strict=True):
-        renamed[before], after.name = after, before.name
+                build.keep(node)
+        return build.rebuilt()
 
 
 def branches(op: Op) -> dict[str, Graph]:
@@ -183,4 +172,5 @@ class RulePass(Pass):
             graph = rewriter.sweep(graph)
             if not rewriter.applied:
                 return graph
-        raise GraphError(f"the rules {', '.join(rewriter.applied)} never settle").at(self.name)
+        fact = f"the rules {', '.join(rewriter.applied)} never settle"
+        raise GraphError(fact).at(type(self).__name__)

@@ -1,22 +1,25 @@
-"""Removes nodes that do nothing, and nodes that repeat another."""
+"""Removes nodes that do nothing, and works out what is known before the inputs are."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..framework import Builder, Constant, Deferred, Graph, Node, Op, Value
-from ..framework.graph import is_pure, subgraphs
+from ..framework import Deferred, Node, Op
 from ..ops.elementwise import Cast
 from ..ops.indexing import Concat, Gather, Pad, Slice
 from ..ops.shape import Reshape, Reshaping
 from ..ops.sizes import Size, entries, numbers
 from ..ops.structure import If
 from .folding import FOLDING
-from .rewrite import Pass, Replacement, Rewriter, Rule, RulePass, rule
+from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
 
-_LARGEST_COMPARED = 1024  # bytes; larger constants are seldom repeated, and slow to compare
+
+def keeps_shape(node: Node) -> bool:
+    """Whether the result is sure to have the type of the first operand."""
+    x = node.input(0)
+    return x.type == node.output.type and x.shape is not None and None not in x.shape
 
 
 @rule((Cast, Concat, Pad, Reshaping), exact=True)
@@ -31,7 +34,7 @@ def drop_identity(op: Op, node: Node, build: Rewriter) -> Replacement:
         case Pad():
             is_identity = op.axes is not None and not op.amounts()
         case _:
-            is_identity = x.type == node.output.type and x.shape is not None and None not in x.shape
+            is_identity = keeps_shape(node)
     return x if is_identity else None
 
 
@@ -78,34 +81,3 @@ class Simplify(RulePass):
             keep_sizes_in_place,
             take_known_branch,
         )
-
-
-class EliminateCommonSubexpressions(Pass):
-    """Keeps the first of any nodes that apply one pure op to the same operands."""
-
-    def run(self, graph: Graph) -> Graph:
-        build = Builder()
-        build.inputs = list(graph.inputs)
-        renamed: dict[Value, Value] = {value: value for value in graph.inputs}
-        seen: dict[Hashable, Node] = {}
-        for node in graph.nodes:
-            key = (_identity(node), *(value and renamed[value] for value in node.inputs))
-            if key not in seen:
-                seen[key] = build.copy(node, renamed)
-            renamed.update(zip(node.outputs, seen[key].outputs, strict=True))
-        return build.finish({k: renamed[v] for k, v in graph.outputs.items()}, graph.name)
-
-
-def _identity(node: Node) -> Hashable:
-    """Equal for nodes that compute the same function of their operands."""
-    op = node.op
-    if isinstance(op, Constant) and op.value.nbytes <= _LARGEST_COMPARED:
-        return node.output.type, op.value.tobytes()
-    return op if is_pure(op) and not subgraphs(op) else node
-
-
-class EliminateDeadNodes(Pass):
-    """Drops the nodes that no output depends on. Every other pass does this too as it ends."""
-
-    def run(self, graph: Graph) -> Graph:
-        return graph.pruned()

@@ -7,6 +7,7 @@ from anyop.framework.evaluate import evaluate
 from anyop.framework.namespace import HOST
 from anyop.framework.verify import verify
 from anyop.ops.elementwise import Cast
+from anyop.ops.linear import MatMul
 
 
 class Sketch(Builder):
@@ -27,6 +28,18 @@ class Sketch(Builder):
 
     def done(self, *outputs):
         return self.finish({f"y{i}": value for i, value in enumerate(outputs)})
+
+
+def chain(*ops):
+    g = Sketch()
+    x = g.x(8)
+    for i, op in enumerate(ops):
+        x = g.node(op, [x], (f"n{i}",)).output
+    return g.done(x)
+
+
+def product(g, *batch):
+    return g(MatMul(), g.x(*batch, 2, 3), g.weight(3, 4))
 
 
 def feeds(graph):

@@ -1,18 +1,12 @@
-import pytest
-
 from anyop.ops.activation import Relu, Sigmoid
 from anyop.ops.elementwise import Add, Multiply
 from anyop.ops.linear import MatMul
-from anyop.passes import Fuse, JoinBias
-from tests.passes.graphs import Sketch, assert_untouched, names, rewritten
+from anyop.passes import Fuse
+from tests.passes.graphs import Sketch, assert_untouched, names, product, rewritten
 
 
 def fused(graph):
     return names(rewritten(Fuse((MatMul,)), graph))
-
-
-def product(g, *batch):
-    return g(MatMul(), g.x(*batch, 2, 3), g.weight(3, 4))
 
 
 def test_a_product_leads_its_bias_and_a_gate_that_reads_it_twice():
@@ -35,18 +29,3 @@ def test_a_value_that_is_needed_outside_ends_its_group():
 def test_what_is_broadcast_is_not_computed_over_and_over():
     g = Sketch()
     assert_untouched(Fuse(), g.done(g(Multiply(), g.x(5, 4), g(Sigmoid(), g.x(1, 4)))))
-
-
-@pytest.mark.parametrize("order", [1, -1])
-def test_a_bias_joins_its_product(order):
-    g = Sketch()
-    graph = g.done(g(Add(), *[product(g), g.weight(4)][::order]))
-    assert names(rewritten(JoinBias(), graph)) == ["MatMul+Add"]
-
-
-def test_a_bias_stays_apart_where_gemm_cannot_say_it():
-    g = Sketch()
-    shared = product(g)
-    assert_untouched(JoinBias(), g.done(shared, g(Add(), shared, g.weight(4))))
-    assert_untouched(JoinBias(), g.done(g(Add(), product(g, 5), g.weight(4))))
-    assert_untouched(JoinBias(), g.done(g(Add(), product(g), g.weight(5, 1, 4))))

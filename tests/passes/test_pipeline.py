@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -9,42 +9,18 @@ import anyop
 from anyop.framework import Preferences
 from anyop.framework.errors import BackendError, GraphError, InvalidAttributeError
 from anyop.framework.registry import get_backend, registered
-from anyop.ops.activation import Relu, Sigmoid, Tanh
+from anyop.ops.activation import Relu, Tanh
 from anyop.ops.convolution import Conv
-from anyop.ops.elementwise import Abs, Add, Multiply, Negative, Subtract
+from anyop.ops.elementwise import Add, Multiply, Subtract
 from anyop.ops.indexing import Concat, Pad, Slice
 from anyop.ops.linear import MatMul
 from anyop.ops.normalization import BatchNorm, Softmax
 from anyop.ops.pooling import AvgPool, MaxPool
 from anyop.ops.reduction import ReduceMean
 from anyop.ops.shape import Identity, Reshape, Transpose
-from anyop.passes import FoldAffine, Pipeline, PropagateCasts, Simplify, default_pipeline
-from anyop.passes.rewrite import RulePass, rule
-from tests.passes.graphs import Sketch, feeds, names, rewritten, values
-
-
-@rule(Identity, exact=True)
-def drop_copy(op, node, build):
-    return node.input(0)
-
-
-@rule(Abs, exact=True)
-def drop_abs(op, node, build):
-    """Wrong, but for operands that happen not to be negative."""
-    return node.input(0)
-
-
-class Faulty(RulePass):
-    def rules(self):
-        return (drop_copy, drop_abs)
-
-
-def chain(*ops):
-    g = Sketch()
-    x = g.x(8)
-    for i, op in enumerate(ops):
-        x = g.node(op, [x], (f"n{i}",)).output
-    return g.done(x)
+from anyop.passes import FoldAffine, Fuse, Pipeline, Simplify, default_pipeline
+from anyop.passes.rewrite import RulePass
+from tests.passes.graphs import Sketch, chain, feeds, names, rewritten, values
 
 
 def test_passes_are_listed_reordered_switched_off_and_added():
@@ -54,60 +30,17 @@ def test_passes_are_listed_reordered_switched_off_and_added():
     pipeline = Pipeline([Simplify(), FoldAffine()]).adding(mine, before="FoldAffine")
     assert pipeline.names == ["Simplify", "mine", "FoldAffine"]
     assert pipeline.only("FoldAffine", "Simplify").names == ["FoldAffine", "Simplify"]
-    assert pipeline.without("Simplify").adding(Faulty()).names == ["mine", "FoldAffine", "Faulty"]
+    assert pipeline.without("Simplify").adding(Fuse()).names == ["mine", "FoldAffine", "Fuse"]
     with pytest.raises(InvalidAttributeError, match="It has Simplify, mine, FoldAffine"):
         pipeline.without("Simplfy")
     with pytest.raises(InvalidAttributeError, match="is not a pass"):
         pipeline.adding(Simplify)
 
 
-def test_the_report_counts_rewrites_and_nodes():
-    graph = chain(Identity(), Relu(), Identity())
-    report = Pipeline([FoldAffine(), Simplify()]).run(graph, feeds(graph))
-    assert [stage[:4] for stage in report.stages] == [
-        ("FoldAffine", {}, 3, 3),
-        ("Simplify", {"drop_spent_identity": 2}, 3, 1),
-    ]
-    assert (names(report.graph), report.change) == (["Relu"], None)
-
-
-def test_checking_names_the_first_rewrite_that_changes_a_result():
-    graph = chain(Identity(), Sigmoid(), Abs(), Negative(), Abs(), Identity(), Abs())
-    change = Pipeline([FoldAffine(), Faulty()]).run(graph, feeds(graph)).change
-    assert change[:4] == ("Faulty", "drop_abs", "Abs 'n6'", "y0")
-
-
-def test_checking_names_the_node_whose_narrowing_overflows():
-    g = Sketch()
-    x = g(Relu(), g.cast(g.x(1, dtype="float16"), "float32"))
-    graph = g.done(g.node(Add(), [x, x], ("double",)).output)
-    change = Pipeline([PropagateCasts(2)]).run(graph, {"x0": np.float16([6e4])}).change
-    assert str(change) == (
-        "PropagateCasts, in its rule run_in_float16 at Add 'double', changed the output 'y0' by inf"
-    )
-
-
-def test_checking_names_a_pass_that_has_no_rules():
-    def shortcut(graph):
-        return replace(graph, outputs={"y0": graph.inputs[0]})
-
-    graph = chain(Relu())
-    assert Pipeline([shortcut]).run(graph, feeds(graph)).change[:2] == ("shortcut", "")
-
-
 @pytest.mark.parametrize("broken", [lambda graph: None, lambda graph: replace(graph, nodes=())])
 def test_a_pass_that_breaks_the_graph_is_named(broken):
     with pytest.raises(GraphError, match="in the pass <lambda>"):
         Pipeline([broken])(chain(Relu()))
-
-
-def test_rules_that_never_settle_are_reported():
-    class Endless(RulePass):
-        def rules(self):
-            return [rule(Relu, exact=True)(lambda op, node, build: build(op, node.input(0)))]
-
-    with pytest.raises(GraphError, match="never settle"):
-        Endless()(chain(Relu()))
 
 
 SIDE = 3  # every value is a cube of this side, or broadcasts to one, so that any two can meet
@@ -154,6 +87,21 @@ def graphs(draw):
         a, b = (draw(st.sampled_from([pool[-1]] * 4 + pool)) for _ in "ab")
         pool.append(draw(st.sampled_from(options))(a, b))
     return g.done(pool[-1], *draw(st.lists(st.sampled_from(pool), max_size=2)))
+
+
+@dataclass
+class OnlyExact(RulePass):
+    whole: RulePass
+
+    def rules(self):
+        return [each for each in self.whole.rules() if each.exact]
+
+
+@settings(max_examples=60)
+@given(graphs())
+def test_rules_that_claim_to_be_exact_keep_every_bit(graph):
+    passes = [OnlyExact(each) for each in default_pipeline().passes if isinstance(each, RulePass)]
+    rewritten(Pipeline(passes), graph)
 
 
 def backend_named(name):

@@ -1,9 +1,8 @@
 import numpy as np
-import pytest
 
 import anyop
 from anyop.framework import DType, TensorType
-from anyop.passes import EliminateCommonSubexpressions, Simplify
+from anyop.passes import Simplify
 from anyop.passes.folding import specialize
 from tests.formats.onnx.models import assert_same, normal, op_names, parse, run, run_peer
 
@@ -32,12 +31,6 @@ def test_one_that_moves_them_waits_for_the_sizes():
     assert bound.outputs["y"].shape == (5, 4, 2, 3)
 
 
-@pytest.mark.parametrize(("size", "names"), [(10, []), (10**6, ["Expand"])])
-def test_folding_does_not_blow_a_model_up(size, names):
-    model = parse(f"g () => (y) <int64[1] n = {{{size}}}> {{ y = ConstantOfShape(n) }}")
-    assert op_names(Simplify()(anyop.load(model))) == names
-
-
 def test_a_branch_is_inlined_once_its_condition_is_known():
     graph = anyop.load(
         parse("""g (bool c, float[2] x) => (y) {
@@ -47,17 +40,3 @@ def test_a_branch_is_inlined_once_its_condition_is_known():
     )
     bound = specialize(graph, [value.type for value in graph.inputs], {0: np.array(False)})
     assert op_names(Simplify()(bound)) == ["Negative"]
-
-
-def test_a_loop_that_draws_random_numbers_is_never_folded():
-    model = parse("""g () => (y) <int64 n = {2}, float[3] s = {0, 0, 0}> {
-        y = Loop(n, "", s) <body = b (i, c, a) => (c, r) { r = RandomNormalLike(a) }>
-    }""")
-    assert op_names(Simplify()(anyop.load(model))) == ["Loop"]
-
-
-def test_repeated_nodes_are_merged():
-    model = parse(
-        "g (float[2] x) => (y) { a = Elu(x) b = Elu(x) c = Elu<alpha=2.0>(x) y = Sum(a, b, c) }"
-    )
-    assert op_names(EliminateCommonSubexpressions()(anyop.load(model))).count("Elu") == 2

@@ -38,12 +38,9 @@ def require_op_types(names: Sequence[str]) -> None:
     for name in names:
         if name not in OP_TYPES:
             close = get_close_matches(str(name), OP_TYPES, n=1)
-            raise InvalidAttributeError(
-                f"allow names {name!r}, which is not an ONNX op type that casts can move through",
-                hint=f"Did you mean {close[0]!r}?"
-                if close
-                else f"Those are {', '.join(OP_TYPES)}.",
-            )
+            fact = f"allow names {name!r}, which is not an ONNX op type that casts can move through"
+            hint = f"Did you mean {close[0]!r}?" if close else f"Those are {', '.join(OP_TYPES)}."
+            raise InvalidAttributeError(fact, hint=hint)
 
 
 def allowed(graph: Graph, half: DType, level: int, allow: Sequence[str]) -> set[Node]:

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...framework import Builder, Deferred, DType, Graph, Node, Trait, Value
+from ...framework import Deferred, DType, Graph, Node, Trait, Value
 from ...framework.errors import InvalidAttributeError
 from ...ops.elementwise import Cast
 from ..journal import permits
-from ..rewrite import adopt_results
+from ..rebuild import Rebuilder
 
 WIDE = DType.float32
 HALVES = (DType.float16, DType.bfloat16)
@@ -106,8 +106,7 @@ class Placement:
         build = _CastingBuilder(self)
         for node in self.graph.nodes:
             build.add(node, node in self.narrowed and permits(f"run_in_{self.half}", node))
-        outputs = {name: build.read(v) for name, v in self.graph.outputs.items()}
-        return build.finish(outputs, self.graph.name)
+        return build.rebuilt()
 
     def _define(self, values: Iterable[Value]) -> None:
         for value in values:
@@ -129,14 +128,12 @@ class Placement:
         return self._rounded.setdefault(tensor, Tensor(cast.output, is_half=True))
 
 
-class _CastingBuilder(Builder):
+class _CastingBuilder(Rebuilder):
     """Copies a graph, and casts a value when a reader first wants it in the other type."""
 
     def __init__(self, placement: Placement) -> None:
-        super().__init__()
+        super().__init__(placement.graph)
         self.placement = placement
-        self.inputs = list(placement.graph.inputs)
-        self.renamed = {value: value for value in self.inputs}
         self._casts: dict[Value, Value] = {}
         self._old_casts: dict[Value, Node] = {}  # a cast that stays in place keeps its names
 
@@ -149,15 +146,15 @@ class _CastingBuilder(Builder):
             self.renamed[node.output] = source if is_wide(node.output) else self._cast(source, half)
             return
         moved = counted(node) if in_half else ()
-        inputs = [value and self.renamed[value] for value in node.inputs]
+        inputs = self.inputs_of(node)
         for i, value in enumerate(node.inputs):
             if value and is_wide(value) and Trait.READS_SHAPE not in node.op.traits:
                 inputs[i] = self._cast(self.renamed[value], half if i in moved else WIDE)
         is_same = tuple(inputs) == node.inputs
         copy = self.append(node) if is_same else self.node(node.op, inputs, node.sources)
-        adopt_results(node, copy, self.renamed)
+        self.substitute(node, copy.outputs)
 
-    def read(self, old: Value) -> Value:
+    def output(self, old: Value) -> Value:
         """`old` in the type that it had."""
         return self._cast(self.renamed[old], WIDE) if is_wide(old) else self.renamed[old]
 
