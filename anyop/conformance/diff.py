@@ -10,58 +10,20 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..framework import Builder, Constant, DType, Graph, Node, Preferences, Trait, Value
-from ..framework.builder import extract, retype
+from ..framework import DType, Graph, Trait, Value
 from ..framework.errors import AnyopError, BackendError, UnsupportedError
-from ..framework.evaluate import actual_type
-from ..passes.pipeline import default_pipeline
 from .case import Case, flatten
+from .pieces import Arrays, Piece, count_reads, cut, kernel_ends
 from .subjects import Subject
 from .tolerance import Expected, distance, divergence_limit, widen
 
-Arrays: TypeAlias = dict[Value, Any]
-
 _RANDOM = "its results are random"
 _WHOLE_MODEL_MARGIN = 16  # a whole model rounds otherwise than its pieces, but not much worse
-
-
-class Piece(NamedTuple):
-    """Nodes of the source graph, with the constants that they read."""
-
-    nodes: list[Node]
-    inputs: list[Value]
-    outputs: Sequence[Value]
-
-    @property
-    def computing(self) -> list[Node]:
-        """The nodes that do more than prepare a weight; or the last, if none does."""
-        varying = set(self.inputs)
-        for node in self.nodes:
-            varying.update(node.outputs if varying.intersection(node.operands) else ())
-        return [node for node in self.nodes if node.output in varying] or self.nodes[-1:]
-
-    @property
-    def names(self) -> list[str]:
-        """As in the source file, those of convolutions and the like first."""
-        ordered = sorted(self.computing, key=lambda node: Trait.ELEMENTWISE in node.op.traits)
-        found = (node.sources or [node.output.name] for node in ordered)
-        return list(dict.fromkeys(name for names in found for name in names if name))
-
-    def graph(self, arrays: Arrays) -> Graph:
-        inputs = [Value(value.type, f"x{i}") for i, value in enumerate(self.inputs)]
-        build = Builder()
-        build.inputs = inputs
-        results = build.inline(extract(self.nodes, self.inputs, self.outputs), inputs)
-        graph = build.finish({f"y{i}": value for i, value in enumerate(results)}, "piece")
-        return retype(graph, [actual_type(value.type, arrays[value]) for value in self.inputs])
-
-    def feeds(self, arrays: Arrays) -> dict[str, Any]:
-        return {f"x{i}": arrays[value] for i, value in enumerate(self.inputs)}
 
 
 class Row(NamedTuple):
@@ -105,10 +67,10 @@ class Comparison:
         inputs: Sequence[Any],
         progress: Callable[[list[Piece]], Iterable[Piece]] = iter,
     ) -> None:
-        ends = _kernel_ends(graph, self.candidate.fusion)
-        pieces = _cut(graph.nodes, graph.inputs, ends)
+        ends = kernel_ends(graph, self.candidate.fusion)
+        pieces = cut(graph.nodes, graph.inputs, ends)
         given = dict(zip(graph.inputs, inputs, strict=True))
-        for piece, row, right in self._walk(progress(pieces), _reads(pieces), given):
+        for piece, row, right in self._walk(progress(pieces), count_reads(pieces), given):
             self.rows.append(row)
             if row.diverges and not self.culprit:
                 self._blame(piece, row, right)
@@ -195,51 +157,14 @@ class Comparison:
         return divergence_limit(DType.of(y.dtype)) if self.tolerance is None else self.tolerance
 
     def _blame(self, piece: Piece, row: Row, right: Arrays) -> None:
-        singles = _cut(piece.nodes, piece.inputs, set(piece.computing))
-        walk = self._walk(singles, _reads(singles), {v: right[v] for v in piece.inputs})
+        singles = cut(piece.nodes, piece.inputs, set(piece.computing))
+        walk = self._walk(singles, count_reads(singles), {v: right[v] for v in piece.inputs})
         piece, self.culprit, right = next((s for s in walk if s[1].diverges), (piece, row, right))
         expected = [
             Expected(DType.of(y.dtype), widen(y), np.full(y.shape, self._limit(y) * _scale(y)))
             for y in flatten(right[value] for value in piece.outputs)
         ]
         self.reproducer = Case(piece.graph(right), piece.feeds(right), expected)
-
-
-def _kernel_ends(graph: Graph, fusion: Preferences) -> set[Node]:
-    """The nodes whose results are still computed, and kept, after the passes."""
-    build = Builder()
-    build.inputs = list(graph.inputs)
-    renamed = {value: value for value in graph.inputs}
-    for i, node in enumerate(graph.nodes):  # names in the source may be missing or repeated
-        copy = build.node(node.op, [value and renamed[value] for value in node.inputs], (str(i),))
-        renamed.update(zip(node.outputs, copy.outputs, strict=True))
-    numbered = build.finish({name: renamed[value] for name, value in graph.outputs.items()})
-    passes = default_pipeline(replace(fusion, channels_last=False, weights_format=None))
-    kernels = (node for node in passes(numbered).nodes if node.operands and node.sources)
-    ends = {graph.nodes[max(map(int, node.sources))] for node in kernels}
-    return ends | {value.producer for value in graph.outputs.values() if value.producer}
-
-
-def _cut(nodes: Sequence[Node], inputs: Sequence[Value], ends: set[Node]) -> list[Piece]:
-    """A piece for each of `ends`, which reaches back to the ends before it."""
-    order = {node: i for i, node in enumerate(nodes)}
-    pieces = []
-    for end in (node for node in nodes if node in ends and not isinstance(node.op, Constant)):
-        members, pending = {end}, list(end.operands)
-        read: dict[Value, None] = {}
-        while pending:
-            node = (value := pending.pop(0)).producer
-            if not node or value in inputs or (node in ends and value.constant is None):
-                read[value] = None
-            elif node not in members:
-                members.add(node)
-                pending += node.operands
-        pieces.append(Piece(sorted(members, key=order.__getitem__), list(read), end.outputs))
-    return pieces
-
-
-def _reads(pieces: Iterable[Piece]) -> Counter[Value]:
-    return Counter(value for piece in pieces for value in piece.inputs)
 
 
 def _describe(error: Exception) -> str:

@@ -37,7 +37,7 @@ def conform(
     def run(
         backend: str, *others: str, seed: int = 0, examples: int = EXAMPLES, known: str | Path = ""
     ) -> list[Result]:
-        workers = list(map(_anyop_workers, (backend, *others)))
+        workers = list(map(_anyop_workers, dict.fromkeys((backend, *others))))
         listed = read_known(request.path.parent / known) if known else []
         runner = Runner(workers, tmp_path, seed, examples, listed)
         results = list(runner.run(op))

@@ -29,11 +29,10 @@ class Runner:
     def run(self, op: str) -> Iterator[Result]:
         """Each case on each backend. Of failures that are alike, only the first is shrunk."""
         shrunk: set[tuple[str, Verdict]] = set()
-        for entry in entries(op, self.seed, self.examples):
-            case = entry.make()
+        for entry, case, outcomes in self._judged(op):
             fingerprint = case.fingerprint
-            for worker in self.workers:
-                verdict, detail, worst, digest = worker.judge(case)
+            for worker, outcome in zip(self.workers, outcomes, strict=True):
+                verdict, detail, worst, digest = outcome
                 bounded = worst if math.isfinite(worst) else None
                 result = Result(
                     worker.name, entry.name, verdict, detail, bounded, fingerprint, digest
@@ -52,6 +51,17 @@ class Runner:
                     replay = write_reproducer(small, self.folder, worker.name, entry.name)
                     result = replace(result, detail=detail, graph=str(small.graph), replay=replay)
                 yield result
+
+    def _judged(self, op: str) -> Iterator[tuple[Entry, Case, list[Outcome]]]:
+        """The workers run a case side by side, while this process makes the next."""
+        made = ((entry, entry.make()) for entry in entries(op, self.seed, self.examples))
+        upcoming = next(made, None)
+        while upcoming:
+            entry, case = upcoming
+            for worker in self.workers:
+                worker.submit(case)
+            upcoming = next(made, None)
+            yield entry, case, [worker.outcome() for worker in self.workers]
 
     def stale(self, op: str, results: Sequence[Result]) -> list[str]:
         """The known failures of `op` that are not among its `results`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import signal
 from multiprocessing.connection import Connection
@@ -30,13 +31,24 @@ class Worker:
     def __init__(self, name: str, timeout: float = TIMEOUT) -> None:
         self.name = name
         self.timeout = timeout
+        self._is_busy = False
         self.about = self._start()
 
     def judge(self, case: Case) -> Outcome:
-        if not self._process.is_alive():
+        self.submit(case)
+        return self.outcome()
+
+    def submit(self, case: Case) -> None:
+        """Start on `case`, and leave the caller free until it asks for the `outcome`."""
+        if self._is_busy or not self._process.is_alive():  # a late answer must not pass for this
+            self.close()
             self._start()
+        self._is_busy = True
         self._pipe.send(case)
+
+    def outcome(self) -> Outcome:
         outcome: Outcome = self._receive(self.timeout)
+        self._is_busy = False
         return outcome
 
     def close(self) -> None:
@@ -86,6 +98,7 @@ def _serve(name: str, pipe: Connection) -> None:
         pipe.send(error)
         return
     pipe.send(About(subject.describe(), tuple(sorted(subject.caveats))))
+    gc.freeze()  # or each full collection walks the imported libraries again
     try:
         while True:
             pipe.send(judge(subject, pipe.recv()))

@@ -1,4 +1,5 @@
 import shlex
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,12 @@ def test_verdicts_are_kept_apart_and_none_ends_the_run():
         assert worker.judge(first_case("Sqrt")).verdict == "pass"
 
 
+def test_an_answer_that_nobody_collected_is_not_taken_for_the_next():
+    with Worker(MOODY) as worker:
+        worker.submit(first_case("Round"))
+        assert worker.judge(first_case("Sqrt")).verdict == "pass"
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [
@@ -52,6 +59,9 @@ def test_a_failure_is_shrunk_and_can_be_replayed(tmp_path):
 
         def judge(self, case):
             return judge(self.subject, case)
+
+        def submit(self, case):
+            self.outcome = partial(self.judge, case)
 
     result = next(r for r in Runner([InProcess()], tmp_path).run("ConvTranspose") if r.is_failure)
     drawn = next(each for each in entries("ConvTranspose") if each.name == result.case).make()
