@@ -71,7 +71,8 @@ class Attribute:
         if value is None and self.is_optional:
             return None
         if self.element is np.ndarray:
-            return self._convert_element(value)
+            array: Any = self._convert_element(value)
+            return array.astype(array.dtype.newbyteorder("="), copy=False)
         if isinstance(value, np.ndarray | np.generic):
             value = value.tolist()
         if not self.is_tuple:
