@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from multiprocessing import get_context
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,12 @@ def distance(got: np.ndarray, want: np.ndarray) -> float:
     if got.shape != want.shape:
         return float("inf")
     return float(np.linalg.norm(got.astype(float) - want) / np.linalg.norm(want.astype(float)))
+
+
+def megabytes(field: str) -> float:
+    """One of Linux's figures for this process's memory."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status[field].split()[0]) * 1024 / 1e6
 
 
 def _start(make: Callable[[], Run]) -> np.ndarray:

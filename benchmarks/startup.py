@@ -12,10 +12,10 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from pathlib import Path
 from typing import NamedTuple
 
 from . import engines
+from .harness import megabytes
 
 _REPEATS = 3
 
@@ -35,8 +35,7 @@ def _first_result(engine: str, path: str, feeds: engines.Feeds, cache: str) -> t
     getattr(engines, engine)(path, feeds, 2)()
     seconds = time.perf_counter() - began
     # Unlike getrusage's, this high-water mark is not inherited from the parent.
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return seconds, int(status["VmHWM"].split()[0]) * 1024 / 1e6
+    return seconds, megabytes("VmHWM")
 
 
 def measure(name: str = "resnet50") -> list[Row]:

@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from operator import is_
-from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from ..framework import Array, Backend, Builder, Graph, Kind, Namespace, Step, Value
-from ..framework.errors import InputError, InvalidAttributeError
+from ..framework.errors import AnyopError, InputError, InvalidAttributeError, LimitError
 from ..framework.namespace import library_of
 from ..framework.registry import get_backend, requested, select
 from ..passes import MixedPrecision, Pipeline, default_pipeline
 from ..passes.trial import Feeds
+from .preparing import preparing
 from .program import Program
 from .segments import decides_shapes
 from .signature import admit, arrange, guess, map_tensors, require_arrays, tensors
@@ -75,7 +75,6 @@ class Model:
         self.threads = threads
         self._passes, self._precision = passes, precision
         self._programs: dict[Backend, Program] = {}
-        self._compiling = Lock()
 
     def __call__(self, /, *positional: Array, **named: Array) -> dict[str, Array]:
         inputs = self._arranged(positional, named)
@@ -113,11 +112,12 @@ class Model:
             return self.program(backend).steps(*self._gathered(backend, given), timed=timed)
 
     def program(self, backend: Backend) -> Program:
-        with self._compiling:
-            if backend not in self._programs:
-                passes = self._pipeline(backend)
-                self._programs[backend] = Program(self.graph, backend, self.threads, passes=passes)
-            return self._programs[backend]
+        if backend not in self._programs:
+            with preparing:
+                if backend not in self._programs:
+                    graph, passes = self.graph, self._pipeline(backend)
+                    self._programs[backend] = Program(graph, backend, self.threads, passes=passes)
+        return self._programs[backend]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.graph, self.backend, self.threads, self._passes, self._precision)
@@ -144,7 +144,12 @@ class Model:
     def _run(self, backend: Backend, given: list[Array]) -> dict[str, Array]:
         with backend.scope(tensors(given)):
             xp, inputs = self._gathered(backend, given)
-            outputs = self.program(backend)(xp, inputs)
+            try:
+                outputs = self.program(backend)(xp, inputs)
+            except MemoryError as error:
+                if isinstance(error, AnyopError):
+                    raise
+                raise LimitError(f"the machine has too little memory: {error}") from error
             if not all(map(is_, inputs, given)):
                 backend.wait(tensors(outputs))  # the caller may write to memory that was shared
         return dict(zip(self.graph.outputs, outputs, strict=True))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -23,11 +23,13 @@ from ..framework import (
     Value,
 )
 from ..framework.backend import own
-from ..framework.errors import AnyopError
-from ..framework.evaluate import actual_type
+from ..framework.errors import AnyopError, LimitError
+from ..framework.evaluate import actual_type, is_static
+from ..framework.limits import Limit
 from ..passes import Pipeline, default_pipeline
 from ..passes.folding import specialize
 from .bodies import with_compiled_bodies
+from .preparing import preparing
 from .segments import Segment, split
 
 _PLANS_PER_SEGMENT = 32
@@ -53,9 +55,8 @@ class Program:
         self.threads = threads
         self.graph = source if outer else passes(source)
         self._sessions: dict[Namespace, Session] = outer._sessions if outer else {}
-        self._binding: Lock = outer._binding if outer else Lock()
         self._segments = [self._with_compiled_bodies(segment) for segment in split(self.graph)]
-        self._bound = lru_cache(_PLANS_PER_SEGMENT * len(self._segments))(self._bind)
+        self._bound = lru_cache(_PLANS_PER_SEGMENT * len(self._segments))(_bind)
 
     def __call__(self, xp: Namespace, inputs: Sequence[Array]) -> list[Array]:
         return self._run(xp, inputs, lambda executable, arrays: executable(arrays))
@@ -88,6 +89,8 @@ class Program:
             given = [arrays[value] for value in segment.inputs]
             try:
                 executable = self._executable(segment, xp, given)
+            except LimitError:
+                raise
             except AnyopError:
                 self._blame_source(inputs)
                 raise
@@ -102,16 +105,7 @@ class Program:
             (i, xp.to_host(given[i]).astype(segment.inputs[i].dtype.numpy).tobytes())
             for i in segment.host
         )
-        return self._bound(segment, xp, types, host)
-
-    def _bind(
-        self, segment: Segment, xp: Namespace, types: tuple[Any, ...], host: HostValues
-    ) -> Executable:
-        known = {
-            i: np.frombuffer(data, types[i].dtype.numpy).reshape(types[i].shape) for i, data in host
-        }
-        with self._binding:
-            return self._session(xp).prepare(specialize(segment.graph, types, known))
+        return self._bound(segment, self._session(xp), types, host)
 
     def _session(self, xp: Namespace) -> Session:
         if xp not in self._sessions:
@@ -140,3 +134,29 @@ class Program:
                 results.append(own(xp, arrays[value]) if value in taken else arrays[value])
             taken.add(value)
         return results
+
+
+def _bind(
+    segment: Segment, session: Session, types: tuple[Any, ...], host: HostValues
+) -> Executable:
+    known = {
+        i: np.frombuffer(data, types[i].dtype.numpy).reshape(types[i].shape) for i, data in host
+    }
+    with preparing:
+        graph = specialize(segment.graph, types, known)
+        _require_room(graph)
+        return session.prepare(graph)
+
+
+def _require_room(graph: Graph) -> None:
+    """Refuse the largest result, on any backend, before anything of its size is made."""
+
+    def size(value: Value) -> int:
+        # An empty array's other axes still have to be addressable.
+        return math.prod(filter(None, value.tensor.sizes)) * value.dtype.numpy.itemsize
+
+    computed = (node for node in graph.nodes if not isinstance(node.op, Constant))
+    results = [(v, node) for node in computed for v in node.outputs if is_static(v.type)]
+    if results:
+        value, node = max(results, key=lambda pair: size(pair[0]))
+        Limit.arena_bytes.require(size(value), f"the {value.type} that {node.label} makes")

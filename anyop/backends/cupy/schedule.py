@@ -33,9 +33,6 @@ class CupySchedule(Schedule):
     def along_rows(self, x: View, tail: Tail) -> None:
         rows.along_rows(self, x, tail)
 
-    def matmul(self, a: View, b: View, tail: Tail) -> None:
-        products.matmul(self, a, b, tail)
-
     def can_trace(self, stage: Stage, dtypes: Sequence[DType]) -> bool:
         return formula_of([stage], dtypes) is not None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import pairwise
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -60,8 +60,8 @@ class Plan(Executable):
 
     def __init__(self, session: NumpySession, graph: Graph) -> None:
         super().__init__(session, graph)
-        planner = Planner(session.schedule(), graph, session.view)
-        steps = planner.schedule.steps
+        schedule = session.schedule()
+        planner, steps = Planner(schedule, graph, session.view), schedule.steps
         self._threads, self._arenas = session.threads, session.arenas
         self._outputs = [(view.shape, view.array.dtype) for view in planner.outputs]
         self._spans = planner.spans
@@ -85,6 +85,7 @@ class Plan(Executable):
             for i, step in enumerate(steps)
             if isinstance(step, Callback)
         }
+        self._pauses = _pauses(steps, schedule.uninterrupted_work)
         self._stretches = self._split(range(len(steps)))
 
     def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
@@ -113,8 +114,8 @@ class Plan(Executable):
 
     def _split(self, span: range) -> list[range]:
         """Stretches of native steps, and each Python step by itself."""
-        groups = (list(same) for _, same in groupby(span, lambda i: i in self._python and ~i))
-        return [range(group[0], group[-1] + 1) for group in groups]
+        starts = [i for i in span if i == span.start or i in self._pauses]
+        return [range(*ends) for ends in pairwise([*starts, span.stop])]
 
     def _run(self, stretches: list[range], table: int, addresses: np.ndarray) -> None:
         for stretch in stretches:
@@ -136,6 +137,19 @@ class Plan(Executable):
             yield address_of(words), addresses, outputs
 
 
+def _pauses(steps: Sequence[Launch | Callback], most_work: float) -> set[int]:
+    """The steps before which the native loop returns to Python."""
+    pauses, work = set[int](), 0.0
+    for i, step in enumerate(steps):
+        if isinstance(step, Callback):
+            pauses |= {i, i + 1}
+        else:
+            if work + step.work > most_work:
+                pauses.add(i)
+            work = step.work + (0 if i in pauses else work)
+    return pauses
+
+
 def _place(view: View, numbers: dict[Buffer, int]) -> _Place:
     array = view.array
     return _Place(numbers[view.buffer], view.offset, array.shape, array.strides, array.dtype)
@@ -152,7 +166,8 @@ def _assemble(
             at = i * len(StepField)
             words[at + StepField.KERNEL] = step.address
             words[at + StepField.ARGUMENTS] = len(words) - at
-            words[at + StepField.UNITS], words[at + StepField.CHUNKS] = step.units, step.chunks
+            words[at + StepField.FIRST_UNIT] = step.units.start
+            words[at + StepField.UNITS], words[at + StepField.CHUNKS] = len(step.units), step.chunks
             for argument in step.arguments:
                 if isinstance(argument, View):
                     pointers.append(len(words))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...framework.limits import Limit
 from .views import ALIGNMENT, Buffer, View
 
 
@@ -42,6 +43,7 @@ class Layout:
             alive.append((offset, offset + size, last))
             self.offsets[index] = offset
             self.size = max(self.size, offset + size)
+        Limit.arena_bytes.require(self.size, "the arrays between a model's nodes")
 
 
 def uses(steps: Sequence[Any]) -> dict[Buffer, tuple[int, int]]:

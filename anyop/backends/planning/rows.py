@@ -1,4 +1,4 @@
-"""Softmax and layer norm, whose bodies are traced along a row, and attention."""
+"""Softmax and layer norm, whose bodies are traced along a row, and the scores of attention."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...framework import DType, TensorType
+from ...framework import DType
 from ...ops.elementwise import Add, Multiply
 from ...ops.linear import Attention
 from ...ops.normalization import LayerNorm, Softmax
@@ -39,23 +39,18 @@ def _emit_layer_norm(schedule: Schedule, op: LayerNorm, inputs: Sequence[Any], t
         schedule.along_rows(reshaped(schedule, x, shape), merged.after_stage(stage, vectors))
 
 
-def _emit_attention(schedule: Schedule, op: Attention, inputs: Sequence[Any], tail: Tail) -> None:
-    query, key, value, mask = inputs
-    dtype = query.dtype
-    shape: Any = op.scores(*(view and TensorType(dtype, view.shape) for view in (query, key, mask)))
-    scores, weights = Tail(View.new(shape, dtype)), Tail(View.new(shape, dtype))
+def scaled_and_masked(op: Attention, mask: View | None, scores: Tail) -> Tail:
+    """The tail of the product of the queries and the keys."""
+    dtype = scores.result.dtype
     masked = scores.after(Add(), dtype, mask) if mask else scores
-    scaled = masked.after(Multiply(), dtype, View.of(np.array(op.scale, dtype.numpy)))
-    schedule.matmul(query, key.map(np.matrix_transpose), scaled)
-    schedule.along_rows(scores.result, weights.after(Softmax(axis=0), dtype))
-    schedule.matmul(weights.result, value, tail)
+    return masked.after(Multiply(), dtype, View.of(np.array(op.scale, dtype.numpy)))
 
 
 def _takes_float32(op: object, inputs: Sequence[Any]) -> bool:
     return all(view is None or view.dtype is DType.float32 for view in inputs)
 
 
-def _takes_attention(op: Attention, inputs: Sequence[Any]) -> bool:
+def takes_attention(op: Attention, inputs: Sequence[Any]) -> bool:
     query, key, _, mask = inputs
     lengths = query.shape[-2], key.shape[-2]
     is_stretched = mask and np.broadcast_shapes(mask.shape[-2:], lengths) != lengths
@@ -65,5 +60,4 @@ def _takes_attention(op: Attention, inputs: Sequence[Any]) -> bool:
 LOWERINGS: dict[type, Lowering] = {
     Softmax: Lowering(_emit_softmax, _takes_float32),
     LayerNorm: Lowering(_emit_layer_norm, _takes_float32),
-    Attention: Lowering(_emit_attention, _takes_attention),
 }

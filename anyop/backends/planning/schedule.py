@@ -57,7 +57,3 @@ class Schedule(ABC):
     @abstractmethod
     def along_rows(self, x: View, tail: Tail) -> None:
         """Like `map`, but the first stage is an op on a whole row, the last axis of `x`."""
-
-    @abstractmethod
-    def matmul(self, a: View, b: View, tail: Tail) -> None:
-        """Send `a @ b` through `tail`."""

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ...framework import DType
+from ...framework import DType, TensorType
+from ...framework.errors import LimitError
 
 ALIGNMENT = 64
 
@@ -64,7 +65,11 @@ class View:
     def new(shape: Sequence[int], dtype: DType) -> View:
         # Unlike numpy.empty, this touches no page, so it takes no memory and next to no time.
         size = max(math.prod(shape) * dtype.numpy.itemsize, 1)
-        array = np.ndarray(shape, dtype.numpy, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+        try:
+            array = np.ndarray(shape, dtype.numpy, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+        except (OSError, OverflowError):
+            fact = f"the machine has too little memory for {TensorType(dtype, tuple(shape))}"
+            raise LimitError(fact) from None
         return View(Buffer(array, is_constant=False), array)
 
     @property

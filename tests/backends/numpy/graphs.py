@@ -209,9 +209,11 @@ def rows(s):
 
 
 def attention(s):
-    queries, keys, depth = s.one_of(1, 9, 20), s.one_of(1, 17, 70), s.one_of(4, 32)
-    operands = [s.input((2, 3, length, depth)) for length in (queries, keys, keys)]
-    return s.build(Attention(scale=0.2), *operands, s.one_of(None, s.input((2, 1, 1, keys))))
+    queries, keys, depth = s.one_of(1, 9, 36, 85), s.one_of(1, 17, 70), s.one_of(1, 4, 32)
+    sizes = (queries, depth), (keys, depth), (keys, s.one_of(*CHANNELS))
+    operands = [s.weight((*s.one_of((2, 3), (2, 1), ()), *each)) for each in sizes]
+    mask = s.one_of(None, s.input((2, 1, 1, keys)), s.input((queries, keys)))
+    return s.epilogue(s.build(Attention(scale=0.2), *operands, mask))
 
 
 def joining(s):
@@ -253,7 +255,7 @@ FAMILIES = {
     elementwise: "map",
     reduction: "columnreduce",
     rows: "rowformula",
-    attention: "gemm",
+    attention: "chain",
     joining: "gemm",
     block: "window",
 }

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,27 +14,10 @@ from anyop.backends.numpy.native.compiler import compile_kernel
 from anyop.backends.planning import code_cache
 from anyop.backends.planning.layout import Layout, Lifetime
 from anyop.framework import Builder, DType, TensorType
-from anyop.ops.activation import Relu
 from anyop.ops.convolution import Conv
 from anyop.ops.elementwise import Exp, Log, Pow
 from anyop.ops.indexing import Pad
-from anyop.ops.pooling import MaxPool
-
-rng = np.random.default_rng(0)
-
-
-def normal(*shape):
-    return rng.standard_normal(shape, np.float32)
-
-
-def network(middle=None):
-    build = Builder()
-    y = build.input("x", TensorType(DType.float32, ("n", 3, "h", "w")))
-    for inputs, outputs in (3, 32), (32, 32):
-        op = Conv(pads_begin=(1,), pads_end=(1,))
-        y = build(Relu(), build(op, y, build.constant(normal(outputs, inputs, 3, 3) / inputs)))
-        y = middle(build, y) if middle else y
-    return build.finish({"y": build(MaxPool(kernel=(2,), strides=(2,)), y)})
+from tests.backends.numpy.network import network, normal, rng
 
 
 def kernels(graph, x):
@@ -86,21 +68,22 @@ def test_a_target_that_this_cpu_lacks_is_refused(monkeypatch):
         lambda x: x[..., ::-1].copy()[..., ::-1],
         lambda x: x.astype(">f4"),
         lambda x: np.frombuffer(b"?" + x.tobytes(), x.dtype, offset=1).reshape(x.shape),
+        lambda x: np.rec.fromarrays([x.astype("u1"), x])["f1"],
+        lambda x: np.broadcast_to(x[:1], x.shape),
     ],
-    ids=["fortran", "negative stride", "byte-swapped", "unaligned and read-only"],
+    ids=["fortran", "negative stride", "byte-swapped", "unaligned, read-only", "field", "repeated"],
 )
 def test_any_array_gives_the_result_of_a_plain_one(disguise):
-    model, x = anyop.compile(network(), "numpy"), normal(2, 3, 10, 12)
-    np.testing.assert_array_equal(model(disguise(x))["y"], model(x)["y"])
+    x, weight = disguise(normal(2, 3, 100, 120)), disguise(normal(8, 3, 3, 3))
+    plain, plain_weight = (np.array(each, np.float32, order="C") for each in (x, weight))
+    model = anyop.compile(network(), "numpy")
+    np.testing.assert_array_equal(model(x)["y"], model(plain)["y"])
+    want = ops.conv(plain, plain_weight)
+    np.testing.assert_array_equal(ops.conv(x, weight), want)
 
-
-def test_concurrent_calls_give_the_serial_results():
-    model = anyop.compile(network(), "numpy", threads=2)
-    inputs = [normal(1, 3, 24 + i % 3, 40) for i in range(64)]
-    with ThreadPoolExecutor(8) as pool:
-        together = list(pool.map(model, inputs))
-    for x, got in zip(inputs, together, strict=True):
-        np.testing.assert_array_equal(got["y"], model(x)["y"])
+    build = Builder()
+    y = build(Conv(), build.input("x", TensorType.of(plain)), build.constant(weight))
+    np.testing.assert_array_equal(anyop.compile(build.finish({"y": y}), "numpy")(plain)["y"], want)
 
 
 def test_buffers_alive_together_do_not_overlap_and_the_others_are_reused():

@@ -39,22 +39,37 @@ class RowFormula:
     epilogue: Epilogue
 
     def generate(self, f: KernelFunction) -> None:
-        formula, known = self.epilogue.formula, dict[int, Register]()
+        formula, result, kept = self.epilogue.formula, self.epilogue.result, self._kept()
+        known = dict[int, Register]()
 
         def term(index: int, column: Register, mask: Mask) -> Register:
             head = self.source.load(f, rows.index, column, mask)
             read = self.epilogue.reader(f, head, rows.index, column, mask)
-            return evaluate(f, formula, read, f.lanes, known, index)
-
-        def store(column: Register, mask: Mask) -> None:
-            self.epilogue.result.store(f, term(-1, column, mask), rows.index, column, mask)
+            given = dict(known)
+            if kept and index == -1:
+                given[kept] = result.load(f, rows.index, column, mask, writes=True)
+            value = evaluate(f, formula, read, f.lanes, given, index)
+            if index in (kept, -1):
+                result.store(f, value, rows.index, column, mask)
+            return value
 
         with f.loop(f.begin, f.end) as rows:
             for index, (function, dtype, arguments, _) in enumerate(formula):
                 if function in REDUCTIONS:
                     start = f.constant(neutral(function, dtype), dtype, f.lanes)
                     known[index] = _reduce_row(f, function, start, partial(term, arguments[0]))
-            for_vectors(f, 0, f.integer("result.width"), store)
+            for_vectors(f, 0, f.integer("result.width"), partial(term, -1))
+
+    def _kept(self) -> int | None:
+        """An exponential that the last pass sums. It waits in the result for its second use.
+
+        If that use is all that is left of the source, the result may even be the source.
+        """
+        formula, result = self.epilogue.formula, self.epilogue.result
+        reduced = [term.arguments[0] for term in formula if term.function in REDUCTIONS]
+        if not reduced or formula[reduced[-1]][:2] != ("exp", result.dtype):
+            return None
+        return reduced[-1] if sum(reduced[-1] in t.arguments for t in formula) > 1 else None
 
 
 _RUN = 1024  # elements summed in sequence; longer rows are sums of such sums, for accuracy

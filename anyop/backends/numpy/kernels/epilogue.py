@@ -18,6 +18,9 @@ from .arithmetic import evaluate
 
 Mask = Register | None
 
+#: The rows that each thread keeps of an array in a ring. Most tiles' heights divide it.
+RING_ROWS = 36
+
 
 @dataclass(frozen=True)
 class Access:
@@ -28,17 +31,28 @@ class Access:
 
     name: str
     dtype: DType
-    rows: Literal["same", "strided"] | DType  # that of a table's entries
+    rows: Literal["same", "strided", "ring"] | DType  # that of a table's entries
     columns: Literal["same", "adjacent", "strided"]
 
     def row(self, f: KernelFunction, row: Register, *, writes: bool = False) -> Pointer:
-        start = f.pointer(self.name, self.dtype, writes=writes)
+        start = f.pointer(self.name, self.dtype, writes=writes or self.rows == "ring")
         if isinstance(self.rows, DType):
             return start + f.pointer(f"{self.name}.rows", self.rows)[row]
+        if self.rows == "ring":
+            row = f.thread * RING_ROWS + row % RING_ROWS
         return start if self.rows == "same" else start + row * f.integer(f"{self.name}.rows")
 
-    def load(self, f: KernelFunction, row: Register, column: Register, mask: Mask) -> Register:
-        start = self.row(f, row)
+    def load(
+        self,
+        f: KernelFunction,
+        row: Register,
+        column: Register,
+        mask: Mask,
+        *,
+        writes: bool = False,
+    ) -> Register:
+        """`writes` says that this kernel has stored there, so that the load must stay in order."""
+        start = self.row(f, row, writes=writes)
         if self.columns == "strided":
             return start.gather(self._offsets(f, column), mask)
         if self.columns == "same":
@@ -83,7 +97,7 @@ class Epilogue:
 
 
 def for_vectors(
-    f: KernelFunction, start: Index, stop: Register, body: Callable[[Register, Mask], None]
+    f: KernelFunction, start: Index, stop: Register, body: Callable[[Register, Mask], object]
 ) -> None:
     """Call `body(column, mask)` for the whole vectors of a row, and for what is left of it."""
     with f.loop(start, stop - (f.lanes - 1), f.lanes) as whole:

@@ -4,11 +4,11 @@ from collections import ChainMap
 
 from ...planning import joining, rows
 from ..schedule import CpuSchedule
-from . import convolution, elementwise, products, reductions, resampling, windows
+from . import attention, convolution, elementwise, products, reductions, resampling, windows
 
 __all__ = ["NumpySchedule"]
 
-_FAMILIES = (convolution, joining, products, reductions, resampling, rows, windows)
+_FAMILIES = (attention, convolution, joining, products, reductions, resampling, rows, windows)
 
 
 class NumpySchedule(CpuSchedule):
@@ -16,4 +16,3 @@ class NumpySchedule(CpuSchedule):
 
     map = elementwise.map_elements
     along_rows = reductions.along_rows
-    matmul = products.matmul

@@ -19,7 +19,7 @@ from ...planning.views import View, offsets
 from ..kernels.gemm import Gemm, Tile, Unit
 from ..kernels.products import ByteProduct, Product, ShortProduct
 from ..native.target import Target, cache_share
-from ..schedule import Arguments, CpuSchedule
+from ..schedule import Arguments, CpuSchedule, Task
 from .packing import pack
 
 _FULLY_UNROLLED = 8  # words: the runs of an image's first layer are as short as this
@@ -50,6 +50,17 @@ def choose_product(schedule: CpuSchedule, x: DType, weights: DType) -> tuple[Pro
 
 def multiply(schedule: CpuSchedule, patches: Patches, weights: View, tail: Tail) -> None:
     """`weights` is [matrix, *depth, column], with the depth axes of the patches."""
+    schedule.launch(*product_task(schedule, patches, weights, tail))
+
+
+def product_task(
+    schedule: CpuSchedule,
+    patches: Patches,
+    weights: View,
+    tail: Tail,
+    edges: np.ndarray | None = None,
+) -> Task:
+    """Given the `edges` of each matrix's blocks of rows, units go by matrix, block and panel."""
     view, product, lanes = patches.view, patches.product, schedule.target.lanes
     matrices, columns = weights.shape[0], weights.shape[-1]
     if view.dtype is not DType.float32:
@@ -61,7 +72,7 @@ def multiply(schedule: CpuSchedule, patches: Patches, weights: View, tail: Tail)
     width = tile.vectors * lanes
 
     rows = math.prod(view.shape[: patches.depth_axis])
-    units = _units(schedule, tile, rows, weights.shape, depth, patches.group_step)
+    units = _units(schedule, tile, rows, weights.shape, depth, patches.group_step, edges)
     arguments: Arguments = {
         "units": View.of(units),
         "weights": pack(schedule, weights, run, product, width),
@@ -83,7 +94,7 @@ def multiply(schedule: CpuSchedule, patches: Patches, weights: View, tail: Tail)
     )
     side_by_side = 1 if patches.group_step is None else matrices
     vectors = max(rows, tile.rows) * side_by_side * -(-columns // lanes)
-    schedule.launch(kernel, arguments, len(units), vectors * (depth + len(kernel.epilogue.formula)))
+    return Task(kernel, arguments, len(units), vectors * (depth + len(kernel.epilogue.formula)))
 
 
 def _less_zero_point(schedule: CpuSchedule, patches: Patches, weights: View, tail: Tail) -> Tail:
@@ -129,6 +140,7 @@ def _units(
     weights_shape: tuple[int, ...],
     depth: int,
     group_step: int | None,
+    edges: np.ndarray | None,
 ) -> np.ndarray:
     """Blocks of rows, each against every panel. Weights that outgrow the cache get tall blocks."""
     matrices, columns = weights_shape[0], weights_shape[-1]
@@ -137,13 +149,14 @@ def _units(
     tiles = -(-rows // tile.rows)
     is_cached = panels * depth * width * 4 <= cache_share() // 2
     blocks = -(-tiles // (8 if is_cached else 48))
-    is_split = blocks * panels * matrices < 2 * schedule.threads > 2
+    is_split = edges is None and blocks * panels * matrices < 2 * schedule.threads > 2
     if is_split:
         blocks = min(-(-2 * schedule.threads // (panels * matrices)), tiles)
-    edges = np.minimum(np.arange(blocks + 1) * tiles // blocks * tile.rows, rows)
+    if edges is None:
+        edges = np.minimum(np.arange(blocks + 1) * tiles // blocks * tile.rows, rows)
 
-    matrix, block, panel = np.indices((matrices, blocks, panels), sparse=True)
-    table = np.empty((matrices, blocks, panels, len(Unit)), np.int64)
+    matrix, block, panel = np.indices((matrices, len(edges) - 1, panels), sparse=True)
+    table = np.empty((matrices, len(edges) - 1, panels, len(Unit)), np.int64)
     top = 0 if group_step is not None else matrix * rows
     table[..., Unit.FIRST_ROW], table[..., Unit.END_ROW] = (
         top + edges[block],
@@ -172,7 +185,7 @@ def readable_in_words(schedule: CpuSchedule, x: View) -> View:
     return x
 
 
-def matmul(schedule: CpuSchedule, a: View, b: View, tail: Tail, a_zp: View | None = None) -> None:
+def _matmul(schedule: CpuSchedule, a: View, b: View, tail: Tail, a_zp: View | None = None) -> None:
     if len(b.shape) == 1:
         b, tail = b[:, None], tail.map(lambda view: view[..., None])
     if len(a.shape) == 1:
@@ -188,14 +201,14 @@ def matmul(schedule: CpuSchedule, a: View, b: View, tail: Tail, a_zp: View | Non
 
 
 def _emit_matmul(schedule: CpuSchedule, op: MatMul, inputs: Sequence[View], tail: Tail) -> None:
-    matmul(schedule, inputs[0], inputs[1], tail)
+    _matmul(schedule, inputs[0], inputs[1], tail)
 
 
 def _emit_integer(
     schedule: CpuSchedule, op: IntegerMatMul, inputs: Sequence[Any], tail: Tail
 ) -> None:
     a, b, a_zp, b_zp = inputs
-    matmul(schedule, a, centred(b, b_zp and b_zp.array, b_zp), tail, a_zp)
+    _matmul(schedule, a, centred(b, b_zp and b_zp.array, b_zp), tail, a_zp)
 
 
 def _takes_integer(op: IntegerMatMul, inputs: Sequence[Any]) -> bool:

@@ -1,4 +1,4 @@
-"""Reductions, and the ops built on them: softmax, layer norm and attention."""
+"""Reductions, and the ops built on them: softmax and layer norm."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ...planning.tail import Tail
 from ...planning.views import View
 from ..kernels.elementwise import ColumnReduce, RowFormula
 from ..kernels.epilogue import grid
-from ..schedule import Arguments, CpuSchedule
+from ..schedule import Arguments, CpuSchedule, Task
 
 _REDUCTIONS = {ReduceSum: "sum", ReduceMean: "sum", ReduceMax: "max", ReduceMin: "min"}
 _RUN = 256  # elements combined in sequence: few enough for accuracy, and to share among threads
@@ -27,13 +27,17 @@ _BLOCK = 256  # columns in a unit of work
 
 
 def along_rows(schedule: CpuSchedule, x: View, tail: Tail) -> None:
-    """The first stage of `tail` is an op on axis 0 of one row."""
+    schedule.launch(*rows_task(schedule, x, tail))
+
+
+def rows_task(schedule: CpuSchedule, x: View, tail: Tail) -> Task:
+    """The first stage of `tail` is an op on axis 0 of one row. A unit is a row."""
     *lead, width = x.shape
     arguments: Arguments = {"width": width, "result.width": tail.result.shape[-1]}
     source = schedule.access("source", x, arguments, may_repeat=False)
     kernel = RowFormula(source, schedule.epilogue(tail, x.dtype, arguments, row_rank=1))
     vectors = math.prod(lead) * (2 + width // schedule.target.lanes)
-    schedule.launch(kernel, arguments, math.prod(lead), vectors * 4 * len(kernel.epilogue.formula))
+    return Task(kernel, arguments, math.prod(lead), vectors * 4 * len(kernel.epilogue.formula))
 
 
 def _down_columns(schedule: CpuSchedule, reduction: str, x: View, tail: Tail) -> None:

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from threading import RLock
 from typing import Any, NamedTuple, Protocol
 
 import llvmlite.binding as llvm
 
 from ....framework import DType
 from ...planning import code_cache
+from ...preparing import preparing
 from .ir import Function, Pointer, Register
 from .target import Target, runnable
-
-_compiling = RLock()  # LLVM's context is shared
 
 
 class KernelFunction(Function):
@@ -34,9 +33,18 @@ class KernelFunction(Function):
             Register(self, name, DType.int64) for name in ("%begin", "%end", "%thread")
         )
         self.arguments: dict[str, int] = {}
+        self._prefix = ""
+
+    @contextmanager
+    def part(self, number: int, begin: Register, end: Register) -> Iterator[None]:
+        """For another generator's code, with units of its own and arguments named `number:name`."""
+        whole = self._prefix, self.begin, self.end
+        self._prefix, self.begin, self.end = f"{number}:", begin, end
+        yield
+        self._prefix, self.begin, self.end = whole
 
     def integer(self, name: str) -> Register:
-        place = self.arguments.setdefault(name, len(self.arguments))
+        place = self.arguments.setdefault(self._prefix + name, len(self.arguments))
         return Pointer(self, "%arguments", DType.int64)[place]
 
     def pointer(self, name: str, dtype: DType = DType.int64, *, writes: bool = False) -> Pointer:
@@ -81,7 +89,7 @@ class Kernel(NamedTuple):
 def compile_kernel(generator: Generator, target: Target) -> Kernel:
     key = f"{_toolchain(target)} {generator!r}"
     symbol = f"kernel_{hashlib.sha256(key.encode()).hexdigest()[:32]}"
-    with _compiling:
+    with preparing:  # LLVM's context is shared
         entry = code_cache.read(key)
         if entry is None:
             module, arguments = generate_module(generator, target, symbol)

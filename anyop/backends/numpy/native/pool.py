@@ -8,13 +8,14 @@ import os
 import sys
 from contextlib import suppress
 from functools import cache
-from threading import Lock, Thread
+from threading import Thread
 from typing import Any
 
 import numpy as np
 
+from ...preparing import preparing
 from .compiler import Generator, compile_kernel
-from .step_loop import CHUNK_BITS, LINE, MAX_THREADS, STOP, CallerLoop, Field, WorkerLoop
+from .step_loop import CHUNK_BITS, LINE, MAX_THREADS, CallerLoop, Field, WorkerLoop
 from .target import runnable
 
 # A call through CFUNCTYPE releases the GIL.
@@ -28,7 +29,6 @@ _release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_release_lock", ct
 _STEPS_BETWEEN_MOVES = 16
 
 _pools: dict[int, Pool] = {}
-_starting = Lock()
 
 
 def available_threads() -> int:
@@ -40,21 +40,13 @@ def available_threads() -> int:
 def run_steps(table: int, first: int, last: int, threads: int) -> None:
     """Run steps `first` to `last` of the table at an address. A call that finds the pool busy
     works alone, which gives the same result."""
-    pool = _pool(threads) if threads > 1 else None
-    if pool is None or not pool.busy.acquire(blocking=False):
-        _entry(CallerLoop())(table, first, last, 0)
-        return
-    try:
-        _entry(CallerLoop())(table, first, last, pool.address)
-    finally:
-        pool.busy.release()
+    _entry(CallerLoop())(table, first, last, _pool(threads).address if threads > 1 else 0)
 
 
 class Pool:
     """`threads - 1` workers. The caller is thread 0."""
 
     def __init__(self, threads: int) -> None:
-        self.busy = Lock()
         words = np.zeros(Field.END + LINE, np.int64)
         self._state = state = words[-words.ctypes.data // 8 % LINE :]
         self.address = state.ctypes.data
@@ -76,8 +68,8 @@ class Pool:
     def _work(self, loop: Any, thread: int) -> None:
         """Linux often wakes a worker on the caller's core, and can leave it there for seconds."""
         loop(self.address, 0, 0, thread)
-        while (announced := int(self._state[Field.ANNOUNCED])) != STOP:
-            allowed = os.sched_getaffinity(0)
+        while not self._state[Field.STOPPED]:
+            allowed, announced = os.sched_getaffinity(0), int(self._state[Field.ANNOUNCED])
             with suppress(OSError):  # there may be nowhere else to go
                 os.sched_setaffinity(0, allowed - {int(self._state[Field.CALLER_CPU])})
                 os.sched_setaffinity(0, allowed)
@@ -85,8 +77,7 @@ class Pool:
 
     def stop(self) -> None:
         """Join the workers: one that still ran when its code was unloaded would crash the exit."""
-        self.busy.acquire()
-        self._state[Field.ANNOUNCED] = STOP
+        self._state[Field.STOPPED] = 1
         for thread, worker in enumerate(self._workers, start=1):
             _release(int(self._state[Field.LOCKS + thread]))
             worker.join()
@@ -99,7 +90,7 @@ def _entry(generator: Generator) -> Any:
 
 def _pool(threads: int) -> Pool:
     if threads not in _pools:
-        with _starting:
+        with preparing:
             if threads not in _pools:
                 _pools[threads] = Pool(threads)
     return _pools[threads]

@@ -23,7 +23,6 @@ LINE = 16  # words between things that different threads write: two cache lines,
 MAX_THREADS = 256
 MAX_CHUNKS = 1024
 CHUNK_BITS = 16  # an announcement is the epoch, shifted up past the number of chunks
-STOP = -1  # announced to make the workers return
 
 # About 20 microseconds of spinning, then 200 of yielding, and then a worker sleeps. Two threads
 # that share a core and only spin are slower than one thread.
@@ -42,6 +41,8 @@ class Field(IntEnum):
     ANNOUNCED = LINE
     STEP = LINE + 1
     CALLER_CPU = LINE + 2
+    STOPPED = LINE + 3  # set to make the workers return
+    TAKEN = LINE + 4  # by a caller
     DONE = 2 * LINE
     ASLEEP = 3 * LINE  # a flag for each thread
     LOCKS = ASLEEP + MAX_THREADS
@@ -54,23 +55,29 @@ class StepField(IntEnum):
 
     KERNEL = 0
     ARGUMENTS = 1  # how many words after this step they start
-    UNITS = 2
-    CHUNKS = 3
+    FIRST_UNIT = 2
+    UNITS = 3
+    CHUNKS = 4
 
 
 @dataclass(frozen=True)
 class CallerLoop:
     """Runs steps `begin` to `end` of the table that is its arguments.
 
-    `thread` is the address of the pool's state, or 0 to work alone.
+    `thread` is the address of the pool's state, or 0 to work alone. So does a caller that finds
+    the pool taken. It is taken here because in Python an interrupt could leave it so.
     """
 
     def generate(self, f: KernelFunction) -> None:
         state = f.address(f.thread, DType.int64, writes=True)
+        has_pool = f.thread.differs(0)
+        with f.loop(0, has_pool.to(DType.int64), carry=[has_pool]) as at_most_once:
+            at_most_once.carried = [_update(f, "xchg", state + Field.TAKEN, 1).equals(0)]
+        (has_pool,) = at_most_once.carried
         with f.loop(f.begin, f.end) as steps:
             step = Pointer(f, "%arguments", DType.int64) + steps.index * len(StepField)
             chunks = step[StepField.CHUNKS]
-            is_shared = f.thread.differs(0) & (chunks > 1)
+            is_shared = has_pool & (chunks > 1)
             with f.when(~is_shared):
                 _run(f, step, f.constant(0), step[StepField.UNITS], f.constant(0))
             with f.when(is_shared):
@@ -78,6 +85,8 @@ class CallerLoop:
                 _take_chunks(f, state, announcement, f.constant(0))
                 # A thread that was descheduled in a chunk may take any time.
                 _wait(f, state, 1 << 62, lambda: _load(f, state + Field.DONE).equals(chunks))
+        with f.when(has_pool):
+            _update(f, "xchg", state + Field.TAKEN, 0)
 
 
 @dataclass(frozen=True)
@@ -92,14 +101,17 @@ class WorkerLoop:
         with f.section() as stopped, f.loop(0, 1, 0, carry=[f.constant(0)]) as forever:
             (seen,) = forever.carried
 
+            def is_stopped() -> Register:
+                return _load(f, state + Field.STOPPED).differs(0)
+
             def has_news() -> Register:
-                return _load(f, state + Field.ANNOUNCED).differs(seen)
+                return _load(f, state + Field.ANNOUNCED).differs(seen) | is_stopped()
 
             _wait(f, state, _SPINS + _YIELDS, has_news)
             with f.when(~has_news()):
                 _sleep(f, state, has_news)
             announcement = _load(f, state + Field.ANNOUNCED)
-            f.leave_if(announcement.equals(STOP), stopped)
+            f.leave_if(is_stopped(), stopped)
             with f.when(state[Field.GET_CPU].differs(0) & (announcement >> CHUNK_BITS >= f.begin)):
                 f.leave_if(_cpu(f, state).equals(state[Field.CALLER_CPU]), stopped)
             _take_chunks(f, state, announcement, f.thread)
@@ -149,7 +161,8 @@ def _take_chunks(
 def _run(
     f: KernelFunction, step: Pointer, begin: Register, end: Register, thread: Register
 ) -> None:
-    _call(f, step[StepField.KERNEL], step + step[StepField.ARGUMENTS], begin, end, thread)
+    arguments, first = step + step[StepField.ARGUMENTS], step[StepField.FIRST_UNIT]
+    _call(f, step[StepField.KERNEL], arguments, first + begin, first + end, thread)
 
 
 def _wait(f: KernelFunction, state: Pointer, limit: int, is_over: Callable[[], Register]) -> None:

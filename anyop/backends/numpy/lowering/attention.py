@@ -1,0 +1,51 @@
+"""Attention in one kernel: a few queries at a time go from their scores to their results."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ....ops.linear import Attention
+from ....ops.normalization import Softmax
+from ...planning.moves import reshaped, with_adjacent_columns
+from ...planning.rows import scaled_and_masked, takes_attention
+from ...planning.schedule import Lowering
+from ...planning.tail import Tail
+from ...planning.views import View
+from ..kernels.epilogue import RING_ROWS
+from ..kernels.products import Product
+from ..schedule import CpuSchedule, Task
+from .products import Patches, product_task
+from .reductions import rows_task
+
+
+def _emit(schedule: CpuSchedule, op: Attention, inputs: Sequence[Any], tail: Tail) -> None:
+    query, key, value, mask = inputs
+    *batch, queries, _ = tail.result.shape
+    scores = schedule.ring((*batch, queries, key.shape[-2]), query.dtype)
+    edges = np.append(np.arange(0, queries, RING_ROWS), queries)
+
+    def product(left: View, right: View, tail: Tail) -> Task:
+        left, right = (view.broadcast_to((*batch, *view.shape[-2:])) for view in (left, right))
+        stacked = reshaped(schedule, right, (-1, *right.shape[-2:]))
+        return product_task(
+            schedule, Patches(left, len(batch) + 1, Product()), stacked, tail, edges
+        )
+
+    query = with_adjacent_columns(schedule, query)
+    tasks = (
+        product(query, key.map(np.matrix_transpose), scaled_and_masked(op, mask, Tail(scores))),
+        rows_task(schedule, scores, Tail(scores).after(Softmax(axis=0), scores.dtype)),
+        product(scores, value, tail),
+    )
+    # Each block of queries is a few units of a product, and a row is a unit of the softmax.
+    first_rows = np.add.outer(np.arange(math.prod(batch)) * queries, edges[:-1])
+    rows, blocks = np.append(first_rows, tasks[1].units), np.arange(first_rows.size + 1)
+    before, after = (blocks * (tasks[i].units // first_rows.size) for i in (0, 2))
+    schedule.chain(tasks, np.stack([before, rows, after], axis=1))
+
+
+LOWERINGS: dict[type, Lowering] = {Attention: Lowering(_emit, takes_attention)}
