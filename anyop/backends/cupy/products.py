@@ -1,4 +1,4 @@
-"""Convolutions and matrix products, real and integer."""
+"""Convolutions and matrix products, real and integer, and attention."""
 
 from __future__ import annotations
 
@@ -7,21 +7,26 @@ from collections.abc import Sequence
 from itertools import product as combinations
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ...framework import DType, TensorType
 from ...ops.convolution import Conv, Convolution, ConvTranspose
 from ...ops.elementwise import Cast, Subtract
 from ...ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul
-from ...ops.linear import MatMul
+from ...ops.linear import Attention, MatMul
+from ...ops.normalization import Softmax
 from ...ops.vocabulary import layout_order
 from ...ops.window import Slide
 from ..planning.codes import are_constant, centred, less_zero_point, plus
 from ..planning.moves import elementwise, reshaped, zero
+from ..planning.rows import scaled_and_masked, takes_attention
 from ..planning.schedule import Lowering
 from ..planning.tail import Tail
 from ..planning.views import View
 from ..planning.windows import channels_last, phases_of
 from ..tracing import Link, Stage
 from .gemm import Patches, laid_out, multiply, sum_dtype
+from .rows import along_rows
 from .windows import slide_over
 
 if TYPE_CHECKING:
@@ -120,7 +125,7 @@ def _convolve(schedule: CupySchedule, patches: Patches, weight: View, tail: Tail
         multiply(schedule, patches._replace(x=_grouped(x, channels, groups)), weight, by_group)
 
 
-def matmul(schedule: CupySchedule, a: View, b: View, tail: Tail, a_zp: View | None = None) -> None:
+def _matmul(schedule: CupySchedule, a: View, b: View, tail: Tail, a_zp: View | None = None) -> None:
     """A matrix product is a convolution with one tap, along the rows."""
     if len(b.shape) == 1:
         b, tail = b[:, None], tail.map(lambda view: view[..., None])
@@ -139,7 +144,20 @@ def _emit_matmul(schedule: CupySchedule, op: object, inputs: Sequence[Any], tail
     a, b, *zps = inputs
     a_zp, b_zp = zps or (None, None)
     a, a_zp, b = _factors(schedule, a, a_zp, b, b_zp)
-    matmul(schedule, a, b, _rounded(tail, a.dtype), a_zp)
+    _matmul(schedule, a, b, _rounded(tail, a.dtype), a_zp)
+
+
+def _emit_attention(
+    schedule: CupySchedule, op: Attention, inputs: Sequence[Any], tail: Tail
+) -> None:
+    query, key, value, mask = inputs
+    dtype = query.dtype
+    shape: Any = op.scores(*(view and TensorType(dtype, view.shape) for view in (query, key, mask)))
+    scores, weights = Tail(View.new(shape, dtype)), Tail(View.new(shape, dtype))
+    scaled = scaled_and_masked(op, mask, scores)
+    _matmul(schedule, query, key.map(np.matrix_transpose), scaled)
+    along_rows(schedule, scores.result, weights.after(Softmax(axis=0), dtype))
+    _matmul(schedule, weights.result, value, tail)
 
 
 def _takes(op: object, inputs: Sequence[View]) -> bool:
@@ -160,4 +178,5 @@ LOWERINGS: dict[type, Lowering] = {
     ),
     MatMul: Lowering(_emit_matmul, _takes_matmul),
     IntegerMatMul: Lowering(_emit_matmul, _takes),
+    Attention: Lowering(_emit_attention, takes_attention),
 }

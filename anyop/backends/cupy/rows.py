@@ -1,16 +1,12 @@
-"""Reductions, and the ops built on them: softmax, layer norm and attention."""
+"""Reductions, and the ops built on them: softmax and layer norm."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ...framework import Kind, TensorType
-from ...ops.linear import Attention
+from ...framework import Kind
 from ...ops.normalization import LayerNorm, Softmax
 from ...ops.reduction import Reduce, ReduceMax, ReduceMean, ReduceMin, ReduceSum
 from ..planning import rows as shared
@@ -21,10 +17,6 @@ from ..planning.views import View
 from .kernels.arguments import integer, tensor
 from .kernels.source import THREADS
 from .launch import launch, with_flat_rows
-from .products import matmul
-
-if TYPE_CHECKING:
-    from .schedule import CupySchedule
 
 _WARP = 32
 _LONGEST_ROW = 1 << 16  # one block reduces a row; CuPy spreads a longer one over the device
@@ -64,19 +56,6 @@ def _emit_reduce(schedule: Schedule, op: Reduce, inputs: Sequence[View], tail: T
     along_rows(schedule, rows, tail.after(replace(op, axes=(0,)), x.dtype))
 
 
-def _emit_attention(
-    schedule: CupySchedule, op: Attention, inputs: Sequence[Any], tail: Tail
-) -> None:
-    query, key, value, mask = inputs
-    dtype = query.dtype
-    shape: Any = op.scores(*(view and TensorType(dtype, view.shape) for view in (query, key, mask)))
-    scores, weights = Tail(View.new(shape, dtype)), Tail(View.new(shape, dtype))
-    scaled = shared.scaled_and_masked(op, mask, scores)
-    matmul(schedule, query, key.map(np.matrix_transpose), scaled)
-    along_rows(schedule, scores.result, weights.after(Softmax(axis=0), dtype))
-    matmul(schedule, weights.result, value, tail)
-
-
 def _takes_reduce(op: Reduce, inputs: Sequence[View]) -> bool:
     return inputs[0].dtype.kind in Kind.REAL and op.count(inputs[0].shape) <= _LONGEST_ROW
 
@@ -91,5 +70,4 @@ LOWERINGS: dict[type, Lowering] = {
     ),
     Softmax: shared.LOWERINGS[Softmax]._replace(takes=_takes_any),
     LayerNorm: shared.LOWERINGS[LayerNorm]._replace(takes=_takes_any),
-    Attention: Lowering(_emit_attention, shared.takes_attention),
 }
