@@ -53,6 +53,7 @@ class Rewriter(Builder):
         super().__init__()
         self.rules = rules
         self.applied: Counter[str] = Counter()
+        self.growth = 0  # the bytes by which folding has enlarged the constants
         self._uses: Counter[Value] = Counter()  # by nodes built so far, and by those still to come
         self._rules_by_class: dict[type[Op], list[Rule]] = {}
 
