@@ -16,6 +16,7 @@ from ..framework.namespace import library_of
 from ..framework.registry import get_backend, requested, select
 from ..passes import MixedPrecision, Pipeline, default_pipeline
 from ..passes.trial import Feeds
+from .heap import trim_after
 from .preparing import preparing
 from .program import Program
 from .segments import decides_shapes
@@ -75,6 +76,7 @@ class Model:
         self.threads = threads
         self._passes, self._precision = passes, precision
         self._programs: dict[Backend, Program] = {}
+        trim_after(self, graph)
 
     def __call__(self, /, *positional: Array, **named: Array) -> dict[str, Array]:
         inputs = self._arranged(positional, named)

@@ -114,12 +114,13 @@ def _register_tile(target: Target, columns: int) -> Tile:
 def _transformed(filter: MinimalFilter, weight: np.ndarray, depth: int, width: int) -> View:
     """In float64, so that each weight is rounded just once."""
     matrix = np.kron(filter.weights_matrix(), filter.weights_matrix())
-    channels, columns = weight.shape[-2:]
+    (channels, columns), by_channel = weight.shape[-2:], np.moveaxis(weight, -2, 0)
     packed = allocate((-(-columns // width), len(matrix), depth, width), weight.dtype)
     for panel, first in zip(packed, range(0, columns, width), strict=True):
-        taps = np.zeros((TAPS, TAPS, depth, width))
-        taps[:, :, :channels, : columns - first] = weight[..., first : first + width]
-        panel[...] = (matrix @ taps.reshape(TAPS**2, -1)).reshape(panel.shape)
+        taps = np.zeros((depth, TAPS, TAPS, width))
+        taps[:channels, ..., : columns - first] = by_channel[..., first : first + width]
+        # Many small products: one large one would leave BLAS's threads spinning beside ours.
+        panel[...] = (matrix @ taps.reshape(depth, TAPS**2, width)).swapaxes(0, 1)
     return View.of(packed)
 
 
