@@ -15,13 +15,14 @@ from .diff import diff
 from .inspect import inspect
 from .optimize import optimize
 from .run import run
-from .terminal import printable
+from .terminal import complain
 
 app = typer.Typer(
     help="Run neural-network models on any array library.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
 for _command in (demo, run, bench, inspect, optimize, diff, conform, backends):
     app.command()(_command)
@@ -31,6 +32,8 @@ def main() -> None:
     try:
         app()
     except AnyopError as error:
-        lines = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
-        print(printable("\n  ".join(lines)), file=sys.stderr)
+        complain("\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]))
+        sys.exit(1)
+    except MemoryError as error:
+        complain(f"There is not enough memory. {error}")
         sys.exit(1)

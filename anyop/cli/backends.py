@@ -9,10 +9,10 @@ from .terminal import show_table
 
 def backends() -> None:
     """List the backends, and what any that is unavailable needs."""
-    rows = []
+    rows: list[tuple[str, str, str | list[str]]] = []
     for name in registered():
         try:
             rows.append((name, "yes", get_backend(name).describe()))
         except BackendError as error:
-            rows.append((name, "no", str(error)))
+            rows.append((name, "no", [line.strip() for line in str(error).splitlines()]))
     show_table(("backend", "available", ""), rows)

@@ -11,8 +11,9 @@ import typer
 from ..backends.model import compile
 from ..formats import load
 from . import options
-from .inputs import fill_inputs, read_inputs
-from .inspect import portable_summary
+from .inputs import read_inputs
+from .kernels import portable_summary
+from .random_inputs import fill_inputs
 from .terminal import say, show_table
 from .timing import median_time, time_call
 
@@ -23,9 +24,11 @@ def bench(
     model: options.ModelPath,
     inputs: options.Inputs = None,
     shape: options.Shapes = None,
-    seconds: Annotated[float, typer.Option(min=0, help="How long to keep measuring.")] = 1.0,
-    mean: options.Mean = "0",
-    std: options.Std = "1",
+    seconds: Annotated[
+        float, typer.Option(min=0, callback=options.finite, help="How long to keep measuring.")
+    ] = 1.0,
+    mean: options.Mean = None,
+    std: options.Std = None,
     rounding: options.Rounding = None,
     backend: options.BackendName = None,
     threads: options.Threads = None,
@@ -48,7 +51,7 @@ def bench(
         name = next(iter(node.sources), "")
         rows.append((name, node.op.name, str(node.output.type), kernel, f"{spent * 1e3:.3f}", rate))
     show_table(("node", "op", "result", "kernel", "ms", "GFLOP/s"), rows, numeric=2)
-    say(f"\n{portable_summary(runs[0])}")
+    say("", portable_summary(runs[0]))
     say(f"From loading to the first result: {first:.2f} s")
     rate = f"{sum(step.flops for step in runs[0]) / median / 1e9:.0f} GFLOP/s"
     say(f"Median: {median * 1e3:.3f} ms, {rate}")

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import track
 
 from ..formats.files import write_file
-from ..framework.errors import FileError, InputError, UnsupportedError
+from ..framework.errors import InputError
 from ..framework.registry import requested
-from .terminal import say, show_table
+from . import options
+from .extras import needing_extra
+from .outputs import check_outputs
+from .terminal import say, say_block, say_graph, show_table, with_progress
 
 if TYPE_CHECKING:
     from ..conformance.results import Report
 
-T = TypeVar("T")
-
-Failures = Annotated[Path, typer.Option(help="The folder for reproducers.")]
-Html = Annotated[Path | None, typer.Option(help="Write one self-contained page.")]
-
-FAILURES = Path("anyop-failures")
 _SHOWN = 10  # failures in full; the files have them all
+_LONGEST_TIMEOUT = 86_400  # seconds; the system's timers overflow after some weeks
 
 
 def conform(
@@ -47,12 +43,18 @@ def conform(
         int | None, typer.Option(min=1, help="Cases to draw for an ordinary op. Default: 16.")
     ] = None,
     timeout: Annotated[
-        float | None, typer.Option(min=0, help="Seconds for one case. Default: 60.")
+        float | None,
+        typer.Option(
+            min=0,
+            max=_LONGEST_TIMEOUT,
+            callback=options.finite,
+            help="Seconds for one case. Default: 60.",
+        ),
     ] = None,
     known: Annotated[Path | None, typer.Option(help="A TOML file of known failures.")] = None,
-    failures: Failures = FAILURES,
+    failures: options.Failures = options.FAILURES,
     json: Annotated[Path | None, typer.Option(help="Write all results, for --compare.")] = None,
-    html: Html = None,
+    html: options.Html = None,
     junit: Annotated[Path | None, typer.Option(help="Write JUnit XML.")] = None,
     markdown: Annotated[Path | None, typer.Option(help="Write the matrix as a table.")] = None,
     replay: Annotated[Path | None, typer.Option(help="Run just this reproducer.")] = None,
@@ -62,24 +64,26 @@ def conform(
     ] = None,
 ) -> None:
     """Test backends or other runtimes against independent oracles, op by op."""
-    with conformance_extra():
+    with needing_extra("conformance"):
         from hypothesis.configuration import set_hypothesis_home_dir
 
         from ..conformance import pages, suite, worker
         from ..conformance.known import read_known
         from ..conformance.results import Report
         from ..conformance.runner import Runner
-    names = list(dict.fromkeys(split_commas(backend))) or [requested() or "numpy"]
+    names = list(dict.fromkeys(options.split_commas(backend))) or [requested() or "numpy"]
     timeout = worker.TIMEOUT if timeout is None else timeout
     if (compare or replay) and any((ops, seed, examples, known, json, html, junit, markdown)):
         raise InputError("--compare and --replay draw no cases and write no reports")
+    if compare and replay:
+        raise InputError("--compare and --replay cannot be used together")
     if compare:
         raise typer.Exit(not _compare(*compare))
     if replay:
         raise typer.Exit(not _replay(replay, names, timeout))
 
-    check_outputs([json, html, junit, markdown], read=[known])
-    chosen = suite.op_names(split_commas(ops))
+    check_outputs([json, html, junit, markdown], read=[known], reproducers=failures)
+    chosen = suite.op_names(options.split_commas(ops))
     listed = read_known(known) if known else []
     with ExitStack() as stack:
         set_hypothesis_home_dir(stack.enter_context(TemporaryDirectory()))  # not the user's folder
@@ -101,45 +105,17 @@ def conform(
     raise typer.Exit(not report.passed)
 
 
-@contextmanager
-def conformance_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        hint = 'Install it with: pip install "anyop[conformance]"'
-        raise UnsupportedError(f"this command needs {error.name}", hint=hint) from None
-
-
-def split_commas(arguments: Sequence[str] | None) -> list[str]:
-    return [name for each in arguments or () for name in each.replace(",", " ").split()]
-
-
-def with_progress(items: Sequence[T]) -> Iterable[T]:
-    console = Console(stderr=True)
-    return track(items, "Running", console=console, transient=True, disable=not console.is_terminal)
-
-
-def check_outputs(written: Iterable[Path | None], read: Iterable[Path | None]) -> None:
-    """Refuse now what would fail, or destroy a file, only after a long run."""
-    taken = {path.resolve() for path in read if path}
-    for path in filter(None, written):
-        if path.resolve() in taken:
-            raise FileError(f"{path} is named twice", hint="Choose another name for the output.")
-        if path.is_dir() or not path.parent.is_dir():
-            raise FileError(f"{path} is not a file in a folder that exists")
-        taken.add(path.resolve())
-
-
 def _show(report: Report) -> None:
     firsts = {(each.backend, each.op): each for each in reversed(report.failures)}
     shown = list(reversed(firsts.values()))[:_SHOWN]
     for text in (*map(str, shown), *report.stale):
-        say(f"{text}\n")
+        say_block(text)
+        say()
     if hidden := len(report.failures) - len(shown):
-        say(f"{hidden} more failed; --html shows them all.\n")
+        say(f"{hidden} more failed; --html shows them all.", "")
     rows = [[op, *(cell.text for cell in row)] for op, row in report.matrix().items()]
     show_table(["op", *report.backends], rows, numeric=len(report.backends))
-    say("\nA number is the worst error as a share of its tolerance.\n")
+    say("", "A number is the worst error as a share of its tolerance.", "")
 
 
 def _replay(path: Path, names: Sequence[str], timeout: float) -> bool:
@@ -147,11 +123,11 @@ def _replay(path: Path, names: Sequence[str], timeout: float) -> bool:
     from ..conformance.worker import Worker
 
     case, passed = read_reproducer(path), True
-    say(str(case.graph))
+    say_graph("The case:", case.graph)
     for name in names:
         with Worker(name, timeout) as worker:
             outcome = worker.judge(case)
-        say(": ".join(filter(None, (name, outcome.verdict, outcome.detail))))
+        say_block(": ".join(filter(None, (name, outcome.verdict, outcome.detail))))
         passed &= not outcome.verdict.is_failure
     return passed
 
@@ -172,5 +148,6 @@ def _compare(first: Path, second: Path) -> bool:
         say()
         show_table(["backend", "case", "difference"], differences)
     alone = len(a.results) + len(b.results) - 2 * len(pairs)
-    say(f"\n{len(differences)} of {len(pairs)} cases differ; {alone} are in only one of the runs.")
+    say()
+    say(f"{len(differences)} of {len(pairs)} cases differ; {alone} are in only one of the runs.")
     return not differences

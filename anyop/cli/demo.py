@@ -15,8 +15,8 @@ from ..ops.elementwise import Add
 from ..ops.pooling import MaxPool
 from ..ops.quantization import Quantize
 from ..ops.resampling import Resample
-from .inputs import fill_inputs
-from .terminal import say, show_table
+from .random_inputs import fill_inputs
+from .terminal import say, say_graph, show_table
 from .timing import median_time, time_call
 
 _TOLERANCE = 1e-5  # relative L2, for float32 sums that are merely ordered differently
@@ -26,7 +26,8 @@ def demo() -> None:
     """Run a small conv, resample and quantise network on every available backend."""
     graph = _network()
     feeds = fill_inputs(graph, {})
-    say(f"{graph}\n")
+    say_graph("The network:", graph)
+    say()
     reference = compile(graph, "portable")(**feeds)
     rows, all_agree = [], True
     for name in registered():
@@ -47,7 +48,7 @@ def demo() -> None:
     show_table(header, rows, numeric=4)
     if not all_agree:
         raise BackendError("the backends disagree with the op definitions")
-    say("\nAll agree with the definitions; a float sum next to a tie may move a code by one.")
+    say("", "All agree with the definitions; a float sum next to a tie may move a code by one.")
 
 
 def _network() -> Graph:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,17 +12,11 @@ from ..formats.files import write_file
 from ..framework.errors import InputError
 from ..framework.namespace import HOST
 from . import options
-from .conform import (
-    FAILURES,
-    Failures,
-    Html,
-    check_outputs,
-    conformance_extra,
-    split_commas,
-    with_progress,
-)
-from .inputs import fill_inputs, read_inputs
-from .terminal import say, show_table
+from .extras import needing_extra
+from .inputs import files_read, read_inputs
+from .outputs import check_outputs
+from .random_inputs import fill_inputs
+from .terminal import say, show_table, with_progress
 
 
 def diff(
@@ -32,33 +25,39 @@ def diff(
     backends: Annotated[
         str,
         typer.Option(
+            "--backends",
+            "-b",
             metavar="A,B",
             help="The reference and the candidate: float64, or what `conform --backend` takes.",
         ),
     ] = "float64,numpy",
     tolerance: Annotated[
         float | None,
-        typer.Option(min=0, help="The relative error that a node may make. Default: by dtype."),
+        typer.Option(
+            min=0,
+            callback=options.finite,
+            help="The relative error that a node may make. Default: by dtype.",
+        ),
     ] = None,
-    html: Html = None,
-    failures: Failures = FAILURES,
+    html: options.Html = None,
+    failures: options.Failures = options.FAILURES,
     shape: options.Shapes = None,
-    mean: options.Mean = "0",
-    std: options.Std = "1",
+    mean: options.Mean = None,
+    std: options.Std = None,
 ) -> None:
     """Find the first node of a model at which two backends diverge."""
-    with conformance_extra():
+    with needing_extra("conformance"):
         from ..conformance.diff import Comparison
         from ..conformance.pages import diff_page
         from ..conformance.reproducer import write_reproducer
         from ..conformance.subjects import open_subject
-    if len(names := split_commas([backends])) != 2:
+    if len(names := options.split_commas([backends])) != 2:
         raise InputError(f"--backends takes two names, such as float64,numpy, not {backends!r}")
-    check_outputs([html], read=[model, *(Path(each.rpartition("=")[2]) for each in inputs or ())])
+    graph = load(model)
+    check_outputs([html], read=files_read(model, graph, inputs), reproducers=failures)
+    feeds = fill_inputs(graph, read_inputs(graph, inputs, mean, std), shape)
     first, second = names
     comparison = Comparison((first, second), open_subject(first), open_subject(second), tolerance)
-    graph = load(model)
-    feeds = fill_inputs(graph, read_inputs(graph, inputs, mean, std), shape)
     comparison.run(graph, admit(graph, HOST, arrange(graph, (), feeds)), with_progress)
 
     rows = []
@@ -67,7 +66,7 @@ def diff(
         mark = "diverges" if row.diverges else "skipped" if row.note else ""
         rows.append([row.title, row.ops, mark, *errors])
     show_table(["node", "ops", "", "own", "inherited", "total"], rows, numeric=3)
-    say("\n".join(("", *comparison.summary())))
+    say("", *comparison.summary())
     if comparison.culprit and comparison.reproducer:
         name = f"{model.stem} {comparison.culprit.title}"
         say(f"Replay it with: {write_reproducer(comparison.reproducer, failures, second, name)}")

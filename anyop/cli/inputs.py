@@ -1,101 +1,60 @@
-"""A model's inputs, from files named on the command line or from seeded random values."""
+"""A model's inputs, from the files named on the command line."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
-from io import BytesIO
+import os
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
 from ..formats.files import read_file
-from ..framework import Graph, Kind, TensorType, Trait, Value
+from ..framework import Graph, TensorType, Type
 from ..framework.errors import AnyopError, FormatError, InputError
-from ..ops.elementwise import Add, Cast
-from .images import read_image
+from .arrays import NPY_START, NPZ_START, archive_key, decode_npy, decode_npz, storable
+from .images import decode_image
+from .model_files import model_files
 
 Feeds = dict[str, np.ndarray]
 
-_POSITIVE_OPERANDS = {
-    "BatchNorm": 4,
-    "Dequantize": 1,
-    "DropoutMask": 3,
-    "Log": 0,
-    "Quantize": 1,
-    "Sqrt": 0,
-}
-
 
 def read_inputs(
-    graph: Graph, files: Sequence[str] | None, mean: str = "0", std: str = "1"
+    graph: Graph, arguments: Sequence[str] | None, mean: str | None, std: str | None
 ) -> Feeds:
     """An .npz supplies inputs by its own names; any other file is one input."""
     feeds: Feeds = {}
     types = {value.name: value.type for value in graph.inputs}
-    for argument in files or ():
-        name, text = ("", argument) if Path(argument).exists() else _split_name(graph, argument)
-        path, target = Path(text), name or _next_input(graph, feeds)
+    has_image = False
+    for name, path in _named_paths(graph, arguments):
+        target, content = name or next_input(graph, feeds), read_file(path)
         try:
-            if path.suffix.lower() in (".npy", ".npz"):
-                found = _read_arrays(path, target, is_named=bool(name))
+            _refuse_stand_in(content)
+            if content.startswith(NPZ_START):
+                found = _by_input(graph, decode_npz(content), target, is_named=bool(name))
+            elif content.startswith(NPY_START) or path.suffix.lower() in (".npy", ".npz"):
+                found = {target: decode_npy(content)}
             else:
-                found = {target: read_image(path, types[target], mean, std)}
+                found, has_image = {target: decode_image(content, types[target], mean, std)}, True
         except AnyopError as error:
-            raise error.at(text) from None
+            raise error.at(str(path)) from None
         if repeated := found.keys() & feeds.keys():
             raise InputError(f"the input {min(repeated)!r} was given twice")
-        feeds |= found
+        feeds |= {key: _narrowed(x, types.get(key)) for key, x in found.items()}
+    if (mean or std) and not has_image:
+        raise InputError("--mean and --std apply to images, and no input is one")
     return feeds
 
 
-def fill_inputs(graph: Graph, feeds: Feeds, shapes: Sequence[str] | None = None) -> Feeds:
-    """`feeds`, with seeded random values for the inputs that it lacks."""
-    stated: dict[str, tuple[int, ...]] = {}
-    for argument in shapes or ():
-        name, text = _split_name(graph, argument)
-        if not all(size.isdecimal() for size in text.split("x")):
-            raise InputError(f"{text!r} is not a shape such as 1x3x224x224")
-        stated[name or _next_input(graph, {*feeds, *stated})] = tuple(map(int, text.split("x")))
-    rng, fractions = np.random.default_rng(0), _wanting_fractions(graph)
-    filled = dict(feeds)
-    for value in graph.inputs:
-        if value.name not in feeds:
-            shape = stated.get(value.name) or _default_shape(value.name, value.tensor)
-            # Small integers suit indices and masks alike.
-            is_real = value.dtype.kind in Kind.INEXACT
-            drawn = rng.standard_normal(shape) if is_real else rng.integers(0, 2, shape)
-            if is_real and value in fractions:
-                drawn = rng.uniform(0.25, 0.75, shape)
-            filled[value.name] = np.asarray(drawn).astype(value.dtype.numpy)
-    return filled
+def files_read(model: Path, graph: Graph, arguments: Sequence[str] | None) -> Iterator[Path]:
+    """Every file that goes into running `model`, none of which an output may replace."""
+    yield from model_files(model)
+    yield from (path for _, path in _named_paths(graph, arguments))
 
 
-def _wanting_fractions(graph: Graph) -> set[Value]:
-    """Variances, scales, probabilities and the like, and what is merely moved or cast into them."""
-    found: set[Value | None] = set()
-    for node in reversed(graph.nodes):
-        if (index := _POSITIVE_OPERANDS.get(node.op.name)) is not None:
-            found.add(node.optional(index))
-        passes_on = Trait.MOVES_DATA in node.op.traits or isinstance(node.op, Cast | Add)
-        if passes_on and not found.isdisjoint(node.outputs):
-            found.update(node.inputs)
-    return {value for value in graph.inputs if value in found}
-
-
-def _default_shape(name: str, type: TensorType) -> tuple[int, ...]:
-    """A free first axis is a batch of one. Any other size is for the user to choose."""
-    if type.shape is None or not all(isinstance(dim, int) for dim in type.shape[1:]):
-        raise InputError(
-            f"the input {name!r} is {type}, so its size has to be chosen",
-            hint=f"Give a file for it, or a shape with --shape {name}=AxBx...",
-        )
-    return tuple(dim if isinstance(dim, int) else 1 for dim in type.shape)
-
-
-def _split_name(graph: Graph, argument: str) -> tuple[str, str]:
+def split_name(graph: Graph, argument: str) -> tuple[str, str]:
+    """The parts of NAME=TEXT. The name is optional, and may itself have a "=" in it."""
     names = [value.name for value in graph.inputs]
-    for name in names:
+    for name in sorted(names, key=len, reverse=True):
         if argument.startswith(f"{name}="):
             return name, argument.removeprefix(f"{name}=")
     if "=" in argument:
@@ -104,20 +63,47 @@ def _split_name(graph: Graph, argument: str) -> tuple[str, str]:
     return "", argument
 
 
-def _next_input(graph: Graph, taken: Container[str]) -> str:
+def next_input(graph: Graph, taken: Container[str]) -> str:
     for value in graph.inputs:
         if value.name not in taken:
             return value.name
     raise InputError(f"more inputs were given than the {len(graph.inputs)} that the model takes")
 
 
-def _read_arrays(path: Path, target: str, is_named: bool) -> Feeds:
-    content = BytesIO(read_file(path))
-    try:
-        loaded = np.load(content, allow_pickle=False)
-        arrays: Feeds = {target: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, EOFError, BadZipFile) as error:
-        raise FormatError(f"this is not a NumPy file of plain arrays: {error}") from None
-    if len(arrays) == 1 and (is_named or "arr_0" in arrays):  # numpy.savez(file, x) names it so
+def _named_paths(graph: Graph, arguments: Sequence[str] | None) -> Iterator[tuple[str, Path]]:
+    for argument in arguments or ():
+        name, text = ("", argument) if os.path.exists(argument) else split_name(graph, argument)
+        yield name, Path(os.path.expanduser(text))  # a shell leaves the ~ in "input.1=~/x.npy"
+
+
+def _refuse_stand_in(content: bytes) -> None:
+    if not content:
+        raise FormatError("this file is empty")
+    if content.startswith(b"version https://git-lfs"):
+        raise FormatError("this is a Git LFS pointer", hint="Fetch the file with: git lfs pull")
+    if content[:256].lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        raise FormatError("this is a web page", hint="Download the raw file that it shows.")
+
+
+def _by_input(graph: Graph, arrays: Feeds, target: str, is_named: bool) -> Feeds:
+    names = {archive_key(value.name): value.name for value in graph.inputs}
+    if is_named and len(arrays) == 1:
         return {target: arrays.popitem()[1]}
-    return arrays
+    if is_named:
+        raise InputError(f"it is given for {target!r} alone, but holds {len(arrays)} arrays")
+    unnamed = [f"arr_{i}" for i in range(len(arrays))]  # from numpy.savez(file, x, y)
+    if list(arrays) == unnamed and names.keys().isdisjoint(unnamed):
+        ordered = list(names.values())
+        names = dict(zip(unnamed, ordered[ordered.index(target) :], strict=False))
+    return {names.get(key, key): x for key, x in arrays.items()}
+
+
+def _narrowed(x: np.ndarray, wanted: Type | None) -> np.ndarray:
+    """`x` in the model's type, if files can only hold that widened, and no value changes."""
+    if not isinstance(wanted, TensorType) or x.dtype != storable(wanted.dtype).numpy:
+        return x
+    narrow = np.asarray(x, wanted.dtype.numpy)
+    is_exact = narrow is x or np.array_equal(narrow.astype(x.dtype), x, equal_nan=True)
+    if not is_exact:
+        raise InputError(f"the model takes {wanted.dtype}, which cannot hold these values exactly")
+    return narrow

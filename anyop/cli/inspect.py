@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
-
 from ..backends.model import compile
 from ..formats import load
-from ..framework import Constant, Graph, Step
+from ..framework import Constant, Graph
 from ..framework.errors import InputError
 from ..framework.registry import select
 from . import options
-from .inputs import fill_inputs
-from .terminal import say, show_table
+from .kernels import kernel_summary, portable_summary
+from .random_inputs import fill_inputs
+from .terminal import say, say_block, say_graph, show_table
 
 
 def inspect(
@@ -33,23 +31,13 @@ def inspect(
     except InputError as error:
         if shape:
             raise
-        say(f"Kernels are chosen once sizes are known: {error}")
+        say_block(f"Kernels are chosen once sizes are known: {error}")
         return
     steps = compiled.steps(feeds)
-    counts = Counter(step.kernel for step in steps)
-    say(f"Kernels: {', '.join(f'{kernel} x{count}' for kernel, count in counts.most_common())}")
-    say(portable_summary(steps))
+    say(kernel_summary(steps), portable_summary(steps))
 
 
 def _show_graph(title: str, graph: Graph) -> None:
     count = sum(not isinstance(node.op, Constant) for node in graph.nodes)
-    say(f"\n{title}, {count} nodes:\n{graph}")
-
-
-def portable_summary(steps: Sequence[Step]) -> str:
-    nodes = [step.node for step in steps if step.kernel == "portable"]
-    if not nodes:
-        return "No node ran its portable body."
-    if len(nodes) == len(steps):
-        return "Every node ran its portable body."
-    return f"These ran their portable bodies: {', '.join(node.label for node in nodes)}"
+    say()
+    say_graph(f"{title}, {count} nodes:", graph)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
 from pkgutil import resolve_name
@@ -13,12 +15,15 @@ import typer
 from .. import passes as library
 from ..formats import load, save
 from ..framework import Graph
-from ..framework.errors import FileError, GraphError, InputError, InvalidAttributeError
+from ..framework.errors import GraphError, InputError, InvalidAttributeError
 from ..passes import JoinBias, MixedPrecision, Pipeline, Report, default_pipeline
 from ..passes.casts.precision import Conversion
 from ..passes.rewrite import Pass
 from . import options
-from .inputs import fill_inputs, read_inputs
+from .inputs import files_read, read_inputs
+from .model_files import model_files
+from .outputs import check_outputs
+from .random_inputs import fill_inputs
 from .terminal import say, show_table
 
 
@@ -50,23 +55,26 @@ def optimize(
         bool, typer.Option(help="Run the model after every pass, and stop if a result changes.")
     ] = False,
     tolerance: Annotated[
-        float, typer.Option(min=0, help="The relative L2 distance that --check accepts.")
+        float,
+        typer.Option(
+            min=0, callback=options.finite, help="The relative L2 distance that --check accepts."
+        ),
     ] = 1e-4,
     native: Annotated[bool, typer.Option(help="Keep anyop's own ops in the file.")] = False,
     shape: options.Shapes = None,
-    mean: options.Mean = "0",
-    std: options.Std = "1",
+    mean: options.Mean = None,
+    std: options.Std = None,
 ) -> None:
     """Optimise a model, optionally in half precision, and save it as ONNX."""
-    pipeline = _chosen(passes, skip or (), add or ())
+    pipeline = _chosen(passes, options.split_commas(skip), options.split_commas(add))
     if list_passes:
-        say("\n".join(pipeline.names))
+        say(*pipeline.names)
         return
-    if output and output.resolve() == model.resolve():
-        raise FileError(f"{output} is also the model", hint="Choose another name for the output.")
     if (inputs or shape) and not (precision or check):
         raise InputError("inputs are only used with --precision or --check")
     graph = load(model)
+    if output:
+        _check_output(output, files_read(model, graph, inputs))
     feeds = read_inputs(graph, inputs, mean, std)
     feeds = fill_inputs(graph, feeds, shape) if shape or (check and not feeds) else feeds
     report = pipeline.run(graph, feeds if check else None, tolerance=tolerance)
@@ -81,31 +89,45 @@ def optimize(
         _show_conversion(conversion)
         graph = conversion.graph
     if not output:
-        say("\nNothing was saved: name a file with -o.")
+        say("", "Nothing was saved: name a file with -o.")
         return
     save(graph, output, native=native)
-    say(f"\nSaved {output}: {_megabytes(output)}, from {_megabytes(model)}.")
+    say("", f"Saved {output}: {_megabytes(output)}, from {_megabytes(model)}.")
+
+
+def _check_output(output: Path, read: Iterable[Path]) -> None:
+    # The weights of a model too large for one file go beside it.
+    check_outputs([output, Path(f"{output}.data")], read)
+    if output.suffix.lower() in (".json", ".tflite"):
+        fact = f"models are saved as ONNX, not as {output.suffix}"
+        raise InputError(fact, hint="Name an .onnx file.")
 
 
 def _chosen(passes: str | None, skip: Sequence[str], add: Sequence[str]) -> Pipeline:
     # A file keeps its QDQ groups, from which each runtime makes its own integer kernels.
     pipeline = default_pipeline().without("QdqToIntegers").adding(JoinBias())
     if passes is not None:
-        pipeline = Pipeline([_find(name.strip()) for name in passes.split(",") if name.strip()])
+        pipeline = Pipeline([_find(name) for name in options.split_commas([passes])])
     return pipeline.adding(*map(_find, add)).without(*skip)
 
 
 def _find(name: str) -> Callable[[Graph], Graph]:
     """A pass of ours by its name, or anyone's by its import path. A class gets its defaults."""
+    if ":" in name and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
     try:
         found = resolve_name(name if ":" in name else f"{library.__name__}:{name}")
     except (ImportError, AttributeError, ValueError) as error:
         ours = (each for each in library.__all__ if _is_pass(getattr(library, each)))
         hint = f"anyop has {', '.join(ours)}. Name one of yours as MODULE:NAME."
         raise InvalidAttributeError(f"there is no pass {name!r}: {error}", hint=hint) from None
-    if ":" not in name and not _is_pass(found):
-        raise InvalidAttributeError(f"{name} is not a pass that runs on its defaults")
-    step: Callable[[Graph], Graph] = found() if isinstance(found, type) else found
+    refusal = f"{name} is not a pass that runs on its defaults"
+    if not (callable(found) if ":" in name else _is_pass(found)):
+        raise InvalidAttributeError(refusal)
+    try:
+        step: Callable[[Graph], Graph] = found() if isinstance(found, type) else found
+    except TypeError as error:
+        raise InvalidAttributeError(f"{refusal}: {error}") from None
     return step
 
 
@@ -115,10 +137,10 @@ def _is_pass(exported: object) -> bool:
 
 def _show_stages(report: Report, is_checked: bool) -> None:
     header = ("pass", "rewrites", "nodes before", "after", "ms", *(["error"] if is_checked else []))
-    rows = [
+    rows: list[tuple[str | list[str], ...]] = [
         (
             stage.name,
-            "\n".join(f"{rule} x{count}" for rule, count in stage.rewrites.most_common()),
+            [f"{rule} x{count}" for rule, count in stage.rewrites.most_common()],
             str(stage.nodes_before),
             str(stage.nodes_after),
             f"{stage.seconds * 1e3:.1f}",
@@ -143,5 +165,6 @@ def _show_conversion(conversion: Conversion) -> None:
         say("Give sample inputs to find the nodes that would overflow, and to measure the error.")
 
 
-def _megabytes(path: Path) -> str:
-    return f"{path.stat().st_size / 1e6:.3g} MB"
+def _megabytes(model: Path) -> str:
+    sizes = (path.stat().st_size for path in model_files(model) if os.path.exists(path))
+    return f"{sum(sizes) / 1e6:.4g} MB"

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+ModelPath = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="An ONNX, TFLite or oneDNN Graph file.")
+]
 Inputs = Annotated[
     list[str] | None,
     typer.Argument(
@@ -24,12 +28,30 @@ Shapes = Annotated[
     ),
 ]
 Mean = Annotated[
-    str, typer.Option(help="Subtracted from an image scaled to [0, 1]: one value, or R,G,B.")
+    str | None,
+    typer.Option(help="Subtracted from an image scaled to [0, 1]: one value, or R,G,B."),
 ]
-Std = Annotated[str, typer.Option(help="What an image is then divided by: one value, or R,G,B.")]
+Std = Annotated[
+    str | None, typer.Option(help="What an image is then divided by: one value, or R,G,B.")
+]
 BackendName = Annotated[str | None, typer.Option("--backend", "-b", help="See `anyop backends`.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Default: every core available.")]
 Rounding = Annotated[
     str | None,
     typer.Option(help="A TFLite model's integer arithmetic: reference, tflite-micro or xnnpack."),
 ]
+Failures = Annotated[Path, typer.Option(help="The folder for reproducers.")]
+Html = Annotated[Path | None, typer.Option(help="Write one self-contained page.")]
+
+FAILURES = Path("anyop-failures")
+
+
+def finite(number: float | None) -> float | None:
+    """A callback for real options: "nan" passes every range check, and then every comparison."""
+    if number is not None and not math.isfinite(number):
+        raise typer.BadParameter(f"{number} is not a finite number.")
+    return number
+
+
+def split_commas(arguments: Sequence[str] | None) -> list[str]:
+    return [name for each in arguments or () for name in each.replace(",", " ").split()]

@@ -7,11 +7,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
+from zlib import error as ZlibError
 
 from ..formats.files import read_file
 from ..framework.errors import AnyopError, FormatError
 
 VERSION = 1
+
+# What parsers raise on a file that is not theirs, and what using a field of another type does.
+_MALFORMED = (
+    AttributeError,
+    BadZipFile,
+    EOFError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    ZlibError,
+)
 
 
 @contextmanager
@@ -21,9 +34,15 @@ def reading(path: Path, kind: str) -> Iterator[bytes]:
         yield read_file(path)
     except AnyopError as error:
         raise error.at(str(path)) from None
-    except (ValueError, TypeError, LookupError, AttributeError, BadZipFile) as error:
+    except _MALFORMED as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise FormatError(f"this is not {kind}: {cause}").at(str(path)) from None
+
+
+def check_text(**fields: object) -> None:
+    for key, value in fields.items():
+        if not isinstance(value, str):
+            raise TypeError(f"its {key} is {value!r}, not text")
 
 
 def check_version(fields: Mapping[str, Any]) -> None:

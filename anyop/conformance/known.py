@@ -8,8 +8,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..framework.errors import FormatError
-from .documents import check_version, reading
+from .documents import check_text, check_version, reading
 from .suite import op_names
+
+_ENTRY = "An entry is [[failure]], and then its backend, case and reason."
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Known:
     reason: str
 
     def __post_init__(self) -> None:
+        check_text(backend=self.backend, case=self.case, reason=self.reason)
         if not self.reason.strip():
             raise FormatError(f"the failure of {self.case} has no reason")
         if self.op not in op_names():
@@ -40,5 +43,11 @@ def read_known(path: Path) -> list[Known]:
         fields = tomllib.loads(content.decode("utf-8-sig"))
         check_version(fields)
         if unknown := fields.keys() - {"version", "failure"}:
-            raise FormatError(f"it has a key {min(unknown)!r}", hint="Entries are [[failure]].")
-        return [Known(**each) for each in fields.get("failure", ())]
+            raise FormatError(f"it has a key {min(unknown)!r}", hint=_ENTRY)
+        entries = fields.get("failure", [])
+        if not isinstance(entries, list):
+            raise FormatError("its failures are not a list", hint=_ENTRY)
+        for number, entry in enumerate(entries, start=1):
+            if entry.keys() != {"backend", "case", "reason"}:
+                raise FormatError(f"failure {number} has the keys {list(entry)}", hint=_ENTRY)
+        return [Known(**entry) for entry in entries]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 from xml.etree import ElementTree
 
@@ -14,6 +15,17 @@ from .results import Report
 
 _DECADES = (-9, 1)  # the plot's lowest and highest power of ten
 _PLOT_WIDTH, _PLOT_HEIGHT = 900, 280
+# An underscore inside a word is not emphasis.
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def _visible(text: str) -> str:
+    """Control codes, which XML forbids, and surrogates, which UTF-8 does, are spelled out."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def _markdown_text(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", _visible(text).replace("\n", " "))
 
 
 def _render(template: str, **values: Any) -> str:
@@ -24,7 +36,7 @@ def _render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(template).render(values)
+    return _visible(environment.get_template(template).render(values))
 
 
 def matrix_page(report: Report) -> str:
@@ -50,12 +62,13 @@ def markdown(report: Report) -> str:
     """The totals and the matrix as two tables."""
 
     def table(header: list[str], rows: list[list[str]]) -> str:
-        return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+        lines = (map(_markdown_text, row) for row in (header, ["---"] * len(header), *rows))
+        return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
     machine = ", ".join(f"{key} {value}" for key, value in report.machine.items())
     matrix = [[op, *(cell.text for cell in row)] for op, row in report.matrix().items()]
     parts = (
-        f"Seed {report.seed}, {report.examples} examples; {machine}.\n",
+        f"Seed {report.seed}, {report.examples} examples; {_markdown_text(machine)}.\n",
         table(*totals(report)),
         table(["op", *report.backends], matrix),
     )
@@ -93,9 +106,9 @@ def junit(report: Report) -> str:
         suite.set("tests", str(len(suite)))
         for count, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
             suite.set(count, str(len(suite.findall(f"testcase/{tag}"))))
-    return ElementTree.tostring(root, "unicode")
+    return _visible(ElementTree.tostring(root, "unicode"))
 
 
 def _note(test: ElementTree.Element, tag: str, text: str) -> None:
-    text = "".join(c for c in text.strip() if c.isprintable() or c == "\n")  # XML has no others
+    text = text.strip()
     ElementTree.SubElement(test, tag, message=text.partition("\n")[0]).text = text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 import shlex
@@ -22,6 +23,8 @@ from .case import Case
 from .documents import VERSION, check_version, reading
 from .oracles import element_dtype, map_tensors
 from .tolerance import Expected, widen
+
+_LONGEST_STEM = 120
 
 
 def write_reproducer(case: Case, folder: Path, backend: str, name: str) -> str:
@@ -53,9 +56,18 @@ def write_reproducer(case: Case, folder: Path, backend: str, name: str) -> str:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise FileError(f"cannot be created: {error.strerror}").at(str(folder)) from None
-    path = folder / f"{re.sub(r'[^A-Za-z0-9_]+', '-', f'{backend} {name}')[:120]}.zip"
+    path = folder / _file_name(f"{backend} {name}")
     write_file(path, content.getvalue())
     return shlex.join(["anyop", "conform", "--backend", backend, "--replay", str(path)])
+
+
+def _file_name(title: str) -> str:
+    """Safe on any system, whatever a model calls its nodes. A digest stands for what is lost."""
+    stem = re.sub(r"[^A-Za-z0-9_]+", "-", title).strip("-")
+    if len(stem) > _LONGEST_STEM or not title.isascii():
+        digest = hashlib.sha256(ascii(title).encode()).hexdigest()[:8]
+        stem = f"{stem[:_LONGEST_STEM]}-{digest}"
+    return f"{stem}.zip"
 
 
 def read_reproducer(path: Path) -> Case:
@@ -64,7 +76,8 @@ def read_reproducer(path: Path) -> Case:
         check_version(fields)
 
         def array(key: str, dtype: DType | None = None) -> np.ndarray:
-            return np.asarray(np.load(BytesIO(archive.read(key))), dtype.numpy if dtype else None)
+            loaded = np.load(BytesIO(archive.read(key)), allow_pickle=False)
+            return np.asarray(loaded, dtype.numpy if dtype else None)
 
         def expected(listed: Any) -> list[Expected]:
             return [Expected(DType.of(dtype), array(a), array(b)) for dtype, a, b in listed]

@@ -12,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-from .documents import VERSION, check_version, reading
+from .documents import VERSION, check_text, check_version, reading
 from .judge import Verdict
 from .worker import About
 
@@ -125,6 +125,11 @@ def read_report(path: Path) -> Report:
         check_version(fields)
         backends = {name: About(**about) for name, about in fields["backends"].items()}
         results = [Result(**r | {"verdict": Verdict(r["verdict"])}) for r in fields["results"]]
+        check_text(**fields["machine"])
+        for about in backends.values():
+            check_text(description=about.description)
+        for each in results:
+            check_text(backend=each.backend, case=each.case, fingerprint=each.fingerprint)
         return Report(
             fields["seed"],
             fields["examples"],

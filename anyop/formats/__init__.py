@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..framework import Graph
-from ..framework.errors import AnyopError, InvalidAttributeError
+from ..framework.errors import AnyopError, InvalidAttributeError, LimitError
+from ..framework.limits import adding_up
 from .files import read_file
+from .mistakes import refuse_mistaken
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 __all__ = ["load", "save"]
 
-_BYTES = (bytes, bytearray, memoryview)
 _TFLITE_IDENTIFIER = b"TFL3"
-_JSON_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
+_JSON = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*[{\[]")  # after any byte-order mark
 
 
 def load(source: str | PathLike[str] | bytes | ModelProto, *, rounding: str | None = None) -> Graph:
@@ -27,34 +28,38 @@ def load(source: str | PathLike[str] | bytes | ModelProto, *, rounding: str | No
     `rounding` says whose integer arithmetic a TFLite model gets: "reference", the default, is that
     of LiteRT's reference kernels, and the others are "tflite-micro" and "xnnpack".
     """
-    if not isinstance(source, str | PathLike):
-        return _read(source, None, rounding)
-    path = Path(source)
+    path = Path(source) if isinstance(source, str | PathLike) else None
     try:
-        return _read(read_file(path), path, rounding)
+        with adding_up():
+            return _read(read_file(path) if path else source, path, rounding)
     except AnyopError as error:
-        raise error.at(str(path)) from None
+        raise error.at(str(path or "")) from None
+    except RecursionError:  # in the JSON parser, or where the limit has been raised
+        raise LimitError("the model is nested more deeply than Python allows") from None
 
 
-def _read(source: bytes | ModelProto, path: Path | None, rounding: str | None) -> Graph:
-    if isinstance(source, _BYTES) and source[4:8] == _TFLITE_IDENTIFIER:
-        from .tflite.load import read_model as read_tflite
+def _read(source: object, path: Path | None, rounding: str | None) -> Graph:
+    if isinstance(source, bytes | bytearray | memoryview):
+        source = bytes(source)
+        if source[4:8] == _TFLITE_IDENTIFIER:
+            from .tflite.load import read_model as read_tflite
 
-        return read_tflite(bytes(source), rounding)
+            return read_tflite(source, rounding)
+        refuse_mistaken(source)
     if rounding is not None:
         raise InvalidAttributeError("rounding is an option for TFLite models, and this is not one")
-
     is_named_json = path is not None and path.suffix.lower() == ".json"
-    if isinstance(source, _BYTES) and (is_named_json or _JSON_OBJECT.match(source)):
+    if isinstance(source, bytes) and (is_named_json or _JSON.match(source)):
         from .onednn.load import read_model as read_onednn
 
-        return read_onednn(bytes(source))
+        return read_onednn(source)
 
-    from .onnx.load import parse_model, read_model
+    from .onnx.load import read_model
+    from .onnx.parsing import parse_model
 
     # Rebinding the name frees a large file's bytes before its weights are copied out.
-    source = parse_model(source)
-    return read_model(source, path.parent if path else None)
+    source = parse_model(source) if isinstance(source, bytes) else source
+    return read_model(source, path)
 
 
 def save(graph: Graph, path: str | PathLike[str], *, native: bool = False) -> None:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from ..framework.errors import AnyopError, UnsupportedError
+from ..framework.errors import AnyopError, LimitError, UnsupportedError
 
 _NODES_NAMED = 3  # for each thing that is unsupported
 
@@ -28,7 +28,7 @@ class Unsupported:
         except AnyopError as error:
             if isinstance(error, UnsupportedError):
                 self.add(error.args[0], node)
-            elif not self._nodes:  # else it may be only the stand-ins' fault
+            elif isinstance(error, LimitError) or not self._nodes:  # else a stand-in's fault
                 error.where = where or error.where
                 raise
             stand_in()

@@ -1,16 +1,22 @@
 """Types, ops, graphs and backends in the abstract. Needs only NumPy and array-api-compat."""
 
 from .attributes import AtLeast, Axes, Axis
-from .backend import Backend, Executable, Override, Preferences, Session, Step
+from .backend import Backend, Executable, Override, Preferences, Session
+from .backend import Step as Step
 from .builder import Builder
-from .deferred import Deferred
+from .deferred import Deferred as Deferred
 from .dtypes import DType, Kind
 from .graph import Graph, Node, Value
 from .namespace import Namespace
 from .op import Constant, Op, Trait, op
-from .types import Array, Dim, OptionalType, SequenceType, TensorType, Type
-from .verify import verify
+from .types import Array, TensorType
+from .types import Dim as Dim
+from .types import OptionalType as OptionalType
+from .types import SequenceType as SequenceType
+from .types import Type as Type
+from .verify import verify as verify
 
+# What is imported `as` itself is for anyop's other layers, and is not public.
 __all__ = [
     "Array",
     "AtLeast",
@@ -20,24 +26,17 @@ __all__ = [
     "Builder",
     "Constant",
     "DType",
-    "Deferred",
-    "Dim",
     "Executable",
     "Graph",
     "Kind",
     "Namespace",
     "Node",
     "Op",
-    "OptionalType",
     "Override",
     "Preferences",
-    "SequenceType",
     "Session",
-    "Step",
     "TensorType",
     "Trait",
-    "Type",
     "Value",
     "op",
-    "verify",
 ]

@@ -89,6 +89,8 @@ class Attribute:
             raise self._refusal(value, f"one of {', '.join(map(repr, self.choices))}")
         if self.element is DType:
             return DType.of(value)
+        if isinstance(value, int) and not -(2**63) <= value < 2**63:
+            raise self._refusal(value, "a number that fits 64 bits")
         if self.element is int and hasattr(value, "__index__"):
             value = operator.index(value)
         elif self.element is float and isinstance(value, Real):

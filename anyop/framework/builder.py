@@ -14,7 +14,7 @@ from .dtypes import DType
 from .errors import AnyopError
 from .graph import Graph, Node, Value, label
 from .op import Constant, Op, check, operand_names
-from .types import Type
+from .types import TensorType, Type, require_possible
 
 
 class Builder:
@@ -26,6 +26,8 @@ class Builder:
         self.sources: tuple[str, ...] = ()  # given to the nodes that are added from now on
 
     def input(self, name: str, type: Type) -> Value:
+        if isinstance(type, TensorType):
+            require_possible(type.shape)
         self.inputs.append(Value(type, name))
         return self.inputs[-1]
 

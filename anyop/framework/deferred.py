@@ -9,9 +9,10 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from .attributes import attributes_of
+from .errors import DTypeError
 from .namespace import Namespace
-from .op import Op, check, mapped_axes, op
-from .types import Array, TensorType
+from .op import Op, check, mapped_axes, op, require_declared
+from .types import Array, TensorType, Type
 
 T = TypeVar("T")
 
@@ -48,6 +49,13 @@ class Deferred(Op):
     def map_axes(self, mapping: Callable[[int], int]) -> Self:
         changes = mapped_axes(self.kind, self.attributes, mapping)
         return replace(self, known=tuple((self.attributes | changes).items())) if changes else self
+
+    def require_operands(self, operands: Sequence[Type | None]) -> None:
+        data, host = self.split(operands)
+        require_declared(self.kind, data)
+        for name, given in zip(self.hosted, host, strict=True):
+            if not isinstance(given, TensorType):
+                raise DTypeError(f"its {name} must be a tensor, not {given}")
 
     def infer(self, *operands: TensorType | None) -> Any:
         data, host = self.split(operands)

@@ -11,10 +11,11 @@ from .attributes import attributes_of, per_class
 from .builder import describe_operands
 from .deferred import Deferred
 from .dtypes import DType
-from .errors import AnyopError
-from .graph import Graph, Node, Value
+from .errors import AnyopError, LimitError
+from .graph import Graph, Node, Value, is_pure, subgraphs
+from .limits import Limit
 from .namespace import Namespace
-from .op import Op, Trait, check
+from .op import Constant, Op, Trait, check
 from .types import Array, OptionalType, SequenceType, TensorType, Type
 
 #: Runs one canonical op, given its result types: `apply`, or a backend's `run`.
@@ -80,9 +81,14 @@ def run_node(
         if op is not node.op or not all(is_static(value.type) for value in node.operands):
             pairs = zip(inputs, operands, strict=True)
             op, types = check(op, [actual_type(v.type, x) if v else None for v, x in pairs])
+            for result in types:
+                if isinstance(result, TensorType) and result.is_static:
+                    Limit.arena_bytes.require(result.nbytes, f"its {result}")
         return run(op, xp, operands, types)
     except AnyopError as error:
         raise error.at(node.label, describe_operands(node.op, node.inputs)) from None
+    except MemoryError as error:
+        raise LimitError(f"the machine has too little memory: {error}").at(node.label) from None
 
 
 def is_static(type: Type) -> bool:
@@ -100,3 +106,10 @@ def stores(xp: Namespace, x: Array, dtype: DType) -> bool:
     """Whether `x` is an array of `dtype`, or of what stands in for it on this device."""
     actual = DType.of(x.dtype)
     return actual is dtype or actual is xp.stored_as(dtype)
+
+
+def can_fold(node: Node) -> bool:
+    """Whether `node` may run before the model does: it is pure, static, and sure to end."""
+    is_control_flow = Trait.DYNAMIC in node.op.traits and subgraphs(node.op)
+    is_sized = all(is_static(value.type) for value in node.outputs)
+    return is_sized and not (isinstance(node.op, Constant) or is_control_flow) and is_pure(node.op)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,6 +13,7 @@ from types import MappingProxyType
 from .errors import InvalidAttributeError, LimitError
 
 _chosen: ContextVar[Mapping[Limit, int]] = ContextVar("limits", default=MappingProxyType({}))
+_spent: ContextVar[Counter[Limit] | None] = ContextVar("spent", default=None)
 
 
 class Limit(Enum):
@@ -42,6 +44,23 @@ class Limit(Enum):
                 f"{what} would take {amount:,} {self.unit}, and the limit is {allowed:,}",
                 hint=f"To allow it, set {self.variable} or anyop.use_limits({self.name}=...).",
             )
+
+    def spend(self, amount: int, what: str) -> None:
+        """`require`, of `amount` and all that was spent before it within `adding_up`."""
+        if (spent := _spent.get()) is not None:
+            spent[self] += amount
+            amount = spent[self]
+        self.require(amount, what)
+
+
+@contextmanager
+def adding_up() -> Iterator[None]:
+    """Hold all that one model spends, in however many steps, to the limits."""
+    token = _spent.set(Counter())
+    try:
+        yield
+    finally:
+        _spent.reset(token)
 
 
 @contextmanager

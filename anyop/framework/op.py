@@ -13,7 +13,7 @@ import numpy as np
 
 from .attributes import attributes_of, per_class
 from .errors import AnyopError, DTypeError, GraphError, ShapeError
-from .types import TensorType, Type
+from .types import TensorType, Type, require_possible
 
 
 class Trait(Flag):
@@ -89,6 +89,10 @@ class Op:
 
     def validate(self) -> None:
         """Refuse attributes that are each in range but contradict one another."""
+
+    def require_operands(self, operands: Sequence[Type | None]) -> None:
+        """Refuse too few or too many operands, so that `infer` need not."""
+        require_declared(type(self), operands)
 
     def infer(self, *operands: Any, **_: Any) -> Type | tuple[Type, ...]:
         """The type rule. It sees no data, and must cope with unknown dimensions and ranks."""
@@ -183,19 +187,29 @@ def operand_names(op: Op, count: int) -> list[str]:
 
 def check(op: Op, operands: Sequence[Type | None]) -> tuple[Op, tuple[Type, ...]]:
     """The canonical form of `op` on these operand types, and its result types."""
-    declared = operands_of(type(op))
-    if len(operands) > len(declared) and not (declared and declared[-1].is_variadic):
-        raise GraphError(f"it takes at most {len(declared)} operands, not {len(operands)}")
-    for i, operand in enumerate(declared):
-        is_omitted = i >= len(operands) or operands[i] is None
-        if is_omitted and not (operand.is_optional or operand.is_variadic):
-            raise GraphError(f"its operand {operand.name} is missing")
-    for given in operands:
-        if not (given is None or isinstance(given, TensorType) or Trait.CONTAINERS in op.traits):
-            raise DTypeError(f"it takes tensors, not {given}")
+    op.require_operands(operands)
     op = op.canonical(*operands)
-    results = op.infer(*operands)
-    return op, results if isinstance(results, tuple) else (results,)
+    inferred = op.infer(*operands)
+    results = inferred if isinstance(inferred, tuple) else (inferred,)
+    for result in results:
+        if isinstance(result, TensorType):
+            require_possible(result.shape)
+    return op, results
+
+
+def require_declared(op_class: type[Op], operands: Sequence[Type | None]) -> None:
+    """Refuse operands that the `compute` of `op_class` does not declare, or that it lacks."""
+    declared = operands_of(op_class)
+    is_variadic = bool(declared) and declared[-1].is_variadic
+    if len(operands) > len(declared) and not is_variadic:
+        raise GraphError(f"it takes at most {len(declared)} operands, not {len(operands)}")
+    for i in range(max(len(operands), len(declared) - is_variadic)):
+        operand, given = declared[min(i, len(declared) - 1)], operands[i : i + 1]
+        if not any(given):
+            if not operand.is_optional:
+                raise GraphError(f"its operand {operand.name} is missing")
+        elif not (isinstance(given[0], TensorType) or Trait.CONTAINERS in op_class.traits):
+            raise DTypeError(f"it takes tensors, not {given[0]}")
 
 
 def normalize_axis(axis: int, rank: int) -> int:

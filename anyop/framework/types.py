@@ -15,6 +15,9 @@ Array: TypeAlias = Any  # the standard defines no class that arrays share
 Dim: TypeAlias = int | str | None  # a size, a symbol, or unknown
 Shape: TypeAlias = tuple[Dim, ...]
 
+MAX_RANK = 32  # that of NumPy's broadcasting
+_MOST_ELEMENTS = 2**58  # so that a count of bytes always fits int64
+
 
 @dataclass(frozen=True, slots=True)
 class TensorType:
@@ -41,6 +44,11 @@ class TensorType:
         if not self.is_static:
             raise ShapeError(f"the sizes of {self} are not known yet")
         return self.shape  # type: ignore[return-value]
+
+    @property
+    def nbytes(self) -> int:
+        """The size of an array of a static type."""
+        return math.prod(self.sizes) * max(self.dtype.bits // 8, 1)
 
     def dims(self, rank: int) -> Shape:
         """The shape, with an unknown rank taken to be `rank`."""
@@ -80,6 +88,22 @@ def format_shape(shape: Shape | None) -> str:
     if shape is None:
         return "[...]"
     return f"[{', '.join('?' if dim is None else str(dim) for dim in shape)}]"
+
+
+def require_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise ShapeError(f"an array can have up to {MAX_RANK} axes, not {rank}")
+
+
+def require_possible(shape: Shape | None) -> None:
+    """Refuse a shape that no array can have, not even an empty one."""
+    require_rank(len(shape or ()))
+    count = 1
+    for dim in shape or ():
+        if isinstance(dim, int) and dim:
+            count *= dim
+            if not 0 < count <= _MOST_ELEMENTS:
+                raise ShapeError(f"no array can have the shape {format_shape(shape)}")
 
 
 def differ(a: Dim, b: Dim) -> bool:

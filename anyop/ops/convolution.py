@@ -145,7 +145,8 @@ class ConvTranspose(Convolution):
             after = full - wanted - before
         if full < before + after:
             raise ShapeError(f"pads of {before} and {after} exceed an output axis of {full}")
-        return Slide(full - before - after, kernel, stride, dilation, before, after, size)
+        length = full - before - after
+        return Slide(length, kernel, stride, dilation, before, after, size).checked(size)
 
     def output_size(self, axis: int, size: int, kernel: int) -> int:
         return self.slide(axis, size, kernel).size

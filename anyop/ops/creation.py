@@ -10,7 +10,7 @@ import numpy as np
 
 from ..framework import Array, DType, Kind, Namespace, Op, TensorType, Trait, op
 from ..framework.errors import DTypeError, InvalidAttributeError
-from .shape import vector_length
+from .shape import axis_count
 from .vocabulary import Amounts
 
 _EXACT_INTEGERS = 2**53  # in a float attribute
@@ -74,7 +74,7 @@ class Random(Op):
 
     @classmethod
     def outline(cls, known: Mapping[str, Any], shape: TensorType) -> TensorType:
-        rank = vector_length(shape)
+        rank = axis_count(shape)
         return TensorType(known.get("dtype", cls.dtype), None if rank is None else (None,) * rank)
 
     def infer(self) -> TensorType:

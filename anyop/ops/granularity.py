@@ -9,6 +9,7 @@ import numpy as np
 from ..framework import Array, Op, TensorType
 from ..framework.eager import Literal, call, type_of
 from ..framework.errors import InvalidAttributeError, ShapeError
+from ..framework.limits import Limit
 from ..framework.namespace import HOST
 from ..framework.op import normalize_axis
 from ..framework.types import format_shape
@@ -20,6 +21,7 @@ from .vocabulary import Ints
 
 def block_indices(size: int, block: int) -> np.ndarray:
     """The block that each place of an axis is in. The last block may be short."""
+    Limit.constant_bytes.spend(8 * size, "the indices of blocks")
     return np.arange(size, dtype=np.int64) // block
 
 

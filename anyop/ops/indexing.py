@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import accumulate
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from ..framework import Array, Axes, Axis, Dim, DType, Kind, Namespace, Op, TensorType, Trait, op
 from ..framework.eager import call, literal, type_of
 from ..framework.errors import InvalidAttributeError, ShapeError
+from ..framework.limits import Limit
 from ..framework.op import normalize_axis
 from ..framework.types import common_dtype, differ, format_shape, unify
 from .addressing import wrapped
@@ -91,12 +93,13 @@ class Split(Op):
     host = ("sizes",)
 
     def validate(self) -> None:
+        Limit.expanded_nodes.require(self.parts, "its parts")
         if len(self.sizes) not in (0, self.parts):
             raise InvalidAttributeError(f"there are {len(self.sizes)} sizes for {self.parts} parts")
 
     @classmethod
     def outline(cls, known: Mapping[str, Any], x: TensorType, sizes: TensorType) -> Any:
-        return (Op.outline({"axes": (known.get("axis", 0),)}, x),) * known["parts"]
+        return (Op.outline({"axes": (known.get("axis", 0),)}, x),) * cls(**known).parts
 
     def lengths(self, size: int) -> tuple[int, ...]:
         share = -(-size // self.parts)
@@ -114,7 +117,8 @@ class Split(Op):
 
     def compute(self, xp: Namespace, x: Array) -> tuple[Array, ...]:
         lengths = self.lengths(x.shape[self.axis])
-        return tuple(slice_axis(x, self.axis, sum(lengths[:i]), n) for i, n in enumerate(lengths))
+        spans = zip(accumulate(lengths, initial=0), lengths, strict=False)
+        return tuple(slice_axis(x, self.axis, start, length) for start, length in spans)
 
 
 @op

@@ -13,7 +13,7 @@ from ..framework import Array, DType, Kind, Namespace, Op, TensorType, op
 from ..framework.errors import InvalidAttributeError, ShapeError
 from ..framework.types import common_dtype, differ
 from .pooling import MaxPool, Pool
-from .shape import vector_length
+from .shape import axis_count
 from .slicing import convert_layout
 from .vocabulary import Amounts, Count, Counts
 from .window import Slide
@@ -81,7 +81,7 @@ class Col2Im(Op):
 
     @classmethod
     def outline(cls, known: Mapping[str, Any], x: TensorType, **hosted: TensorType) -> TensorType:
-        count = vector_length(next(iter(hosted.values())))
+        count = axis_count(next(iter(hosted.values())))
         return x.reshaped(None if count is None else (*x.dims(3)[:1], *(None,) * (1 + count)))
 
     def slides(self) -> list[Slide]:

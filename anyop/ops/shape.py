@@ -14,7 +14,7 @@ from ..framework import Array, AtLeast, Axes, Dim, DType, Namespace, Op, TensorT
 from ..framework.eager import call
 from ..framework.errors import InvalidAttributeError, ShapeError
 from ..framework.op import normalize_axis
-from ..framework.types import broadcast, differ, format_shape, product
+from ..framework.types import broadcast, differ, format_shape, product, require_rank
 from .vocabulary import Amounts, Ints
 
 
@@ -65,7 +65,7 @@ class Reshape(Reshaping):
 
     @classmethod
     def outline(cls, known: Mapping[str, Any], x: TensorType, shape: TensorType) -> TensorType:
-        return _of_rank(x, vector_length(shape))
+        return _of_rank(x, axis_count(shape))
 
     def infer(self, x: TensorType) -> TensorType:
         kept = [i for i, size in enumerate(self.shape) if self.special_zero and size == 0]
@@ -111,7 +111,7 @@ class Squeeze(Reshaping):
 
     @classmethod
     def outline(cls, known: Mapping[str, Any], x: TensorType, axes: TensorType) -> TensorType:
-        count = vector_length(axes)
+        count = axis_count(axes)
         return _of_rank(x, None if x.rank is None or count is None else x.rank - count)
 
     def infer(self, x: TensorType) -> TensorType:
@@ -133,7 +133,7 @@ class Unsqueeze(Reshaping):
 
     @classmethod
     def outline(cls, known: Mapping[str, Any], x: TensorType, axes: TensorType) -> TensorType:
-        count = vector_length(axes)
+        count = axis_count(axes)
         return _of_rank(x, None if x.rank is None or count is None else x.rank + count)
 
     def infer(self, x: TensorType) -> TensorType:
@@ -183,7 +183,7 @@ class Expand(Op):
 
     @classmethod
     def outline(cls, known: Mapping[str, Any], x: TensorType, shape: TensorType) -> TensorType:
-        count = vector_length(shape)
+        count = axis_count(shape)
         return x.reshaped(broadcast(x.shape, None if count is None else (None,) * count))
 
     def infer(self, x: TensorType) -> TensorType:
@@ -236,6 +236,13 @@ def vector_length(vector: TensorType) -> int | None:
     """How many numbers a host operand holds, if that is known."""
     length = None if vector.shape is None else product(vector.shape)
     return length if isinstance(length, int) else None
+
+
+def axis_count(vector: TensorType) -> int | None:
+    """`vector_length`, of a host operand that has one number for each of some axes."""
+    count = vector_length(vector)
+    require_rank(count or 0)
+    return count
 
 
 def inverse(order: Sequence[int]) -> tuple[int, ...]:

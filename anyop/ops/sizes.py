@@ -35,8 +35,8 @@ def entries(vector: Value, depth: int = _DEEPEST) -> list[Entry] | None:
     length = vector_length(vector.tensor)
     if vector.dtype is not DType.int64 or vector.rank not in (0, 1) or length is None:
         return None
-    if length > _LONGEST:
-        return None
+    if not 0 < length <= _LONGEST:
+        return None if length else []
     if vector.constant is not None:
         return list(vector.constant.ravel().tolist())
     return (_traced(vector, depth - 1) if depth else None) or [None] * length

@@ -14,6 +14,7 @@ from ..framework import (
     Array,
     AtLeast,
     Dim,
+    DType,
     Graph,
     Kind,
     Namespace,
@@ -26,9 +27,9 @@ from ..framework import (
     op,
 )
 from ..framework.builder import retype
-from ..framework.errors import GraphError, ShapeError
+from ..framework.errors import GraphError, InputError, ShapeError
 from ..framework.evaluate import evaluate
-from ..framework.types import common_dtype, differ, either, unify
+from ..framework.types import common_dtype, differ, either, require_shape, unify
 from .shape import vector_length
 from .vocabulary import Count
 
@@ -46,7 +47,14 @@ class Fused(Op):
     def name(self) -> str:
         return "+".join(node.op.name for node in self.body.nodes)
 
+    def validate(self) -> None:
+        nodes, results = self.body.nodes, list(self.body.outputs.values())
+        if not nodes or results != list(nodes[-1].outputs) or len(results) != 1:
+            raise GraphError("its body must give the one result of its last node")
+
     def canonical(self, *operands: Type) -> Self:
+        if len(operands) != len(self.body.inputs):
+            raise GraphError(f"its body takes {len(self.body.inputs)} operands")
         body = retype(self.body, operands)
         return self if body is self.body else replace(self, body=body)
 
@@ -78,12 +86,14 @@ class If(Op):
             raise GraphError(
                 "both branches must take every captured value and give as many results"
             )
-        # The branches keep their own types: the one not taken need not fit these operands.
+        # The branches keep their own shapes: the one not taken need not fit these operands.
+        _require_kinds(self.then_branch.inputs, captured)
+        _require_kinds(self.else_branch.inputs, captured)
         return tuple(either(a.type, b.type) for a, b in zip(first, second, strict=True))
 
     def compute(self, xp: Namespace, condition: Array, *captured: Array) -> tuple[Array, ...]:
         branch = self.then_branch if xp.to_host(condition).item() else self.else_branch
-        return evaluate(branch, xp, captured)
+        return _run(branch, xp, captured)
 
 
 @op
@@ -111,9 +121,15 @@ class Loop(Op):
         require_single("trip count", trip_count, Kind.INTEGER)
         require_single("condition", condition, Kind.BOOL)
         results = list(self.body.outputs.values())
-        if len(self.body.inputs) != 2 + len(operands) or len(results) <= self.carried:
+        if (
+            len(self.body.inputs) != 2 + len(operands)
+            or not self.carried < len(results)
+            or self.carried > len(operands)
+        ):
             raise GraphError("the body's inputs and outputs do not match the loop's operands")
         require_single("body's condition", results[0].tensor, Kind.BOOL)
+        counters = TensorType(DType.int64, None), TensorType(DType.bool, None)
+        _require_kinds(self.body.inputs, (*counters, *operands))
         return _loop_types(operands[: self.carried], results[1:], None)
 
     def compute(
@@ -131,7 +147,7 @@ class Loop(Op):
                 break
             given = zip(ranks, (np.int64(i), True), strict=True)
             counters = [xp.constant(np.full((1,) * rank, each)) for rank, each in given]
-            results = evaluate(self.body, xp, [*counters, *state, *captured])
+            results = _run(self.body, xp, [*counters, *state, *captured])
             condition = None if condition is None else results[0]
             state = results[1 : 1 + self.carried]
             rows.append(results[1 + self.carried :])
@@ -166,6 +182,7 @@ class Scan(Op):
         lengths = [each.dims(1)[0] for each in sequences]
         if any(differ(a, b) for a in lengths for b in lengths):
             raise ShapeError(f"the scanned operands have different lengths, {lengths}")
+        _require_kinds(self.body.inputs, operands)
         return _loop_types(operands[: self.carried], results, reduce(unify, lengths))
 
     def compute(self, xp: Namespace, *operands: Array) -> tuple[Array, ...]:
@@ -175,7 +192,7 @@ class Scan(Op):
             return (*state, *_no_rows(xp, self.body, self.carried))
 
         def step(state: Sequence[Array], items: Sequence[Array]) -> tuple[Any, Any]:
-            results = evaluate(self.body, xp, [*state, *items, *operands[end:]])
+            results = _run(self.body, xp, [*state, *items, *operands[end:]])
             return results[: self.carried], results[self.carried :]
 
         last, stacked = xp.scan(step, state, sequences)
@@ -189,6 +206,22 @@ def require_single(name: str, operand: Type | None, kind: Kind) -> None:
     if not isinstance(operand, TensorType) or differ(vector_length(operand), 1):
         raise ShapeError(f"the {name} must be a single element")
     common_dtype(operand, kind=kind)
+
+
+def _require_kinds(inputs: Sequence[Value], operands: Sequence[Type]) -> None:
+    """Refuse operands that differ from a body's inputs in more than their shapes."""
+    for value, operand in zip(inputs, operands, strict=True):
+        either(value.type, operand)
+
+
+def _run(body: Graph, xp: Namespace, operands: Sequence[Array]) -> tuple[Array, ...]:
+    """`evaluate`, which takes on trust the sizes that a body's types state."""
+    for value, x in zip(body.inputs, operands, strict=True):
+        if isinstance(value.type, TensorType):
+            if not hasattr(x, "shape"):
+                raise InputError(f"its body takes {value.type}, but the optional is empty")
+            require_shape("an input of its body", value.type.reshaped(x.shape), value.shape)
+    return evaluate(body, xp, operands)
 
 
 def _loop_types(initial: Sequence[Type], results: Sequence[Value], trips: Dim) -> tuple[Type, ...]:

@@ -12,7 +12,8 @@ from typing import Annotated, Literal
 import numpy as np
 
 from ..framework import Array, AtLeast, DType, Kind, Namespace, Op, TensorType, Trait, op
-from ..framework.errors import ShapeError
+from ..framework.errors import InputError, ShapeError
+from ..framework.limits import Limit
 from ..framework.types import common_dtype, require_shape
 from ..framework.types import product as product_of_dims
 from .addressing import wrapped
@@ -183,12 +184,16 @@ class RegionPool(Op):
         common_dtype(x, regions, kind=Kind.FLOAT)
         common_dtype(items, kind=Kind.INTEGER)
         require_shape("x", x, (None,) * 4)
+        if 0 in x.dims(4)[2:]:
+            raise ShapeError("the images are empty")
         require_shape("regions", regions, (None, 4))
         require_shape("items", items, regions.dims(2)[:1])
         return x.reshaped((regions.dims(2)[0], x.dims(4)[1], self.height, self.width))
 
     def compute(self, xp: Namespace, x: Array, regions: Array, items: Array) -> Array:
         corners = xp.to_host(regions).reshape(-1, 2, 2)[..., ::-1] * self.spatial_scale
+        if not np.all(np.abs(corners) < 2**31):
+            raise InputError("a corner of a region is NaN, or far outside any image")
         images = xp.to_host(wrapped(xp, items, 0, x.shape[0])).tolist()
         pooled = (self.pool(xp, x[i, ...], *box) for i, box in zip(images, corners, strict=True))
         nothing = xp.filled((0, x.shape[1], self.height, self.width), 0, x)
@@ -217,6 +222,8 @@ class RoiAlign(RegionPool):
         samples = [self.sampling_ratio or math.ceil(n) for n in extent / bins.astype(extent.dtype)]
         if min(samples) <= 0:
             return xp.filled((image.shape[0], self.height, self.width), 0, image)
+        count = self.height * self.width * math.prod(samples)
+        Limit.arena_bytes.require(16 * count * (image.shape[0] + 1), "the samples of one region")
         spans = zip(start - 0.5 * self.half_pixel, extent, bins * samples, strict=True)
         lines = (first + (np.arange(n) + 0.5) * length / n for first, length, n in spans)
         points = np.reshape(np.meshgrid(*lines, indexing="ij"), (2, -1))

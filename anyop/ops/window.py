@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -11,8 +12,11 @@ import numpy as np
 
 from ..framework import Array, Dim, Namespace, Op, TensorType
 from ..framework.errors import InvalidAttributeError, ShapeError
+from ..framework.limits import Limit
 from .slicing import pad_axis, slice_axis
 from .vocabulary import Amounts, AutoPad, Counts, DataFormat, Ints, per_axis, rearranged
+
+_FARTHEST = 1 << 16  # elements by which a window, its step or its padding may exceed the data
 
 
 class Slide(NamedTuple):
@@ -34,6 +38,15 @@ class Slide(NamedTuple):
     def reach(self) -> int:
         """How far past the end of the data the last window goes; negative if it stops short."""
         return (self.places - 1) * self.stride + self.extent - self.before - self.size
+
+    def checked(self, data: int) -> Self:
+        """Refuse a geometry whose work would be out of all proportion to an axis of `data`."""
+        amounts = {"window": self.extent, "stride": self.stride, "dilation": self.dilation}
+        amounts["padding"] = max(abs(self.before), abs(self.after))
+        for name, amount in amounts.items():
+            if amount > data + _FARTHEST:
+                raise ShapeError(f"a {name} of {amount:,} is far too large for an axis of {data}")
+        return self
 
     def position(self, place: Any, tap: Any) -> Any:
         return place * self.stride + tap * self.dilation - self.before
@@ -91,7 +104,7 @@ class Windowed(Op):
             before, after = self.split_padding(max((places - 1) * stride + extent - size, 0))
         else:
             places = self.count_places(size, before, after, extent, stride)
-        return Slide(size, kernel, stride, dilation, before, after, places)
+        return Slide(size, kernel, stride, dilation, before, after, places).checked(size)
 
     def count_places(self, size: int, before: int, after: int, extent: int, stride: int) -> int:
         if size + before + after < extent:
@@ -104,7 +117,12 @@ class Windowed(Op):
     def slides(self, shape: Sequence[int], kernel: Sequence[int]) -> list[Slide]:
         """The geometry of each spatial axis of an input of `shape`."""
         sizes = rearranged(shape, self.data_format, "NCX")[2:]
-        return [self.slide(i, n, k) for i, (n, k) in enumerate(zip(sizes, kernel, strict=True))]
+        slides = [self.slide(i, n, k) for i, (n, k) in enumerate(zip(sizes, kernel, strict=True))]
+        padded = math.prod(max(each.places * each.stride, 1) + each.extent for each in slides)
+        if padded > _FARTHEST + 4 ** len(sizes) * math.prod(sizes):  # it is mostly padding
+            planes = math.prod(rearranged(shape, self.data_format, "NCX")[:2])
+            Limit.arena_bytes.require(4 * max(planes, 1) * padded, "its input, once padded,")
+        return slides
 
     def output_sizes(self, sizes: Sequence[Dim], kernel: Sequence[Dim]) -> list[Dim]:
         return [

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..framework import Builder, Constant, Deferred, Graph, Node, Op, Type
-from ..framework.evaluate import is_static, run_node
-from ..framework.graph import is_pure
+from ..framework import Builder, Deferred, Graph, Node, Op, Type
+from ..framework.evaluate import can_fold, run_node
+from ..framework.limits import Limit
 from ..framework.namespace import HOST
 from ..ops.shape import Identity, ShapeOf
 from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
@@ -44,15 +44,14 @@ def fold_known_sizes(op: ShapeOf, node: Node, build: Rewriter) -> Replacement:
 def fold_constant_operands(op: Op, node: Node, build: Rewriter) -> Replacement:
     """A pure op on constants is a constant. The definition computes it, alike for every backend."""
     operands = node.operands
-    if isinstance(op, Constant) or any(value.constant is None for value in operands):
-        return None
-    if not is_pure(op):
-        return None
-    if not all(is_static(value.type) for value in node.outputs):
+    if any(value.constant is None for value in operands) or not can_fold(node):
         return None
     made, read = (sum(math.prod(v.tensor.sizes) for v in each) for each in (node.outputs, operands))
     if made > read + _MAX_GROWTH:
         return None
+    freed = sum(value.tensor.nbytes for value in operands if build.is_sole_use(value))
+    build.growth += sum(value.tensor.nbytes for value in node.outputs) - freed
+    Limit.constant_bytes.require(build.growth, f"the constants folded up to {node.label}")
     results = run_node(node, HOST, [value and value.constant for value in node.inputs])
     return [build.constant(array) for array in results]
 

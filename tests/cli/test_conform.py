@@ -1,7 +1,5 @@
 import json
 import shlex
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -70,7 +68,7 @@ def test_compare_shows_where_two_runs_differ(run, tmp_path):
 def test_known_failures_are_strict(tmp_path):
     known = tmp_path / "known.toml"
     arguments = ("-b", MOODY, "--ops", "Round,Sqrt", "--examples", 1, "--known", known)
-    known.write_text(KNOWN, "utf-8-sig")
+    known.write_text(KNOWN, "utf-8-sig", newline="\r\n")
     assert conform(*arguments).exit_code == 0
     known.write_text(KNOWN + KNOWN.partition("\n")[2].replace("Round", "Sqrt/sweep"))
     result = conform(*arguments)
@@ -85,28 +83,18 @@ def test_known_failures_are_strict(tmp_path):
         ("--known", KNOWN.replace("Round", "Rund"), "does not start with the name of an op"),
         ("--known", KNOWN.replace("failure", "failures"), "it has a key 'failures'"),
         ("--known", KNOWN.replace("= 1", "= 2"), "it has version 2"),
+        ("--known", KNOWN.replace("[[failure]]", "[failure]"), "not a list"),
+        ("--known", KNOWN.replace(f'"{MOODY}"', "[1]"), r"its backend is \[1\], not text"),
         ("--known", "", "'version' is missing"),
         ("--replay", "text", "this is not a reproducer"),
+        ("--compare", "[" * 100_000, "this is not a report"),
         ("--compare", "[]", "this is not a report"),
         ("--compare", '{"version": 2}', "it has version 2"),
     ],
+    ids=lambda text: text[:30],
 )
 def test_bad_files_are_refused(option, content, message, tmp_path):
     path = tmp_path / "file"
     path.write_text(content)
     with pytest.raises(AnyopError, match=message):
         conform(option, *[path] * (1 + (option == "--compare")))
-
-
-def test_outputs_are_checked_before_the_run(tmp_path):
-    with pytest.raises(AnyopError, match="named twice"):
-        conform("--known", tmp_path / "a", "--json", tmp_path / "a")
-    with pytest.raises(AnyopError, match="a folder that exists"):
-        conform("--html", tmp_path / "missing" / "a")
-
-
-def test_a_missing_extra_is_named():
-    program = "import sys; sys.modules['hypothesis'] = None; import anyop.cli; anyop.cli.main()"
-    run = subprocess.run([sys.executable, "-c", program, "conform"], capture_output=True, text=True)
-    assert run.returncode == 1 and "anyop[conformance]" in run.stderr
-    assert "Traceback" not in run.stderr

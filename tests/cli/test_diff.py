@@ -48,8 +48,6 @@ def test_the_node_is_named_plotted_and_replayed(model, tmp_path):
 def test_bad_arguments_are_refused(model, tmp_path):
     with pytest.raises(AnyopError, match="takes two names"):
         invoke("diff", model, "--backends", "numpy")
-    with pytest.raises(AnyopError, match="named twice"):
-        invoke("diff", model, "--html", model)
     np.save(tmp_path / "x.npy", np.ones((2, 5), np.float32))
     with pytest.raises(AnyopError, match="the model takes float32"):
         invoke("diff", model, tmp_path / "x.npy")

@@ -1,4 +1,6 @@
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -74,6 +76,8 @@ def test_passes_are_chosen_by_name(model):
         (["--check", "--add", f"{__name__}:shortcut"], "shortcut changed the output 'y0'"),
         (["--add", "Fold"], "anyop has ChannelsLast"),
         (["--add", "Strategy"], "is not a pass"),
+        (["--add", "os:sep"], "is not a pass"),
+        (["--add", "zipfile:ZipFile"], "is not a pass that runs on its defaults"),
         (["--skip", "Fold"], "no pass named 'Fold'"),
         (["--shape", "1x64"], "only used with"),
     ],
@@ -84,6 +88,13 @@ def test_nothing_is_saved_after_an_error(model, out, arguments, message):
     assert not out.exists()
 
 
-def test_the_model_is_never_overwritten(model):
-    with pytest.raises(AnyopError, match="is also the model"):
-        optimize(model, "-o", model)
+def test_a_name_for_another_format_is_refused(model, tmp_path):
+    with pytest.raises(AnyopError, match="saved as ONNX"):
+        optimize(model, "-o", tmp_path / "out.tflite")
+
+
+def test_a_pass_is_found_in_the_current_folder(cli, monkeypatch):
+    monkeypatch.setattr(sys, "path", [each for each in sys.path if each])
+    Path("my_passes.py").write_text("def tidy(graph):\n    return graph\n")
+    listed = cli("optimize", "model.onnx", "--passes", "my_passes:tidy", "--list-passes")
+    assert listed == (0, "tidy\n")

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from ...framework import Graph
 from ...framework.attributes import Attribute
 from ...framework.errors import AnyopError, FormatError
+from ...framework.limits import Limit
 from .builder import GraphBuilder
 from .tensors import LogicalTensor
 
@@ -22,11 +23,11 @@ _FPMATH_MODE = Attribute(
 
 def read_model(content: bytes) -> Graph:
     """Ports are not read, since they can be wrong; nor are strides, which change no value."""
-    try:
-        document = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise FormatError(f"this is not valid JSON: {error}") from None
-    ops = _field(document, "graph", list, "a oneDNN graph")
+    document = _parse(content)
+    if not (isinstance(document, dict) and isinstance(ops := document.get("graph"), list)):
+        hint = "A model's config.json or tokenizer.json holds no graph: load its .onnx file."
+        fact = "this JSON is not a oneDNN graph, which needs the field 'graph', as a list"
+        raise FormatError(fact, hint=hint)
     _FPMATH_MODE.convert(document.get("fpmath_mode", "strict"))  # the others only allow less care
     builder = GraphBuilder()
     for index, op in enumerate(ops):
@@ -44,6 +45,22 @@ def read_model(content: bytes) -> Graph:
             raise error.at(f"{kind} {name!r}") from None
         builder.add_op(kind, inputs, outputs, name=name, **values)
     return builder.finalize()
+
+
+def _parse(content: bytes) -> Any:
+    try:
+        document = json.loads(content)
+    except json.JSONDecodeError as error:
+        is_cut = not error.doc.rstrip().endswith(("}", "]")) or error.pos == len(error.doc)
+        also = ", and seems to be cut short" if is_cut else ""
+        raise FormatError(f"this is not valid JSON{also}: {error}") from None
+    except ValueError as error:
+        raise FormatError(f"this is not valid JSON: {error}") from None
+    level, depth = [document], 0
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        Limit.nesting_depth.require(depth := depth + 1, "the JSON")
+        level = [x for each in level for x in (each.values() if isinstance(each, dict) else each)]
+    return document
 
 
 def _tensor(tensor: Any) -> LogicalTensor:

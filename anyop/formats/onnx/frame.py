@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...framework import Builder, Constant, Node, Op, Trait, Value
+from ...framework import Builder, Node, Op, Trait, Value
 from ...framework.errors import AnyopError
-from ...framework.evaluate import is_static, run_node
-from ...framework.graph import is_pure
+from ...framework.evaluate import can_fold, is_static, run_node
 from ...framework.namespace import HOST
 from ...ops.sizes import numbers
 
@@ -55,7 +54,7 @@ class Frame(Builder):
         return super().hosted(kind, *inputs, **attributes)
 
     def append(self, node: Node) -> Node:
-        if not isinstance(node.op, Constant) and all(map(_is_small, node.outputs)):
+        if all(map(_is_small, node.outputs)) and can_fold(node):
             with suppress(AnyopError):  # it is a fault only if the node ever runs
                 self._known.update(zip(node.outputs, self._follow(node), strict=False))
         return super().append(node)
@@ -63,7 +62,7 @@ class Frame(Builder):
     def _follow(self, node: Node) -> tuple[np.ndarray, ...]:
         if all(_is_small(v) and self.known(v) is not None for v in node.operands):
             operands = [value and self.known(value) for value in node.inputs]
-            return run_node(node, HOST, operands) if is_pure(node.op) else ()
+            return run_node(node, HOST, operands)
         if Trait.MOVES_DATA in node.op.traits and (sizes := numbers(node.output)):
             return (np.array(sizes, np.int64).reshape(node.output.tensor.sizes),)
         return ()

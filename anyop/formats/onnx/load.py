@@ -4,39 +4,32 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from google.protobuf.message import DecodeError
 from onnx import ModelProto, ValueInfoProto
 
 from ...framework import Builder, Graph, TensorType, Value
-from ...framework.errors import FormatError, InputError, UnsupportedError
+from ...framework.errors import InputError, UnsupportedError
 from ...ops.shape import Identity
 from . import native, readers  # noqa: F401  (they fill the table)
 from .frame import Frame
 from .functions import NEWEST_OPSET
-from .scope import File, Scope, domain_of, read_opsets
+from .names import domain_of
+from .parsing import require_whole
+from .scope import File, Scope, read_opsets
+from .survey import survey
 from .tensors import TensorReader, read_shape
 
 
-def parse_model(source: object) -> ModelProto:
-    if isinstance(source, bytes | bytearray | memoryview):
-        try:
-            source = ModelProto.FromString(bytes(source))
-        except DecodeError:
-            raise FormatError("this is not an ONNX model, or not all of one") from None
-    if not isinstance(source, ModelProto):
-        raise InputError(f"expected a path, bytes or a ModelProto, not {type(source).__name__}")
-    if not source.graph.output:
-        raise FormatError("this is not an ONNX model: it has no graph with outputs")
-    return source
-
-
-def read_model(model: ModelProto, folder: Path | None) -> Graph:
+def read_model(model: object, path: Path | None) -> Graph:
+    if not isinstance(model, ModelProto):
+        raise InputError(f"expected a path, bytes or a ModelProto, not {type(model).__name__}")
+    require_whole(model)
+    functions = {(domain_of(f.domain), f.name, f.overload): f for f in model.functions}
+    survey(model, functions)
     opsets = read_opsets(model.opset_import) or {"": 1}  # the first IR versions named none
     if opsets.get("", 0) > NEWEST_OPSET:
         fact = f"the model uses opset {opsets['']}, but the newest known is {NEWEST_OPSET}"
         raise UnsupportedError(fact)
-    functions = {(domain_of(f.domain), f.name, f.overload): f for f in model.functions}
-    file, frame = File(model.ir_version, functions, TensorReader(folder)), Frame()
+    file, frame = File(model.ir_version, functions, TensorReader(path)), Frame()
     results = Scope(file, frame, opsets).read_graph(model.graph)
     file.unsupported.check()
     frame.sources = ()

@@ -10,6 +10,10 @@ from onnx import GraphProto, NodeProto
 from ...framework.errors import FormatError
 
 
+def domain_of(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
 def graphs_of(node: NodeProto) -> Iterator[GraphProto]:
     for attribute in node.attribute:
         yield from [attribute.g] if attribute.HasField("g") else attribute.graphs

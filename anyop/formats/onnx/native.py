@@ -70,8 +70,8 @@ def read_node(node: SourceNode) -> Sequence[Value]:
     kind = REGISTRY[node.op_type]
     inputs = node.optionals()
     fields: dict[str, Any] = {}
-    hosted = node.attribute(_HOSTED, ())
-    if not set(hosted) <= set(kind.host) or len(hosted) > len(inputs):
+    hosted = _strings(node, _HOSTED, ())
+    if len(set(hosted) & set(kind.host)) != len(hosted) or len(hosted) > len(inputs):
         raise FormatError(f"it cannot take {hosted} as operands")
     for name in reversed(hosted):
         fields[name] = inputs.pop()
@@ -82,5 +82,11 @@ def read_node(node: SourceNode) -> Sequence[Value]:
             (fields[name],), _ = node.branches(name)
         elif node.has(name) or attribute.is_required:
             fields[name] = node.attribute(name)
-    node.build.sources = node.attribute(_SOURCES, node.build.sources)
+    node.build.sources = _strings(node, _SOURCES, node.build.sources)
     return node.build.hosted(kind, *inputs, **fields).outputs
+
+
+def _strings(node: SourceNode, name: str, default: tuple[str, ...]) -> tuple[str, ...]:
+    if node.has(name) and node.attributes[name].attribute.kind != AttributeProto.STRINGS:
+        raise FormatError(f"its attribute {name} must be STRINGS")
+    return tuple(node.attribute(name, default))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -33,11 +35,17 @@ def save_model(graph: Graph, path: Path, *, native: bool = False) -> None:
     model, weights = _outline(graph, native)
     size = model.ByteSize() + sum(array.nbytes + _TENSOR_OVERHEAD for _, array in weights)
     if size <= MAX_FILE_BYTES:
-        model = _filled(model, weights)
-    else:
-        location = f"{path.name}.data"
-        write_file(path.with_name(location), *_chunks(weights, location))
-    write_file(path, model.SerializeToString())
+        write_file(path, _filled(model, weights).SerializeToString())
+        return
+    # The data go into a new file, so the one step that replaces the model replaces both.
+    names = (f"{path.name}.{number}.data" if number else f"{path.name}.data" for number in count())
+    data = next(each for each in map(path.with_name, names) if not os.path.lexists(each))
+    write_file(data, *_chunks(weights, data.name))
+    try:
+        write_file(path, model.SerializeToString())
+    except BaseException:
+        data.unlink()
+        raise
 
 
 def _outline(graph: Graph, native: bool) -> tuple[ModelProto, Weights]:

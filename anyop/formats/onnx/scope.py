@@ -10,22 +10,24 @@ from onnx import FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
 
 from ...framework import DType, TensorType, Type, Value
 from ...framework.errors import FormatError, UnsupportedError
+from ...framework.limits import Limit
 from ...ops.shape import Identity
 from ..unsupported import Unsupported
 from .attributes import read_attributes
 from .frame import Frame
 from .functions import find_schema, has_body, schema_body
-from .names import in_running_order, node_name
+from .names import domain_of, in_running_order, node_name
 from .source import Bound, Results, SourceNode, find_reader
+from .survey import Functions
 from .tensors import TensorReader, read_shape, read_type
 
 
-def domain_of(name: str) -> str:
-    return "" if name == "ai.onnx" else name
-
-
 def read_opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
-    return {domain_of(each.domain): each.version for each in imports}
+    opsets = {domain_of(each.domain): each.version for each in imports}
+    for domain, version in opsets.items():
+        if not 0 <= version < 2**31:
+            raise FormatError(f"the domain {domain!r} cannot have the version {version}")
+    return opsets
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class File:
     """What all the scopes of one model share."""
 
     ir_version: int
-    functions: Mapping[tuple[str, str, str], FunctionProto]  # by domain, name and overload
+    functions: Functions
     tensors: TensorReader
     unsupported: Unsupported = field(default_factory=Unsupported)
 
@@ -47,7 +49,7 @@ class Scope:
     opsets: Mapping[str, int]
     outer: Scope | None = None
     arguments: Mapping[str, Bound] | None = None  # the attributes of the enclosing call
-    calls: tuple[FunctionProto, ...] = ()
+    depth: int = 0  # of graphs and calls
     caller: str = ""  # the file's node that these nodes are a part of
     is_named: bool = True  # whether the nodes are the file's, rather than a schema's
     values: dict[str, Value | None] = field(default_factory=dict)  # None for an omitted input
@@ -62,9 +64,9 @@ class Scope:
         value = scope.values[name]
         return value and self.frame.reach(value, scope.frame)
 
-    def nested(self, frame: Frame) -> Scope:
+    def nested(self, frame: Frame, depth: int) -> Scope:
         """The scope of a graph that is an attribute of one of this scope's nodes."""
-        return replace(self, frame=frame, outer=self, values={}, ranks={})
+        return replace(self, frame=frame, outer=self, depth=depth, values={}, ranks={})
 
     def read_graph(self, graph: GraphProto, types: Sequence[Type] | None = None) -> list[Value]:
         """Add all of `graph` and return its outputs. `types` replace those of its inputs."""
@@ -90,8 +92,7 @@ class Scope:
 
     def call(self, function: FunctionProto, node: SourceNode, *, is_local: bool) -> Results:
         """Inline `function` for `node`. One that is not local is the body from a schema."""
-        if any(function is each for each in self.calls):
-            raise FormatError(f"the function {function.name} calls itself")
+        Limit.constant_bytes.spend(function.ByteSize(), "the copies of functions")
         inputs = node.optionals()
         if any(inputs[len(function.input) :]):
             raise FormatError(f"it has {len(inputs)} inputs, but takes {len(function.input)}")
@@ -106,7 +107,7 @@ class Scope:
             {**self.opsets, **read_opsets(function.opset_import)},
             outer=None if is_local else self,  # a schema copies the node's graphs into the body
             arguments=arguments,
-            calls=(*self.calls, function),
+            depth=self.depth + 1,
             caller=node.name,
             is_named=is_local and self.is_named,
             values=dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False)),
@@ -129,6 +130,9 @@ class Scope:
         return self.call(schema_body(schema, node), node, is_local=False)
 
     def _read_nodes(self, nodes: Sequence[NodeProto]) -> None:
+        # The survey cannot count the bodies that schemas give, nor a function's default graphs.
+        Limit.nesting_depth.require(self.depth, "the functions and graphs inside each other")
+        Limit.expanded_nodes.spend(len(nodes), "the model, with its functions expanded,")
         sources = self.frame.sources
         for proto in in_running_order(nodes):
             own = [node_name(proto)] if self.is_named else []
@@ -160,7 +164,8 @@ class Scope:
             if name in self.ranks and isinstance(value.type, TensorType) and value.rank is None:
                 value = self.frame(Identity(symbols=("",) * self.ranks[name]), value)
             self._define(name, value)
-            if not (value.name or self.calls) and value.producer in self.frame.nodes[first:]:
+            is_own = self.arguments is None and not value.name
+            if is_own and value.producer in self.frame.nodes[first:]:
                 value.name = name
 
     def _define(self, name: str, value: Value) -> None:
@@ -172,6 +177,7 @@ class Scope:
         self, name: str, outputs: Sequence[str], where: str = ""
     ) -> AbstractContextManager[None]:
         def stand_in() -> None:
-            self.values.update({each: Value(TensorType(DType.float32, None)) for each in outputs})
+            anything = TensorType(DType.float32, None)
+            self.values.update({each: self.frame.input(each, anything) for each in outputs})
 
         return self.file.unsupported.noting(name, stand_in, where)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from onnx import NodeProto
+from onnx import GraphProto, NodeProto
 
 from ...framework import DType, Graph, Op, Type, Value
 from ...framework.errors import FormatError, ShapeError, UnsupportedError
@@ -140,8 +140,10 @@ class SourceNode:
 
     def inline(self, name: str, frame: Frame, types: Sequence[Type] | None = ()) -> list[Value]:
         """Add a graph attribute's nodes to `frame`, and return its outputs."""
-        proto = self.attribute(name)
-        return self.attributes[name].scope.nested(frame).read_graph(proto, types)
+        if not isinstance(proto := self.attribute(name), GraphProto):
+            raise FormatError(f"its attribute {name} must be a graph")
+        inner = self.attributes[name].scope.nested(frame, self.scope.depth + 1)
+        return inner.read_graph(proto, types)
 
     # Building
 

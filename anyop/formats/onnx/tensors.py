@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +11,10 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from ...framework import DType, OptionalType, SequenceType, TensorType, Type
-from ...framework.errors import FormatError, UnsupportedError
-from ...framework.types import Shape
+from ...framework.errors import FormatError, ShapeError, UnsupportedError
+from ...framework.limits import Limit
+from ...framework.types import Shape, require_possible
+from .external import ExternalData
 
 
 @cache
@@ -76,6 +77,9 @@ class Sparse(NamedTuple):
     shape: tuple[int, ...]
 
     def dense(self) -> np.ndarray:
+        require_possible(self.shape)
+        size = math.prod(self.shape) * self.values.itemsize
+        Limit.constant_bytes.spend(size, "the sparse tensors, made dense,")
         try:
             array = np.zeros(self.shape, self.values.dtype)
             shape = self.shape if self.indices.ndim > 1 else (array.size,)
@@ -88,22 +92,25 @@ class Sparse(NamedTuple):
 
 
 class TensorReader:
-    """Reads the tensors of a model whose external data, if it has any, lies in `folder`."""
+    """Reads the tensors of a model, whose external data can be found only if it has a `path`."""
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder
-        self._mapped: dict[str, np.ndarray] = {}
+    def __init__(self, path: Path | None = None) -> None:
+        self._external = ExternalData(path)
 
     def dense(self, proto: TensorProto) -> np.ndarray:
-        dtype = read_dtype(proto.data_type)
+        type = TensorType(read_dtype(proto.data_type), tuple(proto.dims))
+        subject = f"the tensor {proto.name!r} cannot be read"
         try:
-            if proto.data_location == TensorProto.EXTERNAL:
-                array = self._external(proto, dtype)
-            else:
-                array = numpy_helper.to_array(proto)
-        except (ValueError, TypeError, OSError) as error:
-            fact = f"the tensor {proto.name!r} cannot be read: {error}"
-            raise FormatError(fact) from None
+            require_possible(type.shape)
+            array = self._elements(proto, type)
+        except (FormatError, ShapeError) as error:
+            raise FormatError(f"{subject}: {error.args[0]}", hint=error.hint) from None
+        except OSError as error:
+            raise FormatError(f"{subject}: {error}") from None
+        except (ValueError, TypeError):
+            raise FormatError(f"{subject}: its data do not make {type}") from None
+        if type.dtype is DType.bool:  # kernels count on each byte being 0 or 1
+            array = np.asarray(array.view(np.uint8) != 0)
         array.flags.writeable = False
         return array
 
@@ -111,34 +118,16 @@ class TensorReader:
         indices = self.dense(proto.indices) if proto.HasField("indices") else np.zeros(0, np.int64)
         return Sparse(self.dense(proto.values), indices, tuple(proto.dims))
 
-    def _external(self, proto: TensorProto, dtype: DType) -> np.ndarray:
-        where = {entry.key: entry.value for entry in proto.external_data}
-        offset, length = int(where.get("offset", 0)), stored_bytes(dtype, proto.dims)
-        data = self._map(where.get("location", ""))[offset : offset + length]
-        if offset < 0 or len(data) != length or int(where.get("length", length)) != length:
-            raise ValueError(f"{where.get('location')!r} does not hold its {length} bytes")
-        if dtype.bits < 8:
-            packed = TensorProto(
-                data_type=proto.data_type, dims=proto.dims, raw_data=data.tobytes()
-            )
-            return numpy_helper.to_array(packed)
-        return np.require(data.view(dtype.numpy).reshape(proto.dims), requirements="A")
-
-    def _map(self, location: str) -> np.ndarray:
-        if self.folder is None:
-            raise ValueError("it is kept in another file, so the model must be loaded by its path")
-        if location not in self._mapped:
-            path = (self.folder / location).resolve()
-            if not path.is_relative_to(self.folder.resolve()):
-                raise ValueError(f"{location!r} is, or links to, a file outside the model's folder")
-            is_empty = path.stat().st_size == 0  # which cannot be mapped
-            mapped = np.zeros(0, np.uint8) if is_empty else np.memmap(path, np.uint8, "r")
-            self._mapped[location] = np.asarray(mapped)
-        return self._mapped[location]
-
-
-def stored_bytes(dtype: DType, shape: Sequence[int]) -> int:
-    return -(-math.prod(shape) * dtype.bits // 8)
+    def _elements(self, proto: TensorProto, type: TensorType) -> np.ndarray:
+        length, is_packed = -(-math.prod(type.sizes) * type.dtype.bits // 8), type.dtype.bits < 8
+        if proto.data_location == TensorProto.EXTERNAL:
+            data = self._external.read(proto, length)
+            if not is_packed:
+                return np.require(data.view(type.dtype.numpy).reshape(type.sizes), requirements="A")
+            proto = TensorProto(data_type=proto.data_type, dims=type.sizes, raw_data=data.tobytes())
+        if is_packed and len(proto.raw_data or proto.int32_data) < length:  # onnx would pad it
+            raise FormatError(f"its data do not make {type}")
+        return numpy_helper.to_array(proto)
 
 
 def write_tensor(array: np.ndarray, name: str = "") -> TensorProto:

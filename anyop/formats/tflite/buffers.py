@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...framework import DType
+from ...framework.limits import Limit
 
 
 class SparseAxis(NamedTuple):
@@ -30,28 +31,35 @@ def decode(
     data: np.ndarray, dtype: DType, packed: bool, shape: tuple[int, ...], sparsity: Sparsity | None
 ) -> np.ndarray:
     """The array that the bytes `data` stand for."""
-    stored = data.view(dtype.numpy)
+    stored = data != 0 if dtype is DType.bool else data.view(dtype.numpy)
+    if packed or sparsity or dtype is DType.bool or not stored.flags.aligned:  # it is a copy
+        size = math.prod(shape) * stored.itemsize
+        Limit.constant_bytes.spend(size, "the sparse and packed tensors, made dense,")
     if packed:
         stored = np.stack([stored << 4 >> 4, stored >> 4], axis=1).reshape(-1)[: math.prod(shape)]
     if sparsity is None:
         return np.require(stored.reshape(shape), requirements="A")
     dense = np.zeros(shape, dtype.numpy)
-    dense[_positions(sparsity, len(shape))] = stored
+    dense.ravel()[np.ravel_multi_index(_positions(sparsity, shape), shape)] = stored
     return dense
 
 
-def _positions(sparsity: Sparsity, rank: int) -> tuple[np.ndarray, ...]:
+def _positions(sparsity: Sparsity, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
     """The index of each stored element along each axis."""
     found: dict[int, np.ndarray] = {}
     lengths, count = {}, 1
     for axis, level in zip(sparsity.order, sparsity.levels, strict=True):
         if isinstance(level, SparseAxis):
             children, indices = np.diff(level.segments), level.indices
+            if children.sum() != len(indices) or children.min(initial=0) < 0:
+                raise ValueError("the segments do not cover the indices")
+        elif not 0 <= level * count <= math.prod(shape):
+            raise ValueError("a level is longer than the tensor")
         else:
             children, indices = np.full(count, level), np.tile(np.arange(level), count)
             lengths[axis] = level
         found = {each: np.repeat(above, children) for each, above in found.items()}
         found[axis], count = indices, len(indices)
-    for inner, axis in enumerate(sparsity.blocked, start=rank):
+    for inner, axis in enumerate(sparsity.blocked, start=len(shape)):
         found[axis] = found[axis] * lengths[inner] + found[inner]
-    return tuple(found[axis] for axis in range(rank))
+    return tuple(found[axis] for axis in range(len(shape)))

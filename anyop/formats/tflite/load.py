@@ -9,7 +9,9 @@ from functools import partial
 from ...framework import Builder, Constant, DType, Graph, Kind, Node, Op, TensorType, Value
 from ...framework.errors import FormatError, UnsupportedError
 from ...framework.evaluate import is_static, run_node
+from ...framework.limits import Limit
 from ...framework.namespace import HOST
+from ...framework.types import either
 from ...ops.shape import Identity, vector_length
 from ..unsupported import Unsupported
 from . import readers  # noqa: F401  (fills the table)
@@ -22,11 +24,31 @@ _LONGEST_SHAPE = 64  # elements; a longer vector of integers is data
 
 def read_model(content: bytes, rounding: str | None) -> Graph:
     kernels, subgraphs = Kernels.of(rounding), parse(content)
+    size = _expanded_size(subgraphs, (0,), {})
+    Limit.expanded_nodes.require(size, "the model, with its subgraphs expanded,")
     is_open = any(-1 in tensor.signature for tensor in subgraphs[0].inputs)
     try:
         return Scope(subgraphs, kernels, is_open).read_main()
     except OpenLengthError:
         return Scope(subgraphs, kernels, has_open_lengths=False).read_main()
+
+
+def _expanded_size(
+    subgraphs: Sequence[Subgraph], path: tuple[int, ...], known: dict[int, int]
+) -> int:
+    """How many operators the last subgraph of `path` has, counting those of every call."""
+    if path[-1] not in known:
+        Limit.nesting_depth.require(len(path) - 1, "the subgraphs inside each other")
+        operators = subgraphs[path[-1]].operators
+        size = len(operators)
+        for name, index in (pair for each in operators for pair in each.options.items()):
+            if name.endswith("subgraph_index") and 0 < index < len(subgraphs):
+                if index in path:
+                    raise FormatError(f"subgraph {index} calls itself")
+                copies = 2 if name == "cond_subgraph_index" else 1  # before a loop, and within it
+                size += copies * _expanded_size(subgraphs, (*path, index), known)
+        known[path[-1]] = size
+    return known[path[-1]]
 
 
 class ShapeBuilder(Builder):
@@ -59,7 +81,7 @@ class Scope:
     unsupported: Unsupported = field(default_factory=Unsupported)
     build: Builder = field(default_factory=ShapeBuilder)
     values: dict[Tensor, Value] = field(default_factory=dict)
-    callers: tuple[int, ...] = ()
+    depth: int = 0  # of calls
 
     def read_main(self) -> Graph:
         main = self.subgraphs[0]
@@ -73,33 +95,36 @@ class Scope:
         computed = {t.name: self.values[t] for each in main.operators for t in each.outputs}
         return replace(self.build.finish(computed | outputs, main.name or "main"), outputs=outputs)
 
-    def start(self, index: int) -> Builder:
-        """A graph of its own, which so far has the inputs of subgraph number `index`."""
+    def start(self, index: int, inputs: Sequence[Value]) -> Builder:
+        """A graph of its own, whose inputs admit `inputs` and those of subgraph number `index`."""
         build = ShapeBuilder()
-        for tensor in self._callee(index).inputs:
-            build.input(tensor.name, _type(tensor, tensor.signature))
+        for tensor, value in zip(self._callee(index, inputs).inputs, inputs, strict=True):
+            build.input(tensor.name, either(_type(tensor, tensor.signature), value.type))
         return build
 
     def call(self, index: int, inputs: Sequence[Value], build: Builder) -> list[Value]:
         """Add subgraph number `index` to `build`, applied to `inputs`, and return its outputs."""
-        subgraph = self._callee(index)
-        if len(subgraph.inputs) != len(inputs):
-            raise FormatError(f"subgraph {index} does not take {len(inputs)} inputs")
+        subgraph = self._callee(index, inputs)
         values = dict(zip(subgraph.inputs, inputs, strict=True))
-        inner = replace(self, build=build, values=values, callers=(*self.callers, index))
+        inner = replace(self, build=build, values=values, depth=self.depth + 1)
         return inner._read(subgraph)
 
     def lookup(self, tensor: Tensor) -> Value:
         if tensor not in self.values:
             if not tensor.data.size and 0 not in tensor.shape and not tensor.obstacle:
                 raise FormatError(f"nothing defines the tensor {tensor.name!r} before it is used")
-            name = "" if self.callers else tensor.name
+            name = "" if self.depth else tensor.name
             self.values[tensor] = self.build.constant(tensor.elements(), name=name)
         return self.values[tensor]
 
-    def _callee(self, index: int) -> Subgraph:
-        if not 0 < index < len(self.subgraphs) or index in self.callers:
+    def _callee(self, index: int, inputs: Sequence[Value]) -> Subgraph:
+        if not 0 < index < len(self.subgraphs):
             raise FormatError(f"it cannot call subgraph {index}")
+        Limit.nesting_depth.require(self.depth + 1, "the subgraphs inside each other")
+        ports = self.subgraphs[index].inputs
+        if [tensor.dtype for tensor in ports] != [value.dtype for value in inputs]:
+            listed = ", ".join(str(value.type) for value in inputs)
+            raise FormatError(f"subgraph {index} does not take the inputs ({listed})")
         return self.subgraphs[index]
 
     def _read(self, subgraph: Subgraph) -> list[Value]:
@@ -130,13 +155,13 @@ class Scope:
                 raise node.unsupported(f"from {value.dtype} to {tensor.dtype}")
             if value.name or value.producer not in self.build.nodes[first:]:
                 value = self.build(Identity(), value)  # each tensor needs a value to bear its name
-            value.name = "" if self.callers else tensor.name
+            value.name = "" if self.depth else tensor.name
             self.values[tensor] = value
 
     def _stand_in(self, tensors: Iterable[Tensor]) -> None:
         for tensor in tensors:
             dtype = DType.__members__.get(tensor.type_name, DType.float32)
-            self.values[tensor] = Value(TensorType(dtype, tensor.shape))
+            self.values[tensor] = self.build.input(tensor.name, TensorType(dtype, tensor.shape))
 
 
 def _type(tensor: Tensor, shape: Sequence[int]) -> TensorType:

@@ -15,9 +15,12 @@ import tflite
 
 from ...framework import DType, Kind
 from ...framework.errors import FormatError, UnsupportedError
+from ...framework.limits import Limit
+from ...framework.types import require_possible
 from .buffers import SparseAxis, Sparsity, decode
 
 VERSION = 3
+_OFFSET_BYTES = 4
 
 _BUILTIN_CODE_SLOT = 10  # the generated accessor disregards this field for codes below 127
 _HELD_AS = {"int4": "int8", "complex64": "float32", "complex128": "float64"}
@@ -55,6 +58,7 @@ class Tensor:
 
     def elements(self) -> np.ndarray:
         dtype = self.dtype
+        require_possible(self.shape)
         try:
             return decode(self.data, dtype, self.type_name == "int4", self.shape, self.sparsity)
         except (ValueError, LookupError):
@@ -85,11 +89,15 @@ def parse(content: bytes) -> list[Subgraph]:
         if model.Version() != VERSION:
             fact = f"the model has version {model.Version()} of the TFLite schema, not {VERSION}"
             raise UnsupportedError(fact)
+        counts = (s.TensorsLength() + s.OperatorsLength() for s in _each(model, "Subgraphs"))
+        if sum(counts) > len(content) // _OFFSET_BYTES:
+            raise ValueError("one table stands for many")
         op_types = [_op_type(code) for code in _each(model, "OperatorCodes")]
         buffers = [_bytes(buffer, content) for buffer in _each(model, "Buffers")]
         subgraphs = [_subgraph(each, op_types, buffers) for each in _each(model, "Subgraphs")]
     except (struct.error, LookupError, TypeError, ValueError, AttributeError, OverflowError):
-        raise FormatError("this TFLite model is damaged, or not all of it is here") from None
+        fact = "this TFLite model is damaged, or cut short"
+        raise FormatError(fact, hint="Download or copy it again.") from None
     if not subgraphs or not subgraphs[0].outputs:
         raise FormatError("this TFLite model has no graph with outputs")
     return subgraphs
@@ -105,7 +113,9 @@ def _array(table: Any, field: str) -> np.ndarray:
 
 
 def _ints(table: Any, field: str) -> tuple[int, ...]:
-    return tuple(_array(table, field).tolist())
+    array = _array(table, field)
+    Limit.constant_bytes.spend(8 * array.size, "the lists of the model")  # tables may share one
+    return tuple(array.tolist())
 
 
 def _text(field: bytes | None) -> str:

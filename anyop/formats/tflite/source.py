@@ -91,6 +91,12 @@ class SourceNode:
             raise self.unsupported(f"with an input {index} that depends on data")
         return [int(each) for each in array.flat]
 
+    def integer(self, index: int) -> int:
+        """`ints`, of an input that has a single element."""
+        if len(numbers := self.ints(index)) != 1:
+            raise FormatError(f"its input {index} must be one number, not {numbers}")
+        return numbers[0]
+
     def rank(self, index: int) -> int:
         rank = self.input(index).rank
         return len(self.tensor(index).shape) if rank is None else rank

@@ -93,7 +93,7 @@ def test_refusals(graph, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "not valid JSON"),
+        ("", "it is empty"),
         ('{"graph": [', "not valid JSON"),
         ('{"partitions": []}', "needs the field 'graph'"),
         ('{"graph": []}', "no ops"),

@@ -204,10 +204,10 @@ class TestExternalData:
 
     def test_a_short_or_missing_file_is_refused(self, path):
         path.with_name("data").write_bytes(bytes(100))
-        with pytest.raises(FormatError, match="'data' does not hold its 1200 bytes"):
+        with pytest.raises(FormatError, match="'data' has 100 bytes, but needs 1,200"):
             anyop.load(path)
         path.with_name("data").unlink()
-        with pytest.raises(FormatError, match="'a' cannot be read"):
+        with pytest.raises(FormatError, match="external data file 'data' is missing"):
             anyop.load(path)
 
     def test_it_needs_the_path(self, path):

@@ -65,7 +65,7 @@ def test_four_bit_weights():
     assert_agrees(*chain(operator))
 
 
-def test_sparse_weights_in_half_precision():
+def sparse_weights():
     def level(size=0, segments=None, indices=None):
         axis = schema.DimensionMetadataT()
         axis.denseSize = size
@@ -79,9 +79,11 @@ def test_sparse_weights_in_half_precision():
     sparsity = schema.SparsityParametersT([0, 1, 2, 3], [0, 1], levels)
     stored = constant(np.arange(1, 13), "float16", fields={"shape": [4, 6], "sparsity": sparsity})
     half, single = Tensor("float16"), Tensor("float32")
-    assert_agrees(
-        *chain(Operator("DENSIFY", [stored], [half]), Operator("DEQUANTIZE", [half], [single]))
-    )
+    return chain(Operator("DENSIFY", [stored], [half]), Operator("DEQUANTIZE", [half], [single]))
+
+
+def test_sparse_weights_in_half_precision():
+    assert_agrees(*sparse_weights())
 
 
 def flatten_then_dense(batch):
@@ -154,19 +156,27 @@ def calling(op_type, inputs, table, *subgraphs):
     return describe(main, *subgraphs), [each.data for each in inputs]
 
 
-@pytest.mark.parametrize("condition", [False, True])
-def test_if(condition):
+def branching(condition):
     inputs = [fed([condition], "bool"), fed([3], "float32")]
     table = options("If", thenSubgraphIndex=1, elseSubgraphIndex=2)
     branches = scalar_function("POW", 2), scalar_function("MAXIMUM", 5)
-    assert_agrees(*calling("IF", inputs, table, *branches))
+    return calling("IF", inputs, table, *branches)
+
+
+@pytest.mark.parametrize("condition", [False, True])
+def test_if(condition):
+    assert_agrees(*branching(condition))
+
+
+def looping(start):
+    table = options("While", condSubgraphIndex=1, bodySubgraphIndex=2)
+    parts = scalar_function("LESS", 100, result="bool"), scalar_function("POW", 2)
+    return calling("WHILE", [fed([start], "float32")], table, *parts)
 
 
 @pytest.mark.parametrize("start", [2, 500])
 def test_while(start):
-    table = options("While", condSubgraphIndex=1, bodySubgraphIndex=2)
-    parts = scalar_function("LESS", 100, result="bool"), scalar_function("POW", 2)
-    assert_agrees(*calling("WHILE", [fed([start], "float32")], table, *parts))
+    assert_agrees(*looping(start))
 
 
 def composite(index):
@@ -252,7 +262,7 @@ def test_a_faulty_tensor_is_named(damage, message):
 def test_a_file_that_is_cut_short():
     content = pack(dense()[0])
     for length in range(8, len(content) - 8, 23):
-        with pytest.raises(FormatError, match="damaged, or not all of it"):
+        with pytest.raises(FormatError, match="damaged, or cut short"):
             anyop.load(content[:length])
 
 

@@ -109,8 +109,8 @@ def _transposed(x: Term) -> Term:
 def _is_integer(value: Value) -> bool:
     """Whether `value` is dequantised integers, perhaps cast or rearranged since."""
     node = value.producer
-    if node and (isinstance(node.op, elementwise.Cast) or Trait.VIEW in node.op.traits):
-        return _is_integer(node.input(0))
+    while node and (isinstance(node.op, elementwise.Cast) or Trait.VIEW in node.op.traits):
+        node = node.input(0).producer
     return bool(
         node and isinstance(node.op, Dequantize) and node.input(0).dtype.kind in Kind.INTEGER
     )

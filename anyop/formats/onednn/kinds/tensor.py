@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from ....framework import DType
-from ....ops.formulas import Term
+from ....ops.creation import Range
+from ....ops.formulas import GraphTerm, Term
 from ....ops.indexing import Concat
 from ....ops.shape import Expand, Reshape, Transpose
 from ....ops.training.dropout import DropoutMask
@@ -32,8 +34,8 @@ def transpose(x: Term, *, order: tuple[int, ...]) -> Term:
 
 
 @kind("GenIndex", "T -> s32")
-def gen_index(x: Term, *, axis: int) -> Term:
-    indices = x.constant(range(x.sizes[x.axis(axis)]), DType.int32)
+def gen_index(x: GraphTerm, *, axis: int) -> Term:
+    indices = replace(x, value=x.build(Range(limit=x.sizes[x.axis(axis)], dtype=DType.int32)))
     return indices.along(x.axis(axis), x.rank).apply(Expand(shape=x.sizes))
 
 

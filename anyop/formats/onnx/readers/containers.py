@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from ....framework import DType, Op, OptionalType, SequenceType, Value
 from ....framework.errors import FormatError
 from ....ops import containers as ops
+from ....ops.shape import Expand
 from ..source import SourceNode, reads
 from ..tensors import read_dtype, read_type
 
@@ -55,8 +54,8 @@ def optional(node: SourceNode) -> Value:
     if isinstance(type, OptionalType):
         raise FormatError("an optional cannot hold an optional")
     tensor = type.element if isinstance(type, SequenceType) else type
-    sizes = np.array([dim if isinstance(dim, int) else 0 for dim in tensor.shape or ()], int)
-    example = node.build.constant(np.broadcast_to(np.zeros((), tensor.dtype.numpy), tuple(sizes)))
+    sizes = (dim if isinstance(dim, int) else 0 for dim in tensor.shape or ())
+    example = node.build(Expand(shape=tuple(sizes)), node.constant(0, tensor.dtype))
     if isinstance(type, SequenceType):
         example = node.build(ops.SequenceOf(dtype=tensor.dtype), example)
     return node.build(ops.OptionalOf(is_empty=True), example)

@@ -46,13 +46,13 @@ def unpack(node: SourceNode) -> list[Value]:
 
 @reads("SPLIT")
 def split(node: SourceNode) -> Sequence[Value]:
-    op = Split(parts=node.option("num_splits"), axis=node.ints(0)[0])
+    op = Split(parts=node.option("num_splits"), axis=node.integer(0))
     return node.build.node(op, [node.input(1)]).outputs
 
 
 @reads("SPLIT_V")
 def split_by_sizes(node: SourceNode) -> Sequence[Value]:
-    x, axis = node.input(0), node.ints(2)[0]
+    x, axis = node.input(0), node.integer(2)
     sizes: Value | list[int] = node.input(1)
     if node.input(1).constant is not None:
         given = node.ints(1)

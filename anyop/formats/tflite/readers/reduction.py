@@ -74,7 +74,7 @@ def mean(node: SourceNode) -> Value:
 def arg_max(node: SourceNode) -> Value:
     node.ignore("output_type")  # the result says it too
     x = node.input(0)
-    op = ops.ArgMax.of(axis=node.ints(1)[0], smallest=node.op_type == "ARG_MIN")
+    op = ops.ArgMax.of(axis=node.integer(1), smallest=node.op_type == "ARG_MIN")
     indices = node(op, node.cast(x, DType.uint8) if x.dtype is DType.bool else x)
     return node.cast(indices, node.result.dtype)
 

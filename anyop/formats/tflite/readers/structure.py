@@ -20,7 +20,7 @@ def composite(node: SourceNode) -> Sequence[Value]:
 def branch(node: SourceNode) -> Sequence[Value]:
     graphs = []
     for index in node.option("then_subgraph_index"), node.option("else_subgraph_index"):
-        build = node.scope.start(index)
+        build = node.scope.start(index, node.inputs()[1:])
         graphs.append(_finish(build, node.scope.call(index, build.inputs, build)))
     return node.build.node(If(then_branch=graphs[0], else_branch=graphs[1]), node.inputs()).outputs
 
@@ -28,7 +28,7 @@ def branch(node: SourceNode) -> Sequence[Value]:
 @reads("WHILE")
 def loop(node: SourceNode) -> Sequence[Value]:
     test, step = node.option("cond_subgraph_index"), node.option("body_subgraph_index")
-    build = node.scope.start(step)
+    build = node.scope.start(step, node.inputs())
     state = node.scope.call(step, build.inputs, build)
     results = [*node.scope.call(test, state, build), *state]
     build.inputs[:0] = (Value(TensorType(dtype, ())) for dtype in (DType.int64, DType.bool))

@@ -1,10 +1,9 @@
-"""Writes docs/ops.md from the registry and the formats' tables: python docs/make_ops.py"""
+"""docs/ops.md, from the registry of ops and the tables of the formats and backends."""
 
 from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable
-from pathlib import Path
 
 from onnx import defs
 
@@ -17,8 +16,6 @@ from anyop.formats.tflite import readers  # noqa: F401  (fills the table)
 from anyop.formats.tflite.source import READERS as TFLITE_READERS
 from anyop.framework import Constant, Deferred, Op, Trait
 from anyop.framework.op import REGISTRY
-
-PAGE = Path(__file__).with_name("ops.md")
 
 
 def listed(names: Iterable[str]) -> str:
@@ -50,8 +47,6 @@ def page() -> str:
     return f"""\
 # Ops by format and backend
 
-`python docs/make_ops.py` writes this page, and a test fails if it is out of date.
-
 ## anyop's ops
 
 Every op runs on every backend, by its definition in `anyop/ops/` unless the table names something
@@ -81,7 +76,3 @@ Not supported:
 
 {listed(TFLITE_READERS)}
 """
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page())

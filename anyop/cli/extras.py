@@ -1,0 +1,19 @@
+"""Imports of what only an extra installs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..framework.errors import UnsupportedError
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """A module that is missing becomes an error that says what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        module = (error.name or "").partition(".")[0]
+        hint = f'Install it with: pip install "anyop[{extra}]"'
+        raise UnsupportedError(f"this needs the module {module}", hint=hint) from None

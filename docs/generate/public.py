@@ -1,0 +1,59 @@
+"""The public interface. What a release lists here has to keep working, so add to it with care."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from anyop.framework import errors
+
+#: Each public module, with its public names; None stands for its `__all__`.
+_MODULES: dict[str, list[str] | None] = {
+    "anyop": None,
+    "anyop.ops": None,
+    "anyop.ops.elementwise": ["Elementwise"],
+    "anyop.passes": None,
+    "anyop.framework": None,
+    "anyop.framework.errors": [name for name in vars(errors) if name.endswith("Error")],
+    "anyop.formats.onnx": None,
+    "anyop.formats.onnx.backend": None,
+    "anyop.formats.onednn": None,
+    "anyop.conformance": None,
+}
+
+#: The public methods and attributes of each class, beyond a record's fields and an enum's members.
+MEMBERS = {
+    "anyop.Model": "__call__ params apply",
+    "anyop.ops.MemoryDesc": "shape",
+    "anyop.ops.ResamplingDesc": "forward backward",
+    "anyop.ops.elementwise.Elementwise": "accepts",
+    "anyop.passes.MixedPrecision": "convert",
+    "anyop.passes.Pipeline": "names only without adding run",
+    "anyop.framework.Backend": "name preferences overrides caveats describe scope adopt namespace "
+    "wait session",
+    "anyop.framework.Builder": "__call__ input constant node copy finish",
+    "anyop.framework.DType": "of numpy",
+    "anyop.framework.Executable": "__call__",
+    "anyop.framework.Namespace": "constant to_host erf scatter scan",
+    "anyop.framework.Node": "input operands output",
+    "anyop.framework.Op": "traits of validate infer compute canonical",
+    "anyop.framework.Session": "upload prepare",
+    "anyop.framework.TensorType": "of rank",
+    "anyop.framework.Value": "dtype shape constant",
+    "anyop.formats.onnx.backend.Backend": "is_compatible prepare run_node supports_device",
+    "anyop.formats.onnx.backend.BackendRep": "run",
+    "anyop.formats.onednn.GraphBuilder": "add_op finalize",
+    "anyop.conformance.Adapter": "load",
+    "anyop.conformance.Subject": "caveats describe prepare",
+}
+
+#: Users get instances of these from anyop, so their constructors are not public.
+RETURNED = {"Model", "Namespace", "BackendRep"}
+
+
+def public_names() -> dict[str, dict[str, object]]:
+    """Each public module's public objects, by name."""
+    found = {}
+    for path, listed in _MODULES.items():
+        module = import_module(path)
+        found[path] = {name: getattr(module, name) for name in listed or module.__all__}
+    return found

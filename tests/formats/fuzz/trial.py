@@ -1,0 +1,92 @@
+"""One file is loaded, run on the numpy backend, and checked against the portable one."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+import anyop
+from anyop.framework import Kind, OptionalType, SequenceType
+from anyop.framework.graph import is_pure
+
+_MOST_FED = 50_000  # elements of one input
+
+
+class Outcome(NamedTuple):
+    """How far a file got: "refused", "loaded", "ran", "compared" or "looping"; or the fault."""
+
+    stage: str
+    fault: str = ""
+    details: str = ""
+
+
+def trial(content, feeds):
+    try:
+        graph = anyop.load(content)
+    except anyop.AnyopError as error:
+        str(error).encode()  # it has to be printable
+        return Outcome("refused")
+    try:
+        inputs = [_fed(v.type, feeds[i : i + 1]) for i, v in enumerate(graph.inputs)]
+    except _TooLargeError:
+        return Outcome("loaded")
+    got, wanted = (_run(graph, backend, inputs) for backend in ("numpy", "portable"))
+    if got is None:
+        return Outcome("loaded")
+    if wanted is None or not all(is_pure(node.op) for node in graph.nodes):
+        return Outcome("ran")
+    if difference := _difference(got, wanted):
+        ops = " ".join(node.op.name for node in graph.nodes if node.op.name != "Constant")
+        return Outcome("fault", f"garbage from {ops[:60]}", difference)
+    return Outcome("compared")
+
+
+def _run(graph, backend, inputs):
+    try:
+        return list(anyop.compile(graph, backend, threads=1)(*inputs).values())
+    except anyop.AnyopError:
+        return None
+
+
+class _TooLargeError(Exception):
+    """The model is valid, but the fuzzer cannot afford its inputs."""
+
+
+def _fed(type, candidates):
+    if isinstance(type, OptionalType):
+        return _fed(type.element, candidates)
+    if isinstance(type, SequenceType):
+        return [_fed(type.element, ())] * 2
+    given = next((x for x in candidates if isinstance(x, np.ndarray | np.generic)), None)
+    dims = type.dims(2 if given is None else given.ndim)
+    usual = given.shape if given is not None and given.ndim == len(dims) else (2,) * len(dims)
+    shape = [dim if isinstance(dim, int) else size for dim, size in zip(dims, usual, strict=True)]
+    if math.prod(size or 1 for size in shape) > _MOST_FED:
+        raise _TooLargeError
+    if given is None or not given.size or given.dtype != type.dtype.numpy:
+        rng, is_real = np.random.default_rng(0), type.dtype.kind in Kind.INEXACT
+        given = rng.uniform(-2, 2, 97) if is_real else rng.integers(0, 4, 97)
+    return np.resize(given, math.prod(shape)).reshape(shape).astype(type.dtype.numpy)
+
+
+def _difference(got, wanted):
+    """Garbage is far off. Rounding is for the conformance suite to judge, on sane values."""
+    if isinstance(wanted, list):
+        if len(got) != len(wanted):
+            return f"{len(got)} items, not {len(wanted)}"
+        return next(filter(None, map(_difference, got, wanted)), "")
+    if wanted is None or got is None:
+        return "" if got is wanted else "only one has a value"
+    if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+        return f"{got.dtype}{got.shape}, not {wanted.dtype}{wanted.shape}"
+    if not wanted.size:
+        return ""
+    with np.errstate(all="ignore"):
+        a, b = got.astype(complex), wanted.astype(complex)
+        if wanted.dtype.kind in "iub":
+            is_off = np.abs(a - b) > 1  # a float before a quantiser may fall either side of a tie
+        else:
+            is_sane = np.abs(b) < 1e30  # where sums overflow, their order decides
+            bound = 1e-3 + 0.02 * np.abs(b[is_sane]).max(initial=0)
+            is_off = is_sane & ~(np.abs(a - b) <= bound)
+    return f"{got[is_off][:4]}, not {wanted[is_off][:4]}" if is_off.any() else ""
