@@ -19,7 +19,7 @@ import llvmlite.binding as llvm
 
 from anyop.backends.numpy.native.target import current_target
 
-from . import models, operators, startup, zoo
+from . import endurance, models, operators, startup, zoo
 from .harness import Timing, ratio
 from .machine import copy_bandwidth, peak_flops
 
@@ -100,6 +100,10 @@ def main(tflite_files: Sequence[str]) -> None:
         "startup": table(
             ["Runtime", "Seconds", "Peak MB"],
             ([r.name, f"{r.seconds:.2f}", f"{r.megabytes:.0f}"] for r in shown(startup.measure())),
+        ),
+        "endurance": table(
+            ["Check", "Measured", "Limit"],
+            ([r.name, f"{r.value:.2f}", f"{r.limit:g}"] for r in shown(endurance.measure())),
         ),
     }
     page = DOCS / "performance.md"

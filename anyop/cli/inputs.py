@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from ..formats.files import read_file
+from ..formats.mistakes import refuse_failed_download
 from ..framework import Graph, TensorType, Type
-from ..framework.errors import AnyopError, FormatError, InputError
+from ..framework.errors import AnyopError, InputError
 from .arrays import NPY_START, NPZ_START, archive_key, decode_npy, decode_npz, storable
 from .images import decode_image
 from .model_files import model_files
@@ -28,7 +29,7 @@ def read_inputs(
     for name, path in _named_paths(graph, arguments):
         target, content = name or next_input(graph, feeds), read_file(path)
         try:
-            _refuse_stand_in(content)
+            refuse_failed_download(content)
             if content.startswith(NPZ_START):
                 found = _by_input(graph, decode_npz(content), target, is_named=bool(name))
             elif content.startswith(NPY_START) or path.suffix.lower() in (".npy", ".npz"):
@@ -74,15 +75,6 @@ def _named_paths(graph: Graph, arguments: Sequence[str] | None) -> Iterator[tupl
     for argument in arguments or ():
         name, text = ("", argument) if os.path.exists(argument) else split_name(graph, argument)
         yield name, Path(os.path.expanduser(text))  # a shell leaves the ~ in "input.1=~/x.npy"
-
-
-def _refuse_stand_in(content: bytes) -> None:
-    if not content:
-        raise FormatError("this file is empty")
-    if content.startswith(b"version https://git-lfs"):
-        raise FormatError("this is a Git LFS pointer", hint="Fetch the file with: git lfs pull")
-    if content[:256].lstrip().lower().startswith((b"<!doctype html", b"<html")):
-        raise FormatError("this is a web page", hint="Download the raw file that it shows.")
 
 
 def _by_input(graph: Graph, arrays: Feeds, target: str, is_named: bool) -> Feeds:

@@ -1,8 +1,9 @@
-"""Files that people take for models, told by their first bytes. None is ever unpacked."""
+"""Files that people take for models or inputs, told by their first bytes. None is ever unpacked."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from ..framework.errors import FormatError
 
@@ -12,11 +13,13 @@ _EXPORT = "anyop never unpickles a file. Export the model with torch.onnx.export
 _CONVERT = "Export the model to ONNX or TFLite."
 
 #: How each starts, what it is, and what would work.
-_MISTAKES: tuple[tuple[bytes, str, str], ...] = (
+_FAILED_DOWNLOADS = (
     (rb"\s*\Z", "empty", "The download or the export that made it did not finish."),
-    (rb"version https://git-lfs", "a Git LFS pointer", "Fetch the model with `git lfs pull`."),
-    (rb"/annex/objects/", "a git-annex pointer", "Fetch the model with `git annex get`."),
+    (rb"version https://git-lfs", "a Git LFS pointer", "Fetch the file with `git lfs pull`."),
+    (rb"/annex/objects/", "a git-annex pointer", "Fetch the file with `git annex get`."),
     (rb"(\xef\xbb\xbf)?\s*<(!--|\?xml|(?i:!doctype|html|head))", "an HTML or XML page", _AGAIN),
+)
+_OTHER_FORMATS = (
     (rb"PK\x03\x04.*data\.pkl", "a PyTorch checkpoint", _EXPORT),
     (rb"PK\x03\x04", "a zip archive", _UNPACK),
     (rb"\x1f\x8b\x08", "a gzip archive", _UNPACK),
@@ -35,6 +38,14 @@ _HEAD = 512  # bytes
 
 def refuse_mistaken(content: bytes) -> None:
     """Raise an error that says what `content` is, if that is known not to be a model."""
-    for pattern, what, hint in _MISTAKES:
+    _refuse(content, (*_FAILED_DOWNLOADS, *_OTHER_FORMATS), "this is not a model: it is")
+
+
+def refuse_failed_download(content: bytes) -> None:
+    _refuse(content, _FAILED_DOWNLOADS, "this file is")
+
+
+def _refuse(content: bytes, mistakes: Iterable[tuple[bytes, str, str]], opening: str) -> None:
+    for pattern, what, hint in mistakes:
         if re.match(pattern, content[:_HEAD], re.DOTALL):
-            raise FormatError(f"this is not a model: it is {what}", hint=hint)
+            raise FormatError(f"{opening} {what}", hint=hint)

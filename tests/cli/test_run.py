@@ -89,7 +89,7 @@ def test_labels_name_the_largest_entries(cli, text):
         ("model.onnx", ["model.onnx: this is not a .npy or .npz file, nor an image"]),
         ("empty.npy", ["empty.npy: this file is empty"]),
         ("pointer.png", ["pointer.png", "Git LFS pointer"]),
-        ("page.npz", ["page.npz", "web page"]),
+        ("page.npz", ["page.npz", "HTML"]),
         ("x.npy --mean 0.5", ["apply to images"]),
         ("x.npy --labels pointer.png", ["Git LFS pointer"]),
         ("x.npy --labels four.txt", ["4 labels", "'file' has 3"]),

@@ -9,7 +9,7 @@ from onnx import defs, helper, numpy_helper
 import anyop
 from anyop.formats.onnx.functions import has_body
 from anyop.formats.onnx.source import find_reader
-from anyop.framework.errors import FormatError, ShapeError, UnsupportedError
+from anyop.framework.errors import FileError, FormatError, ShapeError, UnsupportedError
 from tests.formats.onnx.models import assert_same, normal, op_names, parse, run, run_peer
 
 X = np.float32([-2, 3])
@@ -201,6 +201,21 @@ class TestExternalData:
         path.write_bytes(model.SerializeToString())
         with pytest.raises(FormatError, match="outside the model's folder"):
             anyop.load(path)
+
+    def test_it_is_found_through_the_links_of_a_hugging_face_cache(self, path, tmp_path):
+        (snapshot := tmp_path / "snapshots" / "main").mkdir(parents=True)
+        for name, blob in (path.name, "0a"), ("data", "1b"):
+            (snapshot / name).symlink_to(path.with_name(name).rename(path.with_name(blob)))
+        assert_same(run(snapshot / path.name), self.weights)
+
+    def test_saving_never_replaces_it(self, path, monkeypatch):
+        graph = anyop.load(path)
+        with pytest.raises(FileError, match="holds the weights of a model that is loaded"):
+            anyop.save(graph, path.with_name("data"))
+        monkeypatch.setattr("anyop.formats.onnx.save.MAX_FILE_BYTES", 0)
+        for _ in range(2):
+            anyop.save(anyop.load(path), path)
+        assert_same([*run(graph), *run(path)], self.weights * 2)
 
     def test_a_short_or_missing_file_is_refused(self, path):
         path.with_name("data").write_bytes(bytes(100))
