@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import struct
 import warnings
+from contextlib import suppress
 from io import BytesIO
 from typing import TYPE_CHECKING
 
@@ -52,7 +54,9 @@ def _open_upright(content: bytes) -> Image:
         with warnings.catch_warnings(action="ignore"):  # of odd metadata, and large photos
             image = Image.open(BytesIO(content))
             image.load()
-            return ImageOps.exif_transpose(image)
+            with suppress(struct.error, SyntaxError):  # viewers, too, disregard broken EXIF data
+                ImageOps.exif_transpose(image, in_place=True)
+            return image
     except UnidentifiedImageError:
         fact = "this is not a .npy or .npz file, nor an image that Pillow can identify"
         raise FormatError(fact, hint="JPEG, PNG, WebP, TIFF, BMP and GIF all work.") from None

@@ -34,6 +34,8 @@ def load(source: str | PathLike[str] | bytes | ModelProto, *, rounding: str | No
             return _read(read_file(path) if path else source, path, rounding)
     except AnyopError as error:
         raise error.at(str(path or "")) from None
+    except MemoryError as error:
+        raise LimitError(f"the machine has too little memory: {error}") from error
     except RecursionError:  # in the JSON parser, or where the limit has been raised
         raise LimitError("the model is nested more deeply than Python allows") from None
 

@@ -20,7 +20,7 @@ def read_file(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except (OSError, ValueError) as error:  # the second is for a name that no file can have
-        reason = "it is a folder, not a file" if path.is_dir() else _reason(error)
+        reason = "it is a folder, not a file" if os.path.isdir(path) else _reason(error)
         raise FileError(f"cannot be read: {reason}").at(str(path)) from None
 
 

@@ -53,6 +53,7 @@ class Slide(NamedTuple):
 
     def positions(self) -> np.ndarray:
         """All positions, as [place, tap]."""
+        Limit.arena_bytes.require(8 * self.places * self.kernel, "the positions of its window")
         return np.asarray(self.position(np.arange(self.places)[:, None], np.arange(self.kernel)))
 
 

@@ -101,7 +101,7 @@ class Match:
 
     def agrees(self, found: Sequence[float] | np.ndarray, wanted: Sequence[float]) -> bool:
         """Whether constants differ by no more than their own rounding."""
-        tolerance = 4 * np.finfo(self.root.output.dtype.numpy).eps
+        tolerance = 4 * float(np.spacing(self.root.output.dtype.numpy.type(1)))
         return len(found) == len(wanted) and np.allclose(found, wanted, rtol=tolerance, atol=0)
 
     def replace(self, op: Op, *operands: Value | None) -> Value | None:

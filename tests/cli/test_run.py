@@ -85,7 +85,7 @@ def test_labels_name_the_largest_entries(cli, text):
         ("x.npy x.npy", ["more inputs were given than the 1"]),
         ("absent.npy", ["absent.npy", "No such file"]),
         ("x" * 300, ["name too long"]),
-        (".", ["Is a directory"]),
+        (".", ["a folder, not a file"]),
         ("model.onnx", ["model.onnx: this is not a .npy or .npz file, nor an image"]),
         ("empty.npy", ["empty.npy: this file is empty"]),
         ("pointer.png", ["pointer.png", "Git LFS pointer"]),

@@ -70,7 +70,7 @@ def has_elements(op: Op, xp: Namespace, x: Array, weight: Array, *others: Array)
 
 def keeps_groups_apart(op: Convolution, xp: Namespace, x: Array, *others: Array) -> bool:
     """XLA pads a grouped float64 kernel with zeros, so one group's NaN would reach the others."""
-    return has_elements(op, xp, x, *others) and (op.groups == 1 or np.finfo(x.dtype).bits < 64)
+    return has_elements(op, xp, x, *others) and (op.groups == 1 or x.dtype.itemsize < 8)
 
 
 def is_dense(op: Pool, xp: Namespace, x: Array) -> bool:

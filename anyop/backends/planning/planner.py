@@ -121,7 +121,7 @@ class Planner:
         first, *chain = body.nodes
         if not self._natively(body.nodes):
             self._lower(first)
-            if not self._natively(chain):
+            if chain and not self._natively(chain):
                 for inner in chain:
                     self._lower(inner)
         self._views[node.output] = self._views[last]

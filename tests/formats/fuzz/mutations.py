@@ -148,11 +148,14 @@ def _change_onnx_op(dice, node):
 
 
 def damage_tflite(dice, content):
-    model = schema.ModelT.InitFromPackedBuf(content)
+    try:
+        model = schema.ModelT.InitFromPackedBuf(content)
+    except (ValueError, TypeError, struct.error):  # an earlier mutation gave options another type
+        return content
     places = list(_table_fields(model))
     table, name = dice.choices(places, [_tflite_weight(*each) for each in places])[0]
     old = getattr(table, name)
-    if name == "buffer" and old and dice.random() < 0.9:
+    if isinstance(table, schema.TensorT) and name == "buffer" and old and dice.random() < 0.9:
         _change_tflite_constant(dice, table, model.buffers[old % len(model.buffers)])
     elif name == "builtinCode":
         table.builtinCode = dice.randrange(165)

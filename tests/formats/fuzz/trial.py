@@ -8,6 +8,7 @@ import numpy as np
 import anyop
 from anyop.framework import Kind, OptionalType, SequenceType
 from anyop.framework.graph import is_pure
+from anyop.ops.convolution import Convolution
 
 _MOST_FED = 50_000  # elements of one input
 
@@ -24,7 +25,8 @@ def trial(content, feeds):
     try:
         graph = anyop.load(content)
     except anyop.AnyopError as error:
-        str(error).encode()  # it has to be printable
+        if b"too little memory" in str(error).encode():  # a limit should have come first
+            raise
         return Outcome("refused")
     try:
         inputs = [_fed(v.type, feeds[i : i + 1]) for i, v in enumerate(graph.inputs)]
@@ -33,12 +35,18 @@ def trial(content, feeds):
     got, wanted = (_run(graph, backend, inputs) for backend in ("numpy", "portable"))
     if got is None:
         return Outcome("loaded")
-    if wanted is None or not all(is_pure(node.op) for node in graph.nodes):
+    if wanted is None or not all(map(_is_specified, graph.nodes)):
         return Outcome("ran")
     if difference := _difference(got, wanted):
         ops = " ".join(node.op.name for node in graph.nodes if node.op.name != "Constant")
         return Outcome("fault", f"garbage from {ops[:60]}", difference)
     return Outcome("compared")
+
+
+def _is_specified(node):
+    """The numerics contract leaves open what an infinite weight gives next to padding."""
+    weight = node.input(1).constant if isinstance(node.op, Convolution) else None
+    return is_pure(node.op) and (weight is None or np.isfinite(weight).all())
 
 
 def _run(graph, backend, inputs):

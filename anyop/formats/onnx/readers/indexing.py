@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ....framework import DType, Value
 from ....framework.errors import FormatError
 from ....framework.op import normalize_axis
+from ....framework.types import require_rank
 from ....ops.addressing import GatherElements, GatherND, ScatterElements, ScatterND
 from ....ops.creation import Range
 from ....ops.elementwise import Add, Equal, Less, LessEqual, Remainder, Select, Subtract
@@ -34,6 +35,7 @@ def length_of(node: SourceNode, x: Value, axis: int) -> Value:
 def along(node: SourceNode, vector: Value, axis: int) -> Value:
     """`vector` shaped to broadcast along an axis of an array of the first input's rank."""
     trailing = -1 - axis if axis < 0 else node.rank() - 1 - normalize_axis(axis, node.rank())
+    require_rank(1 + trailing)
     return node.build(Unsqueeze.of(axes=range(1, 1 + trailing)), vector)
 
 

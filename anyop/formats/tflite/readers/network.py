@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from ....framework import DType, Kind, Op, Value
 from ....framework.errors import FormatError
+from ....framework.limits import Limit
 from ....ops import elementwise as ew
 from ....ops.convolution import Conv, ConvTranspose
 from ....ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul
@@ -171,8 +173,11 @@ def _window_sums(node: SourceNode, pool: AvgPool) -> tuple[Value, Value]:
     if pool.auto_pad == "valid" and (x.shape or ())[1:3] == pool.kernel:
         sums = node(ReduceSum(axes=(1, 2), keep_dims=True), node.cast(x, DType.int32))
         return sums, node.constant(count, DType.int32)
+    Limit.constant_bytes.spend(8 * math.prod(pool.kernel) * channels, "the windows of pools")
     if pool.auto_pad != "valid":
-        count = pool.counts((1, node.size(0, 1), node.size(0, 2), channels)).transpose(0, 2, 3, 1)
+        height, width = node.size(0, 1), node.size(0, 2)
+        Limit.constant_bytes.spend(8 * height * width, "the counts of pools")
+        count = pool.counts((1, height, width, channels)).transpose(0, 2, 3, 1)
     ones = node.constant(np.ones((1, *pool.kernel, channels)), DType.int8)
     op = IntegerConv.of(**_window(node), weights_format="IXO", groups=channels)
     return node(op, x, ones), node.constant(count, DType.int32)

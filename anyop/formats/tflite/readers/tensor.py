@@ -9,6 +9,7 @@ import numpy as np
 from ....framework import DType, Value
 from ....framework.errors import FormatError
 from ....framework.op import normalize_axis
+from ....framework.types import require_rank
 from ....ops import elementwise as ew
 from ....ops import shape as ops
 from ....ops.creation import Range
@@ -107,6 +108,7 @@ def rank(node: SourceNode) -> Value:
 @reads("BROADCAST_ARGS")
 def broadcast_args(node: SourceNode) -> Value:
     lengths = [node.size(i, 0) for i in (0, 1)]
+    require_rank(max(lengths))
     a, b = (
         node(Concat(), node.constant(np.ones(max(lengths) - length), shape.dtype), shape)
         for shape, length in zip(node.inputs(), lengths, strict=True)
