@@ -1,15 +1,14 @@
 """Runs the CPU benchmarks, and writes their tables and chart into docs/.
 
-python -m benchmarks [FILE.tflite ...]
+python -m benchmarks [FILE.tflite ...] [--only SECTION ...]
 """
 
 from __future__ import annotations
 
+import argparse
 import os
 import platform
-import re
 import statistics
-import sys
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.metadata import version
@@ -75,47 +74,63 @@ def shown(rows: Iterable[object]) -> list:
     return [print(row, flush=True) or row for row in rows]
 
 
-def main(tflite_files: Sequence[str]) -> None:
-    names = [*zoo.REPORTED, *tflite_files]
-    two, one = (shown(models.measure(name, threads) for name in names) for threads in (2, 1))
-    batched = shown(models.measure(name, 2, 16) for name in BATCHED)
-    single = shown(operators.measure())
-    libraries = ("anyop", "torch", "opencv")
-    sections = {
-        "machine": (
-            f"{os.cpu_count()} cores of `{llvm.get_host_cpu_name()}` ({current_target().name}), "
-            f"{platform.system()}, Python {platform.python_version()}. On two threads it reaches "
-            f"{peak_flops(2) / 1e9:.0f} GFLOP/s in float32 and copies at "
-            f"{copy_bandwidth(2) / 1e9:.0f} GB/s.\n"
-            f"Peers: {', '.join(f'{name} {version(name)}' for name in PACKAGES)}."
-        ),
-        "two threads": models_table(two),
-        "one thread": models_table(one),
-        "batch 16": models_table(batched),
-        "operators": table(
-            ["Call", *libraries, "Ratio", "Share"],
-            ([row.name, *times(row.timings, libraries), row.share] for row in single),
-        )
-        + mean(single),
-        "startup": table(
-            ["Runtime", "Seconds", "Peak MB"],
-            ([r.name, f"{r.seconds:.2f}", f"{r.megabytes:.0f}"] for r in shown(startup.measure())),
-        ),
-        "endurance": table(
-            ["Check", "Measured", "Limit"],
-            ([r.name, f"{r.value:.2f}", f"{r.limit:g}"] for r in shown(endurance.measure())),
-        ),
-    }
-    page = DOCS / "performance.md"
-    text = re.sub(
-        r"(<!-- ([\w ]+) -->\n).*?(<!-- end -->)",
-        lambda found: f"{found[1]}{sections[found[2]]}\n{found[3]}",
-        page.read_text(),
-        flags=re.DOTALL,
+def machine() -> str:
+    return (
+        f"{os.cpu_count()} cores of `{llvm.get_host_cpu_name()}` ({current_target().name}), "
+        f"{platform.system()}, Python {platform.python_version()}. On two threads it reaches "
+        f"{peak_flops(2) / 1e9:.0f} GFLOP/s in float32 and copies at "
+        f"{copy_bandwidth(2) / 1e9:.0f} GB/s.\n"
+        f"Peers: {', '.join(f'{name} {version(name)}' for name in PACKAGES)}."
     )
-    page.write_text(text)
-    (DOCS / "performance.svg").write_text(chart(two))
+
+
+def models_section(names: Sequence[str], threads: int, batch: int) -> str:
+    rows = shown(models.measure(name, threads, batch) for name in names)
+    if (threads, batch) == (2, 1):
+        (DOCS / "performance.svg").write_text(chart(rows))
+    return models_table(rows)
+
+
+def operators_section() -> str:
+    rows, libraries = shown(operators.measure()), ("anyop", "torch", "opencv")
+    cells = ([row.name, *times(row.timings, libraries), row.share] for row in rows)
+    return table(["Call", *libraries, "Ratio", "Share"], cells) + mean(rows)
+
+
+def startup_section() -> str:
+    cells = ([r.name, f"{r.seconds:.2f}", f"{r.megabytes:.0f}"] for r in shown(startup.measure()))
+    return table(["Runtime", "Seconds", "Peak MB"], cells)
+
+
+def endurance_section() -> str:
+    cells = ([r.name, f"{r.value:.2f}", f"{r.limit:g}"] for r in shown(endurance.measure()))
+    return table(["Check", "Measured", "Limit"], cells)
+
+
+def rewrite(section: str, text: str) -> None:
+    page, opening, closing = DOCS / "performance.md", f"<!-- {section} -->\n", "<!-- end -->"
+    before, rest = page.read_text().split(opening)
+    page.write_text(f"{before}{opening}{text}\n{closing}{rest.split(closing, 1)[1]}")
+
+
+def main() -> None:
+    sections = {
+        "machine": machine,
+        "two-threads": lambda: models_section(names, 2, 1),
+        "one-thread": lambda: models_section(names, 1, 1),
+        "batch-16": lambda: models_section(BATCHED, 2, 16),
+        "operators": operators_section,
+        "startup": startup_section,
+        "endurance": endurance_section,
+    }
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("tflite_files", nargs="*")
+    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
+    options = parser.parse_args()
+    names = [*zoo.REPORTED, *options.tflite_files]
+    for section in options.only:
+        rewrite(section, sections[section]())
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()
