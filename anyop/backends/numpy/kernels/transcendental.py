@@ -40,7 +40,11 @@ def _reduced_exp(x: Register) -> tuple[Register, Register]:
 
 
 def _times_power_of_two(x: Register, n: Register) -> Register:
-    """In two steps, so that results which overflow or are subnormal come out right."""
+    """Rounded once, even where the result overflows or is subnormal."""
+    if x.lanes == 16:  # AVX-512 has an instruction for it
+        every_lane, current_rounding = "i16 -1", "i32 4"
+        name, operands = "llvm.x86.avx512.mask.scalef.ps.512", (x, n, x, every_lane)
+        return x.f.call(name, x.dtype, x.lanes, *operands, current_rounding, suffix=None)
     whole = x.f.value(f"freeze {n.to(DType.int32)}", DType.int32, n.lanes)  # n may be NaN
     for part in (whole >> 1, whole - (whole >> 1)):
         x = x * ((part + _BIAS) << _FRACTION_BITS).bits_as(DType.float32)

@@ -12,7 +12,7 @@ from ....framework import DType
 from ....ops.integer import IntegerMatMul
 from ....ops.linear import MatMul
 from ...planning.codes import are_constant, centred, less_zero_point
-from ...planning.moves import copy, padded, reshaped
+from ...planning.moves import copy, elementwise, padded, reshaped
 from ...planning.schedule import Lowering
 from ...planning.tail import Tail
 from ...planning.views import View, offsets
@@ -50,7 +50,13 @@ def choose_product(schedule: CpuSchedule, x: DType, weights: DType) -> tuple[Pro
 
 def multiply(schedule: CpuSchedule, patches: Patches, weights: View, tail: Tail) -> None:
     """`weights` is [matrix, *depth, column], with the depth axes of the patches."""
-    schedule.launch(*product_task(schedule, patches, weights, tail))
+    if len(tail.stages) > 1 and weights.shape[-1] <= schedule.target.lanes // 4:
+        # So few columns would leave most of each vector empty throughout the formula.
+        sums = View.new(tail.result.shape, patches.product.word)
+        multiply(schedule, patches, weights, Tail(sums))
+        elementwise(schedule, sums, tail)
+    else:
+        schedule.launch(*product_task(schedule, patches, weights, tail))
 
 
 def product_task(
