@@ -17,6 +17,7 @@ from anyop.framework import Builder, DType, TensorType
 from anyop.ops.convolution import Conv
 from anyop.ops.elementwise import Exp, Log, Pow
 from anyop.ops.indexing import Pad
+from anyop.ops.linear import Attention
 from tests.backends.numpy.network import network, normal, rng
 
 
@@ -31,6 +32,18 @@ def test_a_new_size_compiles_nothing():
     before = compile_kernel.cache_info().misses
     for shape in (1, 3, 57, 33), (3, 3, 64, 90):
         model(normal(*shape))
+    assert compile_kernel.cache_info().misses == before
+
+
+def test_attention_of_a_new_length_compiles_nothing():
+    build = Builder()
+    x = build.input("x", TensorType(DType.float32, (1, 4, "length", 32)))
+    model = anyop.compile(build.finish({"y": build(Attention(scale=0.2), x, x, x)}), "numpy")
+    for length in 21, 39, 64, 80, 101:  # the keys are packed by a few kinds of copy
+        model(normal(1, 4, length, 32))
+    before = compile_kernel.cache_info().misses
+    for length in 26, 32, 36, 53, 98, 144:
+        model(normal(1, 4, length, 32))
     assert compile_kernel.cache_info().misses == before
 
 

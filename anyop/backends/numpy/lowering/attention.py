@@ -18,7 +18,7 @@ from ...planning.views import View
 from ..kernels.epilogue import RING_ROWS
 from ..kernels.products import Product
 from ..schedule import CpuSchedule, Task
-from .products import Patches, product_task
+from .products import FreeSize, Patches, product_task
 from .reductions import rows_task
 
 
@@ -28,18 +28,17 @@ def _emit(schedule: CpuSchedule, op: Attention, inputs: Sequence[Any], tail: Tai
     scores = schedule.ring((*batch, queries, key.shape[-2]), query.dtype)
     edges = np.append(np.arange(0, queries, RING_ROWS), queries)
 
-    def product(left: View, right: View, tail: Tail) -> Task:
+    def product(left: View, right: View, tail: Tail, keys: FreeSize) -> Task:
         left, right = (view.broadcast_to((*batch, *view.shape[-2:])) for view in (left, right))
         stacked = reshaped(schedule, right, (-1, *right.shape[-2:]))
-        return product_task(
-            schedule, Patches(left, len(batch) + 1, Product()), stacked, tail, edges
-        )
+        patches = Patches(left, len(batch) + 1, Product())
+        return product_task(schedule, patches, stacked, tail, edges, keys)
 
-    query = with_adjacent_columns(schedule, query)
+    query, key = with_adjacent_columns(schedule, query), key.map(np.matrix_transpose)
     tasks = (
-        product(query, key.map(np.matrix_transpose), scaled_and_masked(op, mask, Tail(scores))),
+        product(query, key, scaled_and_masked(op, mask, Tail(scores)), "columns"),
         rows_task(schedule, scores, Tail(scores).after(Softmax(axis=0), scores.dtype)),
-        product(scores, value, tail),
+        product(scores, value, tail, "depth"),
     )
     # Each block of queries is a few units of a product, and a row is a unit of the softmax.
     first_rows = np.add.outer(np.arange(math.prod(batch)) * queries, edges[:-1])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from ..schedule import Arguments, CpuSchedule, Task
 from .packing import pack
 
 _FULLY_UNROLLED = 8  # words: the runs of an image's first layer are as short as this
+
+#: A size that changes from call to call, as the rows always may. The code must not depend on it.
+FreeSize = Literal["columns", "depth"]
 
 
 class Patches(NamedTuple):
@@ -65,6 +68,7 @@ def product_task(
     weights: View,
     tail: Tail,
     edges: np.ndarray | None = None,
+    free: FreeSize | None = None,
 ) -> Task:
     """Given the `edges` of each matrix's blocks of rows, units go by matrix, block and panel."""
     view, product, lanes = patches.view, patches.product, schedule.target.lanes
@@ -74,8 +78,9 @@ def product_task(
     weights, runs, run = _in_runs(view, patches.depth_axis, weights)
     run_words = -(-run // product.elements)
     depth = len(runs) * run_words
-    tile = choose_tile(schedule.target, columns, depth)
+    tile = choose_tile(schedule.target, 2 * lanes if free == "columns" else columns, depth)
     width = tile.vectors * lanes
+    unroll = run_words if run_words <= _FULLY_UNROLLED and len(runs) > 1 else 2 - run_words % 2
 
     rows = math.prod(view.shape[: patches.depth_axis])
     units = _units(schedule, tile, rows, weights.shape, depth, patches.group_step, edges)
@@ -93,8 +98,8 @@ def product_task(
     kernel = Gemm(
         product,
         tile,
-        unroll=run_words if run_words <= _FULLY_UNROLLED and len(runs) > 1 else 2 - run_words % 2,
-        is_ragged=columns % width > 0,
+        unroll=1 if free == "depth" else unroll,
+        is_ragged=free == "columns" or columns % width > 0,
         source=schedule.access("source", starts, arguments, may_repeat=False),
         epilogue=schedule.epilogue(tail, product.word, arguments),
     )
@@ -127,7 +132,7 @@ def _in_runs(view: View, depth_axis: int, weights: View) -> tuple[View, np.ndarr
 
 
 def choose_tile(target: Target, columns: int, depth: int) -> Tile:
-    """The tile that wastes least. It depends on no size that varies from call to call."""
+    """The tile that wastes least."""
 
     def cost(tile: Tile) -> float:
         width, products = tile.vectors * target.lanes, tile.rows * tile.vectors
