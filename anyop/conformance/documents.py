@@ -46,6 +46,8 @@ def check_text(**fields: object) -> None:
 
 
 def check_version(fields: Mapping[str, Any]) -> None:
+    if not isinstance(fields["version"], int):
+        raise TypeError(f"its version is {fields['version']!r}, not an integer")
     if fields["version"] > VERSION:
         fact = f"it has version {fields['version']}, and this anyop reads up to {VERSION}"
         raise FormatError(fact, hint="Upgrade anyop.")

@@ -52,7 +52,7 @@ def _parse(content: bytes) -> Any:
         document = json.loads(content)
     except json.JSONDecodeError as error:
         is_cut = not error.doc.rstrip().endswith(("}", "]")) or error.pos == len(error.doc)
-        also = ", and seems to be cut short" if is_cut else ""
+        also = ", and seems to be cut short" if is_cut and error.pos else ""
         raise FormatError(f"this is not valid JSON{also}: {error}") from None
     except ValueError as error:
         raise FormatError(f"this is not valid JSON: {error}") from None
