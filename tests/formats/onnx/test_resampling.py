@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
@@ -122,6 +122,7 @@ def graph_of(op, dtype, shape):
 
 
 SYMBOLIC = ("n", 2, "h", "w")
+NARROWER = {"factors": (1, 0.75), "axes": (2, 3), "mode": "nearest", "recompute_scale": True}
 
 
 @st.composite
@@ -151,6 +152,8 @@ def resamples(draw):
 
 @settings(max_examples=300)
 @given(resamples(), st.sampled_from([X.shape, ("n", *X.shape[1:]), SYMBOLIC]))
+@example(Resample(**NARROWER, coordinate_transformation_mode="tf_crop_and_resize"), X.shape)
+@example(Resample(**NARROWER, length_rounding="round"), SYMBOLIC)
 def test_what_is_written_means_the_same(op, shape):
     graph = graph_of(op, "float32", shape)
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -39,7 +40,7 @@ def resample(node: TargetNode) -> str:
 
     def resize(x: str, scales: str = scales, **changes: Any) -> str:
         inputs = (scales,) if not sizes else (scales, sizes)
-        return node("Resize", x, _roi(node), *inputs, **attributes | changes)
+        return node("Resize", x, _roi(node, attributes["axes"]), *inputs, **attributes | changes)
 
     x, dtype = node.inputs[0], node.node.output.dtype
     if attributes.get("nearest_mode") == "simple":
@@ -60,7 +61,8 @@ def _known_shape(node: TargetNode) -> tuple[int, ...] | None:
     if node.hosted or shape is None:
         return None
     op: Resample = node.op
-    small, large = (tuple(dim if isinstance(dim, int) else n for dim in shape) for n in (1, 2))
+    # Rounding can leave a short axis as it is, whatever the factor.
+    small, large = (tuple(dim if isinstance(dim, int) else n for dim in shape) for n in (1, 2**20))
     return small if op.spans(small) == op.spans(large) else None
 
 
@@ -165,12 +167,12 @@ def _each(node: TargetNode, name: str) -> np.ndarray:
     return np.broadcast_to(node.attribute(name), count)
 
 
-def _roi(node: TargetNode) -> str:
+def _roi(node: TargetNode, axes: Sequence[int] | None) -> str:
     if "roi" in node.hosted:
         return node.hosted["roi"]
     roi = node.attribute("roi")
     if node.attribute("coordinate_transformation_mode") != "tf_crop_and_resize":
         return ""
-    roi = roi or np.repeat([0.0, 1.0], len(node.attribute("axes") or range(node.rank())))
+    roi = roi or np.repeat([0.0, 1.0], len(axes or range(node.rank())))
     is_single = all(intended(float(np.float32(bound))) == intended(bound) for bound in roi)
     return node.constant(roi, DType.float32 if is_single else DType.float64)
