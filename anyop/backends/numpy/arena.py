@@ -25,7 +25,8 @@ class Arenas:
         try:
             block, address = self._idle.pop()
         except IndexError:
-            block, address = np.empty(0, np.uint8), 0
+            block = allocate([0], np.dtype(np.uint8))
+            address = address_of(block)  # older NumPy refuses a null one, even for an empty array
         if len(block) < layout.size:
             # Pages cost nothing until they are touched, and a larger input then touches only more.
             block = allocate([layout.size + min(3 * layout.size, _MOST_HEADROOM)], block.dtype)
