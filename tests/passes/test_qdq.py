@@ -1,6 +1,7 @@
 """Each group is checked for the ops that it becomes, and against the graph as it was written."""
 
 import numpy as np
+import onnx
 import pytest
 
 import anyop
@@ -18,6 +19,7 @@ from anyop.ops.reduction import ReduceMean
 from anyop.ops.resampling import Resample
 from anyop.ops.shape import Flatten, Transpose
 from anyop.passes import QdqToIntegers, default_pipeline
+from tests.formats.onnx.models import run_peer_unsaturated
 
 SHAPE = (2, 4, 7, 6)
 CODES = np.random.default_rng(0).integers(0, 256, SHAPE, np.uint8)
@@ -144,7 +146,6 @@ def test_group(name):
 
 @pytest.mark.parametrize("name", GROUPS)
 def test_an_optimised_group_keeps_its_bits_in_standard_onnx(name, tmp_path):
-    onnxruntime = pytest.importorskip("onnxruntime")
     g = Group()
     graph = g.finished(GROUPS[name][0](g))
     anyop.save(default_pipeline()(graph), tmp_path / "model.onnx")
@@ -152,10 +153,8 @@ def test_an_optimised_group_keeps_its_bits_in_standard_onnx(name, tmp_path):
     got = anyop.compile(anyop.load(tmp_path / "model.onnx"))(CODES)["y"]
     np.testing.assert_array_equal(got, want)
     if name != "window_all_in_padding":  # which ONNX Runtime refuses
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        session = onnxruntime.InferenceSession(tmp_path / "model.onnx", options)
-        np.testing.assert_array_equal(session.run(None, {"x": CODES})[0], want)
+        peer = run_peer_unsaturated(onnx.load(tmp_path / "model.onnx"), CODES)
+        np.testing.assert_array_equal(peer, want)
 
 
 @pytest.mark.parametrize("name", ["conv", "mean", "avg_pool", "ceil_pool", "nearest"])

@@ -26,6 +26,15 @@ def run_peer(model, *inputs):
     return session.run(None, dict(zip(names, inputs, strict=True)))
 
 
+def run_peer_unsaturated(model, x):
+    """Without VNNI, ONNX Runtime's uint8 by int8 sums saturate unless its optimiser averts that."""
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    if not any(node.op_type in ("QLinearConv", "MatMulInteger") for node in model.graph.node):
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": x})[0]
+
+
 def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 

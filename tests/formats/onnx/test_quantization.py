@@ -12,8 +12,8 @@ from anyop.ops.fixed_point import split_scale
 from anyop.ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul, Requantize
 from anyop.ops.quantization import Dequantize, Quantize
 from anyop.ops.tables import Lookup
+from tests.formats.onnx.models import run_peer_unsaturated
 
-onnxruntime = pytest.importorskip("onnxruntime")
 rng = np.random.default_rng(0)
 
 
@@ -40,10 +40,6 @@ def one_node(op_type, x, *constants, shape=None, **attributes):
         list(map(numpy_helper.from_array, constants, names)),
     )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
-
-
-def by_onnxruntime(model, x):
-    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": x})[0]
 
 
 def saved(graph, folder):
@@ -73,10 +69,10 @@ NODES = {
 def test_a_node_is_read_and_written_as_itself(name, tmp_path):
     op_type, x, *constants, attributes = NODES[name]
     model = one_node(op_type, x, *constants, **attributes)
-    graph, want = anyop.load(model), by_onnxruntime(model, x)
+    graph, want = anyop.load(model), run_peer_unsaturated(model, x)
     np.testing.assert_array_equal(anyop.compile(graph)(x)["y"], want, strict=True)
     again = saved(graph, tmp_path)
-    np.testing.assert_array_equal(by_onnxruntime(again, x), want, strict=True)
+    np.testing.assert_array_equal(run_peer_unsaturated(again, x), want, strict=True)
     last = again.graph.node[-1]
     written = {each.name: helper.get_attribute_value(each) for each in last.attribute}
     assert last.op_type == op_type and attributes.items() <= written.items()
@@ -86,7 +82,7 @@ def test_blocks_along_an_axis_whose_length_is_open():
     _, x, *constants, attributes = NODES["blocked"]
     model = one_node("DequantizeLinear", x, *constants, shape=[3, "n"], **attributes)
     np.testing.assert_array_equal(
-        anyop.compile(anyop.load(model))(x)["y"], by_onnxruntime(model, x)
+        anyop.compile(anyop.load(model))(x)["y"], run_peer_unsaturated(model, x)
     )
 
 
@@ -154,5 +150,5 @@ def test_what_onnx_has_no_op_for_is_written_with_the_same_bits(name, tmp_path):
     build = Builder()
     operands = [None if each is None else build.constant(each) for each in constants]
     graph = build.finish({"y": build(op, build.input("x", TensorType.of(x)), *operands)})
-    got = by_onnxruntime(saved(graph, tmp_path), x)
+    got = run_peer_unsaturated(saved(graph, tmp_path), x)
     np.testing.assert_array_equal(got, anyop.compile(graph)(x)["y"], strict=True)
