@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import anyop
@@ -155,6 +156,15 @@ def test_an_optimised_group_keeps_its_bits_in_standard_onnx(name, tmp_path):
     if name != "window_all_in_padding":  # which ONNX Runtime refuses
         peer = run_peer_unsaturated(onnx.load(tmp_path / "model.onnx"), CODES)
         np.testing.assert_array_equal(peer, want)
+
+
+@pytest.mark.parametrize("name", ["int4_weight", "avg_pool", "ceil_pool", "nearest"])
+def test_a_group_saved_as_written_runs_under_the_optimiser_of_onnx_runtime(name, tmp_path):
+    g = Group()
+    graph = g.finished(GROUPS[name][0](g))
+    anyop.save(graph, tmp_path / "model.onnx")
+    (got,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"x": CODES})
+    assert_nearly_as_written(graph, got)
 
 
 @pytest.mark.parametrize("name", ["conv", "mean", "avg_pool", "ceil_pool", "nearest"])

@@ -26,7 +26,9 @@ def window(node: TargetNode) -> dict[str, Any]:
     """The attributes that every windowed op has."""
     node.rank()  # without it the op's tuples have not been filled in
     op: Windowed = node.op
-    attributes: dict[str, Any] = {"strides": op.strides, "dilations": op.dilations}
+    attributes: dict[str, Any] = {"strides": op.strides}
+    if set(op.dilations) != {1}:  # ONNX Runtime's int8 AveragePool refuses even the default
+        attributes["dilations"] = op.dilations
     if not op.auto_pad.startswith("same"):
         return attributes | {"pads": op.pads_begin + op.pads_end}
     if slides := _fixed_slides(node):  # runtimes disagree on auto_pad, but not on pads

@@ -122,10 +122,14 @@ def _parameters(node: TargetNode, codes: DType, is_standard: bool) -> Parameters
 def _per_axis(node: TargetNode, shape: Shape, given: list[Value]) -> Parameters | None:
     match [long_axes(value, len(shape)) for value in given]:
         case [[axis], *others] if all(each in ([], [axis]) for each in others):
-            names = [as_vector(node, value) for value in given]
-            if others == [[]]:
-                names[1] = node("Expand", names[1], node("Shape", names[0]))
-            return names, {"axis": axis}
+            if others != [[]]:
+                return [as_vector(node, value) for value in given], {"axis": axis}
+            scales, zp, length = as_vector(node, given[0]), given[1].constant, shape[axis]
+            if zp is not None and isinstance(length, int):  # Expand takes no int4 or float8
+                zps = node.out.constant(np.repeat(zp, length))
+            else:
+                zps = node("Expand", as_vector(node, given[1]), node("Shape", scales))
+            return [scales, zps], {"axis": axis}
     return None
 
 
