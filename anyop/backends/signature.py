@@ -10,7 +10,7 @@ from ..framework.errors import AnyopError, DTypeError, InputError, ShapeError
 from ..framework.evaluate import stores
 from ..framework.namespace import library_of
 from ..framework.types import differ
-from ..ops.vocabulary import layout_order
+from ..ops.support.vocabulary import layout_order
 
 
 def arrange(graph: Graph, positional: Sequence[Array], named: Mapping[str, Array]) -> list[Array]:

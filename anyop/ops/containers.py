@@ -26,8 +26,8 @@ from ..framework.op import check, normalize_axis
 from ..framework.types import common_dtype, either
 from .indexing import Concat
 from .shape import Squeeze
-from .slicing import slice_axis
 from .structure import require_single
+from .support.slicing import slice_axis
 
 T = TypeVar("T")
 

@@ -16,9 +16,9 @@ from ..framework.eager import call, literal, type_of
 from ..framework.errors import InvalidAttributeError, ShapeError
 from .activation import clip
 from .convolution import Conv
-from .fixed_point import split_scale
 from .integer import IntegerConv, Requantize
-from .vocabulary import Amounts, Count
+from .support.fixed_point import split_scale
+from .support.vocabulary import Amounts, Count
 
 
 class PaddingType(IntEnum):

@@ -10,8 +10,8 @@ from ..framework import Array, Dim, DType, Kind, Namespace, TensorType, op
 from ..framework.eager import call
 from ..framework.errors import InvalidAttributeError, ShapeError
 from ..framework.types import common_dtype, differ, product
-from .slicing import along, convert_layout, pad_axis, with_size
-from .vocabulary import (
+from .support.slicing import along, convert_layout, pad_axis, with_size
+from .support.vocabulary import (
     Amounts,
     Count,
     DataFormat,
@@ -22,7 +22,7 @@ from .vocabulary import (
     per_axis,
     rearranged,
 )
-from .window import Slide, Windowed, pad_for, padding, taps, under_tap
+from .support.window import Slide, Windowed, pad_for, padding, taps, under_tap
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ import numpy as np
 from ..framework import Array, DType, Kind, Namespace, Op, TensorType, Trait, op
 from ..framework.errors import DTypeError, InvalidAttributeError
 from .shape import axis_count
-from .vocabulary import Amounts
+from .support.vocabulary import Amounts
 
 _EXACT_INTEGERS = 2**53  # in a float attribute
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..framework import Array, Dim, Kind, Namespace, Op, TensorType, op
 from ..framework.errors import InvalidAttributeError, ShapeError
 from ..framework.types import broadcast, common_dtype, differ
-from .slicing import slice_axis
+from .support.slicing import slice_axis
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.[a-zA-Z]*)?"
 _EQUATION = re.compile(rf"{_TERM}(?:,{_TERM})*(?:->{_TERM})?")

@@ -8,7 +8,7 @@ from typing import Any
 from ..framework import Array, Axis, Dim, DType, Kind, Namespace, Op, TensorType, op
 from ..framework.errors import ShapeError
 from ..framework.types import common_dtype, differ
-from .vocabulary import Count
+from .support.vocabulary import Count
 
 
 @op

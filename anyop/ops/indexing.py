@@ -18,8 +18,8 @@ from ..framework.op import normalize_axis
 from ..framework.types import common_dtype, differ, format_shape, unify
 from .addressing import wrapped
 from .shape import vector_length
-from .slicing import pad_axis, slice_axis
-from .vocabulary import Amounts, Count, Ints, per_axis
+from .support.slicing import pad_axis, slice_axis
+from .support.vocabulary import Amounts, Count, Ints, per_axis
 
 
 @op

@@ -14,11 +14,11 @@ from ..framework.errors import DTypeError, InvalidAttributeError, ShapeError
 from ..framework.types import broadcast, common_dtype, differ
 from .convolution import Conv, Convolution, ConvTranspose
 from .elementwise import Elementwise, clamp
-from .fixed_point import Rounding, rescale, split_scale
 from .linear import MatMul, product_shape
-from .slicing import along, convert_layout, slice_axis
-from .vocabulary import Amounts, Ints, WeightsFormat, rearranged
-from .window import Slide, padding
+from .support.fixed_point import Rounding, rescale, split_scale
+from .support.slicing import along, convert_layout, slice_axis
+from .support.vocabulary import Amounts, Ints, WeightsFormat, rearranged
+from .support.window import Slide, padding
 
 #: This many products of at most 255 * 255 stay below 2**24, so float32 sums them exactly.
 EXACT_DEPTH = 256

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..framework import Array, DType, Namespace, Op, TensorType, op
 from ..framework.errors import DTypeError, InvalidAttributeError, ShapeError
-from .fixed_point import shift_right
-from .slicing import along
-from .vocabulary import Counts
+from .support.fixed_point import shift_right
+from .support.slicing import along
+from .support.vocabulary import Counts
 
 _FRACTION_BITS = {"fixed_point_10": 10, "fixed_point_11": 11, "float32": 0}
 

@@ -9,8 +9,8 @@ from ..framework import Array, AtLeast, Axis, Kind, Namespace, Op, TensorType, T
 from ..framework.eager import call
 from ..framework.errors import ShapeError
 from ..framework.types import common_dtype, differ, format_shape, stretches
-from .slicing import along
-from .vocabulary import DataFormat, channel_axis
+from .support.slicing import along
+from .support.vocabulary import DataFormat, channel_axis
 
 
 @op

@@ -14,9 +14,9 @@ from ..framework.errors import InvalidAttributeError, ShapeError
 from ..framework.types import common_dtype, differ
 from .pooling import MaxPool, Pool
 from .shape import axis_count
-from .slicing import convert_layout
-from .vocabulary import Amounts, Count, Counts
-from .window import Slide
+from .support.slicing import convert_layout
+from .support.vocabulary import Amounts, Count, Counts
+from .support.window import Slide
 
 
 @op

@@ -13,9 +13,9 @@ from ..framework import Array, DType, Kind, Namespace, TensorType, op
 from ..framework.eager import call
 from ..framework.errors import InvalidAttributeError
 from ..framework.types import common_dtype
-from .slicing import convert_layout
-from .vocabulary import Counts, Ints, rearranged
-from .window import Slide, Windowed, pad_for, padding, under_tap
+from .support.slicing import convert_layout
+from .support.vocabulary import Counts, Ints, rearranged
+from .support.window import Slide, Windowed, pad_for, padding, under_tap
 
 
 @dataclass(frozen=True, kw_only=True)

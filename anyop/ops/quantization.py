@@ -27,9 +27,9 @@ from .elementwise import (
     clamp,
     to_integer,
 )
-from .granularity import Granularity
 from .reduction import ReduceMax, ReduceMin
-from .vocabulary import Ints
+from .support.granularity import Granularity
+from .support.vocabulary import Ints
 
 
 @op

@@ -13,7 +13,7 @@ from ..framework.errors import InvalidAttributeError, ShapeError
 from ..framework.types import Shape, common_dtype, product, require_shape
 from .activation import Elu, HardSigmoid, Sigmoid, SoftPlus
 from .elementwise import clamp
-from .vocabulary import per_axis
+from .support.vocabulary import per_axis
 
 #: Each activation as a function of (xp, alpha, beta, x).
 ACTIVATIONS: dict[str, Callable[[Namespace, float, float, Array], Array]] = {

@@ -23,8 +23,8 @@ from ..framework import (
 from ..framework.eager import call
 from ..framework.errors import ShapeError
 from ..framework.types import common_dtype
-from .slicing import slice_axis
-from .vocabulary import Ints
+from .support.slicing import slice_axis
+from .support.vocabulary import Ints
 
 
 @dataclass(frozen=True, kw_only=True)

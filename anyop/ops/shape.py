@@ -15,7 +15,7 @@ from ..framework.eager import call
 from ..framework.errors import InvalidAttributeError, ShapeError
 from ..framework.op import normalize_axis
 from ..framework.types import broadcast, differ, format_shape, product, require_rank
-from .vocabulary import Amounts, Ints
+from .support.vocabulary import Amounts, Ints
 
 
 class Reshaping(Op):

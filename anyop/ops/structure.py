@@ -31,7 +31,7 @@ from ..framework.errors import GraphError, InputError, ShapeError
 from ..framework.evaluate import evaluate
 from ..framework.types import common_dtype, differ, either, require_shape, unify
 from .shape import vector_length
-from .vocabulary import Count
+from .support.vocabulary import Count
 
 
 @op

@@ -12,8 +12,8 @@ from ..framework import Array, DType, Kind, Namespace, TensorType, op
 from ..framework.errors import DTypeError, InvalidAttributeError
 from ..framework.namespace import HOST
 from .elementwise import Elementwise
-from .fixed_point import rescale, shift_right, split_scale
 from .inverse import INT32_MAX, doubled, inverse_root, invert_fraction, times
+from .support.fixed_point import rescale, shift_right, split_scale
 
 # exp(-2**k) with 31 fraction bits, for k from -2 up.
 _EXP_OF_BITS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)

@@ -19,8 +19,8 @@ from ..framework.types import product as product_of_dims
 from .addressing import wrapped
 from .convolution import Conv
 from .elementwise import clamp, to_integer
-from .slicing import along
-from .vocabulary import Amounts, Count, Counts
+from .support.slicing import along
+from .support.vocabulary import Amounts, Count, Counts
 
 _CUBIC = -0.75  # the slope of the cubic kernel at 1
 

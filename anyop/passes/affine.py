@@ -15,8 +15,8 @@ from ..ops.convolution import Conv, Convolution, ConvTranspose
 from ..ops.elementwise import Add, Divide, Multiply, Subtract
 from ..ops.linear import MatMul
 from ..ops.normalization import BatchNorm
-from ..ops.slicing import along, convert_layout
-from ..ops.vocabulary import channel_axis
+from ..ops.support.slicing import along, convert_layout
+from ..ops.support.vocabulary import channel_axis
 from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
 
 _AFFINE = (Add, Subtract, Multiply, Divide)

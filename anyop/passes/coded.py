@@ -8,8 +8,8 @@ import numpy as np
 
 from ..framework import DType, Node, Op, Value
 from ..framework.graph import produced_by
-from ..ops.granularity import collapsed
 from ..ops.quantization import Dequantize
+from ..ops.support.granularity import collapsed
 from .folding import fold_constant_operands
 from .rewrite import Rewriter
 

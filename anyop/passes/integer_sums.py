@@ -17,15 +17,15 @@ from ..framework.types import product
 from ..ops.activation import Clip, Relu
 from ..ops.convolution import Conv, ConvTranspose
 from ..ops.elementwise import Add, Cast, Divide, Multiply, Round, Subtract
-from ..ops.granularity import collapsed
 from ..ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul, Requantize
 from ..ops.linear import MatMul
 from ..ops.pooling import AvgPool
 from ..ops.quantization import Dequantize, Quantize
 from ..ops.reduction import ReduceMean, ReduceProd, ReduceSum
 from ..ops.shape import Reshape, ShapeOf
-from ..ops.slicing import along, convert_layout
-from ..ops.vocabulary import channel_axis, layout_order, rearranged
+from ..ops.support.granularity import collapsed
+from ..ops.support.slicing import along, convert_layout
+from ..ops.support.vocabulary import channel_axis, layout_order, rearranged
 from .coded import Coded, dequantized, folded
 from .rewrite import Replacement, Rewriter, rule
 

@@ -15,8 +15,8 @@ from ..framework.graph import produced_by
 from ..ops.indexing import Concat
 from ..ops.reduction import ArgMax, Reduce
 from ..ops.shape import Reshape, ShapeOf, Transpose, inverse
-from ..ops.vocabulary import layout_order
-from ..ops.window import Windowed
+from ..ops.support.vocabulary import layout_order
+from ..ops.support.window import Windowed
 from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
 
 Order = tuple[int, ...]

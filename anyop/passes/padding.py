@@ -13,7 +13,7 @@ from ..ops.activation import Relu
 from ..ops.convolution import Conv
 from ..ops.indexing import Pad
 from ..ops.pooling import AvgPool, MaxPool, Pool
-from ..ops.vocabulary import rearranged
+from ..ops.support.vocabulary import rearranged
 from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
 
 

@@ -10,8 +10,8 @@ from ..framework import Deferred, Node, Op
 from ..ops.elementwise import Cast
 from ..ops.indexing import Concat, Gather, Pad, Slice
 from ..ops.shape import Reshape, Reshaping
-from ..ops.sizes import Size, entries, numbers
 from ..ops.structure import If
+from ..ops.support.sizes import Size, entries, numbers
 from .folding import FOLDING
 from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
 

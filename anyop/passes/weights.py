@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from ..framework import Node
 from ..framework.namespace import HOST
 from ..ops.convolution import Convolution
-from ..ops.slicing import convert_layout
-from ..ops.vocabulary import WeightsFormat
+from ..ops.support.slicing import convert_layout
+from ..ops.support.vocabulary import WeightsFormat
 from .rewrite import Replacement, Rewriter, Rule, RulePass
 
 

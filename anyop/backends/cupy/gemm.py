@@ -10,7 +10,7 @@ import numpy as np
 
 from ...framework import DType, Kind
 from ...ops.reduction import ReduceSum
-from ...ops.window import Slide
+from ...ops.support.window import Slide
 from ..planning.codes import less_zero_point
 from ..planning.moves import copy, reshaped, with_adjacent_columns, zero
 from ..planning.tail import Tail

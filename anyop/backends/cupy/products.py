@@ -15,8 +15,8 @@ from ...ops.elementwise import Cast, Subtract
 from ...ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul
 from ...ops.linear import Attention, MatMul
 from ...ops.normalization import Softmax
-from ...ops.vocabulary import layout_order
-from ...ops.window import Slide
+from ...ops.support.vocabulary import layout_order
+from ...ops.support.window import Slide
 from ..planning.codes import are_constant, centred, less_zero_point, plus
 from ..planning.moves import elementwise, reshaped, zero
 from ..planning.rows import scaled_and_masked, takes_attention

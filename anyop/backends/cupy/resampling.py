@@ -9,7 +9,7 @@ import numpy as np
 from ...framework import DType, Kind
 from ...ops.elementwise import Cast, Round
 from ...ops.resampling.op import AxisFilter, Resample
-from ...ops.slicing import with_size
+from ...ops.support.slicing import with_size
 from ..planning.moves import elementwise
 from ..planning.schedule import Lowering, Schedule
 from ..planning.tail import Tail

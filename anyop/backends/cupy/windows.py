@@ -12,7 +12,7 @@ from ...framework import DType
 from ...framework.namespace import HOST
 from ...ops.elementwise import Divide
 from ...ops.pooling import AvgPool, MaxPool, Pool
-from ...ops.window import Slide
+from ...ops.support.window import Slide
 from ..planning.moves import with_adjacent_columns, zero
 from ..planning.schedule import Lowering, Schedule
 from ..planning.tail import Tail

@@ -14,8 +14,8 @@ from jax import lax
 
 from ...framework import Array, Namespace, Op, Override
 from ...ops.integer import IntegerConv, IntegerMatMul
-from ...ops.slicing import along, convert_layout
-from ...ops.vocabulary import channel_axis, rearranged
+from ...ops.support.slicing import along, convert_layout
+from ...ops.support.vocabulary import channel_axis, rearranged
 from .windows import add_per_channel, dimension_numbers, has_elements, padding_of_all_axes
 
 _FLOAT_DEPTH = 1024  # this many products of int8 sum exactly in float32

@@ -11,9 +11,9 @@ from jax import lax
 from ...framework import Array, DType, Namespace, Op, Override
 from ...ops.convolution import Conv, Convolution, ConvTranspose
 from ...ops.pooling import AvgPool, MaxPool, Pool
-from ...ops.slicing import along, convert_layout
-from ...ops.vocabulary import channel_axis, layout_order, rearranged
-from ...ops.window import Slide, Windowed
+from ...ops.support.slicing import along, convert_layout
+from ...ops.support.vocabulary import channel_axis, layout_order, rearranged
+from ...ops.support.window import Slide, Windowed
 from .namespace import with_nans
 
 

@@ -19,7 +19,7 @@ from ...ops.indexing import Concat, Slice
 from ...ops.integer import IntegerConv
 from ...ops.pooling import MaxPool
 from ...ops.structure import Fused
-from ...ops.window import Slide
+from ...ops.support.window import Slide
 
 _LONGEST_CHAIN = 3
 _MOST_STRIPS = 8  # each is planned by itself, which a new input size has to wait for

@@ -11,8 +11,8 @@ from graphlib import CycleError, TopologicalSorter
 from ...framework import Builder, Graph, TensorType, Value
 from ...framework.errors import AnyopError, GraphError, InputError, UnsupportedError
 from ...framework.types import require_shape
-from ...ops.formulas import GraphTerm
 from ...ops.shape import Identity
+from ...ops.support.terms import GraphTerm
 from . import kinds  # noqa: F401  (fills the table)
 from .schema import SCHEMAS, Site, SourceOp
 from .tensors import LogicalTensor

@@ -12,7 +12,7 @@ from ...framework import Builder, Node, Op, Trait, Value
 from ...framework.errors import AnyopError
 from ...framework.evaluate import can_fold, is_static, run_node
 from ...framework.namespace import HOST
-from ...ops.sizes import numbers
+from ...ops.support.sizes import numbers
 
 _LARGEST_FOLLOWED = 64  # elements
 

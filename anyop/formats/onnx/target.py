@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ...framework import Deferred, DType, Node, Op
 from ...framework.attributes import attributes_of
 from ...framework.errors import UnsupportedError
-from ...ops.vocabulary import layout_order
+from ...ops.support.vocabulary import layout_order
 from .tensors import write_dtype
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ from ...framework import DType, Kind, Value
 from ...framework.errors import FormatError
 from ...ops.activation import Clip, Relu
 from ...ops.elementwise import Multiply, Subtract
-from ...ops.fixed_point import Rounding, split_scale
 from ...ops.integer import Requantize
 from ...ops.quantization import Dequantize
-from ...ops.slicing import along
+from ...ops.support.fixed_point import Rounding, split_scale
+from ...ops.support.slicing import along
 from ...ops.tables import Coding, round_away
 from .rounding import Kernels
 from .schema import Tensor

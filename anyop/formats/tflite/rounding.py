@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...framework.errors import InvalidAttributeError
-from ...ops.fixed_point import Rounding
+from ...ops.support.fixed_point import Rounding
 
 
 class Kernels(Enum):

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...framework import TensorType
 from ...framework.errors import InvalidAttributeError, UnsupportedError
-from ..vocabulary import per_axis
+from ..support.vocabulary import per_axis
 from .op import Resample
 
 Attributes = Mapping[str, Any]

@@ -11,10 +11,10 @@ from ...framework.attributes import Attribute, attributes_of
 from ...framework.errors import DTypeError, InvalidAttributeError, ShapeError
 from ...framework.registry import select
 from ...framework.types import common_dtype, require_shape
-from ..formulas import ArrayTerm, Term
+from ..support.terms import ArrayTerm, Term
+from ..support.vocabulary import Amounts, rearranged
 from ..training.convolution import relaid
 from ..training.separable import resample_backward
-from ..vocabulary import Amounts, rearranged
 from .function import resample_op
 
 _PROP_KIND = Attribute("prop_kind", str, MISSING, choices=("forward_training", "forward_inference"))

@@ -8,7 +8,7 @@ from typing import Any
 from ...framework import Array, TensorType
 from ...framework.eager import call, type_of
 from ...framework.errors import InvalidAttributeError, ShapeError
-from ..vocabulary import Ints
+from ..support.vocabulary import Ints
 from .conventions import convention, fit
 from .op import Resample
 

@@ -18,8 +18,8 @@ from ...framework.errors import DTypeError, InvalidAttributeError, ShapeError, U
 from ...framework.namespace import HOST
 from ...framework.types import Shape, common_dtype
 from ..elementwise import clamp, to_integer
-from ..slicing import along
-from ..vocabulary import Amounts, per_axis
+from ..support.slicing import along
+from ..support.vocabulary import Amounts, per_axis
 from .taps import HALF, WHOLE, Sampling, Span, build_taps
 
 _LONGEST = 2**53  # positions are float64

@@ -8,8 +8,8 @@ from ...framework.errors import InvalidAttributeError, ShapeError
 from ...framework.types import format_shape, require_shape, stretches
 from ..activation import Gelu, Sigmoid, SoftPlus, Tanh
 from ..elementwise import Erf, Exp, Sign, Sqrt
-from ..formulas import Term, formula
 from ..reduction import ReduceSum
+from ..support.terms import Term, formula
 
 
 def _like(x: Term, dy: Term) -> Term:

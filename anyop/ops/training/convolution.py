@@ -11,11 +11,11 @@ from typing import Any
 from ...framework import TensorType
 from ...framework.types import require_shape
 from ..convolution import Conv, Convolution, ConvTranspose
-from ..formulas import Term, formula
 from ..indexing import Slice
 from ..shape import Expand, Transpose
-from ..vocabulary import Ints, layout_order
-from ..window import Slide, padding
+from ..support.terms import Term, formula
+from ..support.vocabulary import Ints, layout_order
+from ..support.window import Slide, padding
 
 
 def exchanged(weights_format: str) -> str:

@@ -8,8 +8,8 @@ from ...framework import Array, DType, Namespace, Op, TensorType, op
 from ...framework.errors import DTypeError, InvalidAttributeError, ShapeError, UnsupportedError
 from ...framework.types import common_dtype, differ
 from ..elementwise import clamp
-from ..formulas import Term, formula
 from ..shape import vector_length
+from ..support.terms import Term, formula
 
 _MULTIPLIERS = (0xD2511F53 - 2**32, 0xCD9E8D57 - 2**32)
 _KEY_STEPS = (0x9E3779B9 - 2**32, 0xBB67AE85 - 2**32)

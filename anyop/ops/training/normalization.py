@@ -5,11 +5,11 @@ from __future__ import annotations
 from ...framework.errors import InvalidAttributeError
 from ...framework.types import require_shape
 from ..elementwise import Sqrt
-from ..formulas import Term, formula
 from ..normalization import BatchNorm, LayerNorm
 from ..reduction import ReduceMean, ReduceSum
 from ..shape import Squeeze, Unsqueeze
-from ..vocabulary import channel_axis
+from ..support.terms import Term, formula
+from ..support.vocabulary import channel_axis
 from .activation import sum_to
 
 Axes = tuple[int, ...]

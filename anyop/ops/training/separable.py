@@ -14,14 +14,14 @@ from ...framework import DType, TensorType
 from ...framework.errors import UnsupportedError
 from ...framework.types import require_shape
 from ..elementwise import Equal
-from ..formulas import Term, formula
 from ..indexing import Gather, Pad
 from ..pooling import AvgPool, MaxPool, Pool
 from ..reduction import ReduceMax, ReduceMin, ReduceSum
 from ..resampling import Resample
 from ..resampling.function import resample_op
-from ..vocabulary import Ints
-from ..window import Slide
+from ..support.terms import Term, formula
+from ..support.vocabulary import Ints
+from ..support.window import Slide
 from .convolution import shaped, with_padding
 
 

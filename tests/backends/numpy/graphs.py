@@ -18,7 +18,7 @@ from anyop.ops.quantization import Quantize
 from anyop.ops.reduction import ReduceMax, ReduceMean, ReduceMin, ReduceSum
 from anyop.ops.resampling import Resample
 from anyop.ops.shape import Transpose
-from anyop.ops.vocabulary import rearranged
+from anyop.ops.support.vocabulary import rearranged
 
 CHANNELS = [1, 3, 5, 16, 17, 24, 40, 64, 70]
 

@@ -8,9 +8,9 @@ from onnx.reference import ReferenceEvaluator
 
 import anyop
 from anyop.framework import Builder, DType, TensorType
-from anyop.ops.fixed_point import split_scale
 from anyop.ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul, Requantize
 from anyop.ops.quantization import Dequantize, Quantize
+from anyop.ops.support.fixed_point import split_scale
 from anyop.ops.tables import Lookup
 from tests.formats.onnx.models import run_peer_unsaturated
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ....ops.window import Slide
+from ....ops.support.window import Slide
 from ...planning.views import View
 from .formulas import C_TYPES
 

@@ -11,8 +11,8 @@ from ....framework import DType
 from ....framework.namespace import HOST
 from ....ops.convolution import Conv, Convolution, ConvTranspose
 from ....ops.integer import EXACT_DEPTH, IntegerConv, IntegerConvolution, IntegerConvTranspose
-from ....ops.vocabulary import layout_order
-from ....ops.window import Slide
+from ....ops.support.vocabulary import layout_order
+from ....ops.support.window import Slide
 from ...planning.codes import are_constant, centred, less_zero_point, plus
 from ...planning.moves import elementwise, padded, zero
 from ...planning.schedule import Lowering, Pads

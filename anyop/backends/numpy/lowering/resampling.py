@@ -10,7 +10,7 @@ import numpy as np
 from ....framework import DType, Kind
 from ....ops.elementwise import Cast, Round
 from ....ops.resampling.op import AxisFilter, Resample
-from ....ops.slicing import along, with_size
+from ....ops.support.slicing import along, with_size
 from ...planning.moves import copy, dense, elementwise, reshaped_tail
 from ...planning.schedule import Lowering
 from ...planning.tail import Tail

@@ -12,7 +12,7 @@ from ....framework import DType, Kind
 from ....framework.namespace import HOST
 from ....ops.elementwise import Divide
 from ....ops.pooling import AvgPool, MaxPool, Pool
-from ....ops.window import Slide
+from ....ops.support.window import Slide
 from ...planning.moves import copy, padded, zero
 from ...planning.schedule import Lowering, Pads
 from ...planning.tail import Tail

@@ -10,7 +10,7 @@ import numpy as np
 
 from ....framework import DType
 from ....ops.convolution import Convolution
-from ....ops.window import Slide
+from ....ops.support.window import Slide
 from ...planning.schedule import Pads
 from ...planning.tail import Tail
 from ...planning.views import View, allocate

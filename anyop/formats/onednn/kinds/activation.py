@@ -8,11 +8,11 @@ from typing import Any
 from ....framework.errors import InvalidAttributeError, ShapeError
 from ....framework.types import stretches
 from ....ops import activation, elementwise
-from ....ops.formulas import Term
 from ....ops.normalization import LogSoftmax, Softmax
 from ....ops.reduction import ReduceMax, ReduceSum
+from ....ops.support.terms import Term
+from ....ops.support.vocabulary import channel_axis
 from ....ops.training import activation as gradients
-from ....ops.vocabulary import channel_axis
 from ..schema import REQUIRED, Site, kind
 
 _FORWARD, _BACKWARD = "T -> T", "T T -> T"

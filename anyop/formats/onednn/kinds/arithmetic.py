@@ -11,11 +11,11 @@ from ....framework.errors import InvalidAttributeError, ShapeError
 from ....framework.types import require_shape, stretches
 from ....ops import elementwise, reduction
 from ....ops.accumulation import SerialMatMul
-from ....ops.formulas import GraphTerm, Term
 from ....ops.linear import MatMul
 from ....ops.quantization import Dequantize
 from ....ops.shape import Transpose
-from ....ops.vocabulary import channel_axis
+from ....ops.support.terms import GraphTerm, Term
+from ....ops.support.vocabulary import channel_axis
 from ..schema import Site, kind
 
 

@@ -8,11 +8,11 @@ from typing import Any
 from ....framework.errors import GraphError, ShapeError
 from ....framework.types import require_shape
 from ....ops.elementwise import Sqrt
-from ....ops.formulas import Term
 from ....ops.normalization import BatchNorm, LayerNorm
 from ....ops.reduction import ReduceMean
+from ....ops.support.terms import Term
+from ....ops.support.vocabulary import channel_axis
 from ....ops.training import normalization as training
-from ....ops.vocabulary import channel_axis
 from ..schema import REQUIRED, Site, kind
 
 _BATCH = {"epsilon": REQUIRED, "data_format": "NXC"}

@@ -7,12 +7,12 @@ import numpy as np
 from ....framework import DType, Kind
 from ....framework.errors import DTypeError, InvalidAttributeError, ShapeError
 from ....framework.types import differ, product, require_shape
-from ....ops.formulas import Term
-from ....ops.granularity import block_indices
 from ....ops.indexing import Gather
 from ....ops.quantization import Dequantize, Quantize
 from ....ops.shape import inverse
-from ....ops.vocabulary import layout_order
+from ....ops.support.granularity import block_indices
+from ....ops.support.terms import Term
+from ....ops.support.vocabulary import layout_order
 from ..schema import Site, kind
 
 _CODES = "u8|s8|f8_e4m3|f8_e5m2"

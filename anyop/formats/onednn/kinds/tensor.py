@@ -7,9 +7,9 @@ from typing import Any
 
 from ....framework import DType
 from ....ops.creation import Range
-from ....ops.formulas import GraphTerm, Term
 from ....ops.indexing import Concat
 from ....ops.shape import Expand, Reshape, Transpose
+from ....ops.support.terms import GraphTerm, Term
 from ....ops.training.dropout import DropoutMask
 from ..schema import REQUIRED, kind
 from ..tensors import DTYPES

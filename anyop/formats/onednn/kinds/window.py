@@ -9,12 +9,12 @@ from ....framework.errors import InvalidAttributeError
 from ....framework.types import require_shape
 from ....ops.convolution import Conv, ConvTranspose
 from ....ops.elementwise import Maximum
-from ....ops.formulas import Term
 from ....ops.pooling import AvgPool, MaxPool, Pool
 from ....ops.resampling import Resample
 from ....ops.resampling.conventions import convention
+from ....ops.support.terms import Term
+from ....ops.support.vocabulary import rearranged
 from ....ops.training import convolution, separable
-from ....ops.vocabulary import rearranged
 from ..schema import REQUIRED, Site, kind
 
 Ints = tuple[int, ...]

@@ -12,7 +12,7 @@ from ....ops.indexing import Slice
 from ....ops.recurrent import ACTIVATIONS, Recurrent
 from ....ops.shape import Transpose, inverse
 from ....ops.structure import If, Loop, Scan
-from ....ops.vocabulary import per_axis
+from ....ops.support.vocabulary import per_axis
 from ..source import SourceNode, reads
 from ..tensors import read_shape
 

@@ -19,7 +19,7 @@ from ....ops.patches import ArgMaxPool, Col2Im, LpPool
 from ....ops.pooling import AvgPool, MaxPool
 from ....ops.reduction import ReduceMax, ReduceMean
 from ....ops.shape import Expand, Reshape, ShapeOf, Squeeze, Transpose
-from ....ops.vocabulary import per_axis
+from ....ops.support.vocabulary import per_axis
 from ....ops.warping import DeformConv, GridSample, RoiAlign, RoiMaxPool
 from ..source import SourceNode, reads
 from .elementwise import cast_to

@@ -8,13 +8,13 @@ from ....framework.op import normalize_axis
 from ....framework.types import differ
 from ....ops.creation import Range
 from ....ops.elementwise import Divide, Multiply
-from ....ops.granularity import block_indices, collapsed
 from ....ops.indexing import Gather
 from ....ops.integer import IntegerConv, IntegerMatMul, Requantize
 from ....ops.linear import MatMul
 from ....ops.quantization import Dequantize, Quantize, measure_parameters
 from ....ops.shape import Reshape, ShapeOf, vector_length
-from ....ops.slicing import along
+from ....ops.support.granularity import block_indices, collapsed
+from ....ops.support.slicing import along
 from ..source import SourceNode, reads
 from ..tensors import read_dtype
 from .elementwise import cast_to

@@ -18,9 +18,9 @@ from ....ops.integer import (
     Requantize,
     centred,
 )
-from ....ops.slicing import along
+from ....ops.support.slicing import along
+from ....ops.support.vocabulary import channel_axis, layout_order
 from ....ops.tables import Lookup
-from ....ops.vocabulary import channel_axis, layout_order
 from ..target import TargetNode, writes
 from .network import window
 from .quantization import as_vector, long_axes, require_codes, round_ties_away

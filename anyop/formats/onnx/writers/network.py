@@ -13,9 +13,9 @@ from ....ops.linear import Attention, Determinant, MatMul
 from ....ops.normalization import BatchNorm, LayerNorm, LogSoftmax, Softmax
 from ....ops.patches import ArgMaxPool, Col2Im, LpPool
 from ....ops.pooling import AvgPool, MaxPool
-from ....ops.vocabulary import per_axis, rearranged
+from ....ops.support.vocabulary import per_axis, rearranged
+from ....ops.support.window import Slide, Windowed
 from ....ops.warping import DeformConv, GridSample, RoiAlign, RoiMaxPool
-from ....ops.window import Slide, Windowed
 from ..readers.network import AUTO_PADS
 from ..target import TargetNode, writes
 

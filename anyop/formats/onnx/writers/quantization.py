@@ -9,10 +9,10 @@ import numpy as np
 from ....framework import DType, Kind, Value
 from ....framework.graph import produced_by
 from ....framework.types import Shape
-from ....ops.granularity import block_indices
 from ....ops.indexing import Gather
 from ....ops.quantization import Dequantize, Quantize
 from ....ops.shape import Reshape
+from ....ops.support.granularity import block_indices
 from ..target import TargetNode, writes
 from ..tensors import write_dtype
 

@@ -22,7 +22,7 @@ from ....ops.shape import (
     Transpose,
     Unsqueeze,
 )
-from ....ops.vocabulary import per_axis
+from ....ops.support.vocabulary import per_axis
 from ..readers.indexing import SCATTER_REDUCTIONS
 from ..readers.reduction import REDUCTIONS
 from ..target import TargetNode, writes

@@ -10,7 +10,7 @@ from ....framework import DType, Kind, Value
 from ....framework.op import normalize_axis
 from ....ops import reduction as ops
 from ....ops.elementwise import Divide
-from ....ops.fixed_point import split_scale
+from ....ops.support.fixed_point import split_scale
 from .. import codes
 from ..rounding import Kernels
 from ..source import SourceNode, reads

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..framework import Array, Namespace
-from ..framework.errors import InputError
-from .elementwise import clamp
+from ...framework import Array, Namespace
+from ...framework.errors import InputError
+from ..elementwise import clamp
 
 #: double     gemmlowp, LiteRT's reference kernels, tflite-micro: to 31 bits with ties up, then
 #:            the right shift with ties away from zero

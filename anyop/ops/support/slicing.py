@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..framework import Array, Namespace
+from ...framework import Array, Namespace
 from .vocabulary import layout_order
 
 

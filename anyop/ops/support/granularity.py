@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..framework import Array, Op, TensorType
-from ..framework.eager import Literal, call, type_of
-from ..framework.errors import InvalidAttributeError, ShapeError
-from ..framework.limits import Limit
-from ..framework.namespace import HOST
-from ..framework.op import normalize_axis
-from ..framework.types import format_shape
-from .indexing import Gather, Pad
-from .shape import Reshape
+from ...framework import Array, Op, TensorType
+from ...framework.eager import Literal, call, type_of
+from ...framework.errors import InvalidAttributeError, ShapeError
+from ...framework.limits import Limit
+from ...framework.namespace import HOST
+from ...framework.op import normalize_axis
+from ...framework.types import format_shape
+from ..indexing import Gather, Pad
+from ..shape import Reshape
 from .slicing import along
 from .vocabulary import Ints
 

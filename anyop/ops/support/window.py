@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..framework import Array, Dim, Namespace, Op, TensorType
-from ..framework.errors import InvalidAttributeError, ShapeError
-from ..framework.limits import Limit
+from ...framework import Array, Dim, Namespace, Op, TensorType
+from ...framework.errors import InvalidAttributeError, ShapeError
+from ...framework.limits import Limit
 from .slicing import pad_axis, slice_axis
 from .vocabulary import Amounts, AutoPad, Counts, DataFormat, Ints, per_axis, rearranged
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
-from ..framework import DType, Value
-from .elementwise import Cast
-from .indexing import Concat, Gather, Slice
-from .shape import Identity, Reshaping, ShapeOf, vector_length
+from ...framework import DType, Value
+from ..elementwise import Cast
+from ..indexing import Concat, Gather, Slice
+from ..shape import Identity, Reshaping, ShapeOf, vector_length
 
 _LONGEST = 64  # entries; anything longer is not a shape
 _DEEPEST = 8  # nodes

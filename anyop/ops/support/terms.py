@@ -14,12 +14,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..framework import Builder, DType, Kind, Op, TensorType
-from ..framework.eager import Literal, call, type_of
-from ..framework.errors import AnyopError, ShapeError
-from ..framework.op import normalize_axis
-from ..framework.types import Shape, common_dtype
-from .elementwise import (
+from ...framework import Builder, DType, Kind, Op, TensorType
+from ...framework.eager import Literal, call, type_of
+from ...framework.errors import AnyopError, ShapeError
+from ...framework.op import normalize_axis
+from ...framework.types import Shape, common_dtype
+from ..elementwise import (
     Add,
     Cast,
     Divide,
@@ -31,7 +31,7 @@ from .elementwise import (
     Select,
     Subtract,
 )
-from .shape import Reshape
+from ..shape import Reshape
 from .slicing import along
 
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Annotated, Literal, TypeAlias, TypeVar
 
-from ..framework import AtLeast
-from ..framework.errors import InvalidAttributeError
+from ...framework import AtLeast
+from ...framework.errors import InvalidAttributeError
 
 T = TypeVar("T")
 
