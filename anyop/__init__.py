@@ -10,9 +10,9 @@ from .framework.limits import use_limits
 from .framework.registry import use_backend
 
 if TYPE_CHECKING:
-    from .backends.batches import map_batches
-    from .backends.model import Model, compile
     from .formats import load, save
+    from .runtime.batches import map_batches
+    from .runtime.model import Model, compile
 
 __all__ = [
     "AnyopError",
@@ -29,10 +29,10 @@ __all__ = [
 
 # Imported on first use, so that a library which only calls `anyop.ops` pays for nothing else.
 _LAZY = {
-    "Model": ".backends.model",
-    "compile": ".backends.model",
+    "Model": ".runtime.model",
+    "compile": ".runtime.model",
     "load": ".formats",
-    "map_batches": ".backends.batches",
+    "map_batches": ".runtime.batches",
     "save": ".formats",
 }
 

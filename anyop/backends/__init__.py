@@ -1,1 +1,1 @@
-"""The built-in backends, and the model runtime that all backends share."""
+"""The built-in backends, one folder or file each."""

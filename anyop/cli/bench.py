@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from ..backends.model import compile
 from ..formats import load
+from ..runtime.model import compile
 from . import options
 from .inputs import read_inputs
 from .kernels import portable_summary

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..backends.model import compile
 from ..framework import Builder, DType, Graph, TensorType, Value
 from ..framework.errors import BackendError
 from ..framework.namespace import namespace_of
@@ -15,6 +14,7 @@ from ..ops.elementwise import Add
 from ..ops.pooling import MaxPool
 from ..ops.quantization import Quantize
 from ..ops.resampling import Resample
+from ..runtime.model import compile
 from .random_inputs import fill_inputs
 from .terminal import say, say_graph, show_table
 from .timing import median_time, time_call

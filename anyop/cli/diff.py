@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from ..backends.signature import admit, arrange
 from ..formats import load
 from ..formats.files import write_file
 from ..framework.errors import InputError
 from ..framework.namespace import HOST
+from ..runtime.signature import admit, arrange
 from . import options
 from .extras import needing_extra
 from .inputs import files_read, read_inputs

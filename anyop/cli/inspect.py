@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ..backends.model import compile
 from ..formats import load
 from ..framework import Constant, Graph
 from ..framework.errors import InputError
 from ..framework.registry import select
+from ..runtime.model import compile
 from . import options
 from .kernels import kernel_summary, portable_summary
 from .random_inputs import fill_inputs

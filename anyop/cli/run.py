@@ -9,12 +9,12 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from ..backends.model import compile
 from ..formats import load
 from ..formats.files import write_file
 from ..framework import TensorType
 from ..framework.errors import InputError, UnsupportedError
 from ..framework.namespace import namespace_of
+from ..runtime.model import compile
 from . import options
 from .arrays import archive_key, encode_npy, encode_npz
 from .inputs import files_read, read_inputs

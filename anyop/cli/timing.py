@@ -5,8 +5,8 @@ from __future__ import annotations
 import statistics
 import time
 
-from ..backends.model import Model
 from ..framework.registry import select
+from ..runtime.model import Model
 from .inputs import Feeds
 
 

@@ -12,7 +12,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..backends.model import compile
 from ..framework import Array, DType, Graph, Kind, Namespace, Op, Preferences, TensorType, Type
 from ..framework.errors import BackendError, DTypeError, UnsupportedError
 from ..framework.evaluate import apply, evaluate
@@ -22,6 +21,7 @@ from ..framework.registry import get_backend, registered
 from ..ops.convolution import Convolution
 from ..ops.linear import MatMul
 from ..passes.qdq import QdqToIntegers
+from ..runtime.model import compile
 from .oracles import element_dtype, map_tensors
 from .tolerance import widen
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cache, lru_cache
 
+from ...codegen.eager import one_node
 from ...framework import (
     Array,
     Backend,
@@ -25,7 +26,6 @@ from ...ops.integer import IntegerMatMul
 from ...ops.linear import MatMul
 from ...ops.pooling import Pool
 from ...ops.resampling import Resample
-from ..planning.eager import one_node
 from .device import Device, open_cupy, open_device
 from .schedule import CupySchedule
 from .session import CupySession

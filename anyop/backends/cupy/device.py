@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ...codegen.views import Buffer
 from ...framework import Array, Namespace
 from ...framework.errors import BackendError
-from ..planning.views import Buffer
 from .kernels.source import THREADS, Kernel, cubin_of
 from .launch import Launch
 

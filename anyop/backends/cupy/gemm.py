@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ...codegen.codes import less_zero_point
+from ...codegen.moves import copy, reshaped, with_adjacent_columns, zero
+from ...codegen.tail import Tail
+from ...codegen.views import View
 from ...framework import DType, Kind
 from ...ops.reduction import ReduceSum
 from ...ops.support.window import Slide
-from ..planning.codes import less_zero_point
-from ..planning.moves import copy, reshaped, with_adjacent_columns, zero
-from ..planning.tail import Tail
-from ..planning.views import View
 from .kernels.arguments import integer, is_packed, lanes_for, size, tensor, windows
 from .launch import launch, with_flat_rows
 from .rows import along_rows

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...codegen.tail import Tail
+from ...codegen.views import Buffer, View
 from ...framework import DType
 from ...framework.errors import UnsupportedError
-from ..planning.tail import Tail
-from ..planning.views import Buffer, View
 from .kernels.arguments import Argument, integer, lanes_for, pointer, shape, size, tensor
 from .kernels.formulas import C_TYPES, formula_of
 from .kernels.source import THREADS, Kernel, specialize

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from ...codegen.layout import Layout, Lifetime, uses
+from ...codegen.planner import Planner
+from ...codegen.schedule import Callback
+from ...codegen.views import Buffer, View
 from ...framework import Array, Executable, Graph, Step
 from ...framework.errors import UnsupportedError
-from ..planning.layout import Layout, Lifetime, uses
-from ..planning.planner import Planner
-from ..planning.schedule import Callback
-from ..planning.views import Buffer, View
 from .arena import Block
 from .device import Device
 from .launch import Launch

@@ -9,6 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...codegen.codes import are_constant, centred, less_zero_point, plus
+from ...codegen.moves import elementwise, reshaped, zero
+from ...codegen.rows import scaled_and_masked, takes_attention
+from ...codegen.schedule import Lowering
+from ...codegen.tail import Tail
+from ...codegen.tracing import Link, Stage
+from ...codegen.views import View
+from ...codegen.windows import channels_last, phases_of
 from ...framework import DType, TensorType
 from ...ops.convolution import Conv, Convolution, ConvTranspose
 from ...ops.elementwise import Cast, Subtract
@@ -17,14 +25,6 @@ from ...ops.linear import Attention, MatMul
 from ...ops.normalization import Softmax
 from ...ops.support.vocabulary import layout_order
 from ...ops.support.window import Slide
-from ..planning.codes import are_constant, centred, less_zero_point, plus
-from ..planning.moves import elementwise, reshaped, zero
-from ..planning.rows import scaled_and_masked, takes_attention
-from ..planning.schedule import Lowering
-from ..planning.tail import Tail
-from ..planning.views import View
-from ..planning.windows import channels_last, phases_of
-from ..tracing import Link, Stage
 from .gemm import Patches, laid_out, multiply, sum_dtype
 from .rows import along_rows
 from .windows import slide_over

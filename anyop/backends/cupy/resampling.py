@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...codegen.moves import elementwise
+from ...codegen.schedule import Lowering, Schedule
+from ...codegen.tail import Tail
+from ...codegen.views import View
 from ...framework import DType, Kind
 from ...ops.elementwise import Cast, Round
 from ...ops.resampling.op import AxisFilter, Resample
 from ...ops.support.slicing import with_size
-from ..planning.moves import elementwise
-from ..planning.schedule import Lowering, Schedule
-from ..planning.tail import Tail
-from ..planning.views import View
 from .kernels.arguments import Argument, lanes_for, tensor
 from .kernels.formulas import C_TYPES
 from .launch import launch_for_packs

@@ -6,14 +6,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ...codegen import rows as shared
+from ...codegen.moves import elementwise, reshaped
+from ...codegen.schedule import Lowering, Schedule
+from ...codegen.tail import Tail
+from ...codegen.views import View
 from ...framework import Kind
 from ...ops.normalization import LayerNorm, Softmax
 from ...ops.reduction import Reduce, ReduceMax, ReduceMean, ReduceMin, ReduceSum
-from ..planning import rows as shared
-from ..planning.moves import elementwise, reshaped
-from ..planning.schedule import Lowering, Schedule
-from ..planning.tail import Tail
-from ..planning.views import View
 from .kernels.arguments import integer, tensor
 from .kernels.source import THREADS
 from .launch import launch, with_flat_rows

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from types import MappingProxyType
 
+from ...codegen import joining
+from ...codegen.schedule import Schedule
+from ...codegen.tail import Tail
+from ...codegen.tracing import Stage
+from ...codegen.views import View
 from ...framework import DType, Namespace
-from ..planning import joining
-from ..planning.schedule import Schedule
-from ..planning.tail import Tail
-from ..planning.views import View
-from ..tracing import Stage
 from . import products, resampling, rows, windows
 from .kernels.arguments import lanes_for, tensor
 from .kernels.formulas import formula_of

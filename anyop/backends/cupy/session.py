@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...codegen.views import View
 from ...framework import Array, Backend, Constant, DType, Executable, Graph, Namespace, Session
 from ...framework.graph import is_pure
 from ...ops.structure import Fused
-from ..planning.views import View
 from .arena import Arena
 from .device import Device
 from .plan import Plan

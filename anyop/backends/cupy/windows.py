@@ -8,16 +8,16 @@ from typing import Literal
 
 import numpy as np
 
+from ...codegen.moves import with_adjacent_columns, zero
+from ...codegen.schedule import Lowering, Schedule
+from ...codegen.tail import Tail
+from ...codegen.views import View
+from ...codegen.windows import channels_last
 from ...framework import DType
 from ...framework.namespace import HOST
 from ...ops.elementwise import Divide
 from ...ops.pooling import AvgPool, MaxPool, Pool
 from ...ops.support.window import Slide
-from ..planning.moves import with_adjacent_columns, zero
-from ..planning.schedule import Lowering, Schedule
-from ..planning.tail import Tail
-from ..planning.views import View
-from ..planning.windows import channels_last
 from .kernels.arguments import LANES, integer, lanes_for, tensor, windows
 from .launch import launch_for_packs, with_flat_rows
 

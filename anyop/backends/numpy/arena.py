@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ..planning.layout import Layout
-from ..planning.views import address_of, allocate
+from ...codegen.layout import Layout
+from ...codegen.views import address_of, allocate
 
 _MOST_HEADROOM = 1 << 30
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
+from ...codegen.eager import one_node
 from ...framework import Array, Backend, Executable, Op, TensorType, Trait, Type
 from ...framework.evaluate import apply
 from ...framework.namespace import HOST
 from ...passes import default_pipeline
-from ..planning.eager import one_node
 from .lowering import NumpySchedule
 from .native.target import Target, current_target
 from .session import NumpySession

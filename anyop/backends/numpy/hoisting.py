@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...codegen.tracing import Formula, Recorder, Term
+from ...codegen.views import View
 from ...framework import Kind
 from ...framework.namespace import HOST
-from ..planning.views import View
-from ..tracing import Formula, Recorder, Term
 from .kernels.arithmetic import ROUNDS_AS_NUMPY
 
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ...codegen.layout import Layout, Lifetime, uses
+from ...codegen.planner import Planner
+from ...codegen.schedule import Callback
+from ...codegen.views import Buffer, View, address_of, allocate
 from ...framework import Array, Executable, Graph, Step
-from ..planning.layout import Layout, Lifetime, uses
-from ..planning.planner import Planner
-from ..planning.schedule import Callback
-from ..planning.views import Buffer, View, address_of, allocate
 from .native.pool import run_steps
 from .native.step_loop import StepField
 from .schedule import Launch

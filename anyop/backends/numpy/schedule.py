@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...codegen.schedule import Schedule
+from ...codegen.tail import Tail
+from ...codegen.tracing import Stage, trace
+from ...codegen.views import Buffer, View, offsets, single_stride
 from ...framework import DType
-from ..planning.schedule import Schedule
-from ..planning.tail import Tail
-from ..planning.views import Buffer, View, offsets, single_stride
-from ..tracing import Stage, trace
 from .hoisting import hoist
 from .kernels.arithmetic import has_instructions
 from .kernels.chain import Chain

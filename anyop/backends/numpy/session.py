@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from weakref import WeakKeyDictionary
 
+from ...codegen.views import View
 from ...framework import Backend, Constant, Executable, Graph, Session
 from ...framework.namespace import HOST
-from ..planning.views import View
 from .arena import Arenas
 from .lowering import NumpySchedule
 from .native.pool import available_threads

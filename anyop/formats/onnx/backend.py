@@ -9,10 +9,10 @@ import numpy as np
 from onnx import ModelProto, NodeProto, helper
 from onnx.backend import base
 
-from ...backends.model import Model, compile
 from ...framework import TensorType
 from ...framework.errors import BackendError, InputError, UnsupportedError
 from ...framework.namespace import namespace_of
+from ...runtime.model import Model, compile
 from .. import load
 from .functions import NEWEST_OPSET
 from .tensors import write_type

@@ -22,7 +22,7 @@ from numpy.lib.array_utils import byte_bounds
 from anyop.backends.cupy import CupyBackend
 from anyop.backends.cupy.device import Device
 from anyop.backends.cupy.kernels.source import source_of
-from anyop.backends.planning.views import address_of, allocate
+from anyop.codegen.views import address_of, allocate
 from anyop.conformance.subjects import OnBackend
 from anyop.framework import DType, Namespace
 from anyop.framework.registry import GROUP, registered

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 from anyop.backends.numpy import arena, plan
-from anyop.backends.planning import views
+from anyop.codegen import views
 
 _libc = ctypes.CDLL(None)
 _libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]

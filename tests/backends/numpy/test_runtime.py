@@ -11,8 +11,8 @@ import anyop
 from anyop import ops
 from anyop.backends.numpy import eager
 from anyop.backends.numpy.native.compiler import compile_kernel
-from anyop.backends.planning import code_cache
-from anyop.backends.planning.layout import Layout, Lifetime
+from anyop.codegen import code_cache
+from anyop.codegen.layout import Layout, Lifetime
 from anyop.framework import Builder, DType, TensorType
 from anyop.ops.convolution import Conv
 from anyop.ops.elementwise import Exp, Log, Pow

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ....codegen.views import View
 from ....ops.support.window import Slide
-from ...planning.views import View
 from .formulas import C_TYPES
 
 #: Elements in a pack: of float32, the 16 bytes that one instruction can load.

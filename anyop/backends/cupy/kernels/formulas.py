@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ....codegen.tracing import REDUCTIONS, Formula, Link, Stage, Term, Untraceable, trace
 from ....framework import Array, DType, Kind, Op
-from ...tracing import REDUCTIONS, Formula, Link, Stage, Term, Untraceable, trace
 
 _SIGNED = {8: "signed char", 16: "short", 32: "int", 64: "long long"}
 #: The dtypes that kernels read and write.

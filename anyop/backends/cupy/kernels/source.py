@@ -11,9 +11,9 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import NamedTuple
 
+from ....codegen import code_cache
+from ....codegen.tracing import Formula
 from ....framework.errors import BackendError
-from ...planning import code_cache
-from ...tracing import Formula
 from .formulas import C_TYPES, reductions, statements
 
 THREADS = 256  # in every block, as in tensors.cuh

@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from ....codegen.tracing import REDUCTIONS, Formula, Term
 from ....framework import DType, Kind
-from ...tracing import REDUCTIONS, Formula, Term
 from ..native.ir import Function, Register, mangled
 from . import transcendental
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from ...tracing import REDUCTIONS
+from ....codegen.tracing import REDUCTIONS
 from ..native.compiler import KernelFunction
 from ..native.ir import Register
 from .arithmetic import COMBINE, across_lanes, evaluate, neutral

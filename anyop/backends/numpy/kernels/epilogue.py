@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
+from ....codegen.tracing import Formula
 from ....framework import DType
-from ...tracing import Formula
 from ..native.compiler import KernelFunction
 from ..native.ir import Index, Pointer, Register
 from .arithmetic import evaluate

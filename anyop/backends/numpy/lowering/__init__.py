@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 
-from ...planning import joining, rows
+from ....codegen import joining, rows
 from ..schedule import CpuSchedule
 from . import attention, convolution, elementwise, products, reductions, resampling, windows
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ....codegen.moves import reshaped, with_adjacent_columns
+from ....codegen.rows import scaled_and_masked, takes_attention
+from ....codegen.schedule import Lowering
+from ....codegen.tail import Tail
+from ....codegen.views import View
 from ....ops.linear import Attention
 from ....ops.normalization import Softmax
-from ...planning.moves import reshaped, with_adjacent_columns
-from ...planning.rows import scaled_and_masked, takes_attention
-from ...planning.schedule import Lowering
-from ...planning.tail import Tail
-from ...planning.views import View
 from ..kernels.epilogue import RING_ROWS
 from ..kernels.products import Product
 from ..schedule import CpuSchedule, Task

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from itertools import product as combinations
 from typing import Any, NamedTuple
 
+from ....codegen.codes import are_constant, centred, less_zero_point, plus
+from ....codegen.moves import elementwise, padded, zero
+from ....codegen.schedule import Lowering, Pads
+from ....codegen.tail import Tail
+from ....codegen.views import View
+from ....codegen.windows import channels_last, phases_of
 from ....framework import DType
 from ....framework.namespace import HOST
 from ....ops.convolution import Conv, Convolution, ConvTranspose
 from ....ops.integer import EXACT_DEPTH, IntegerConv, IntegerConvolution, IntegerConvTranspose
 from ....ops.support.vocabulary import layout_order
 from ....ops.support.window import Slide
-from ...planning.codes import are_constant, centred, less_zero_point, plus
-from ...planning.moves import elementwise, padded, zero
-from ...planning.schedule import Lowering, Pads
-from ...planning.tail import Tail
-from ...planning.views import View
-from ...planning.windows import channels_last, phases_of
 from ..schedule import CpuSchedule
 from . import winograd
 from .products import Patches, choose_product, multiply, readable_in_words

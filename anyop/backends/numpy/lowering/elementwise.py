@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...planning.tail import Tail
-from ...planning.views import View
+from ....codegen.tail import Tail
+from ....codegen.views import View
 from ..kernels.elementwise import Map
 from ..kernels.epilogue import grid
 from ..schedule import Arguments, CpuSchedule

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...planning.moves import copy, zero
-from ...planning.views import View, allocate
+from ....codegen.moves import copy, zero
+from ....codegen.views import View, allocate
 from ..kernels.products import Product
 from ..schedule import CpuSchedule
 

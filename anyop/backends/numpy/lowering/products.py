@@ -8,14 +8,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ....codegen.codes import are_constant, centred, less_zero_point
+from ....codegen.moves import copy, elementwise, padded, reshaped
+from ....codegen.schedule import Lowering
+from ....codegen.tail import Tail
+from ....codegen.views import View, offsets
 from ....framework import DType
 from ....ops.integer import IntegerMatMul
 from ....ops.linear import MatMul
-from ...planning.codes import are_constant, centred, less_zero_point
-from ...planning.moves import copy, elementwise, padded, reshaped
-from ...planning.schedule import Lowering
-from ...planning.tail import Tail
-from ...planning.views import View, offsets
 from ..kernels.gemm import Gemm, Tile, Unit
 from ..kernels.products import ByteProduct, Product, ShortProduct
 from ..native.target import Target, cache_share

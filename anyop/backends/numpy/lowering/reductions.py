@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ....codegen.moves import elementwise, reshaped
+from ....codegen.schedule import Lowering
+from ....codegen.tail import Tail
+from ....codegen.views import View
 from ....framework import Kind
 from ....ops.elementwise import Divide
 from ....ops.reduction import Reduce, ReduceMax, ReduceMean, ReduceMin, ReduceSum
-from ...planning.moves import elementwise, reshaped
-from ...planning.schedule import Lowering
-from ...planning.tail import Tail
-from ...planning.views import View
 from ..kernels.elementwise import ColumnReduce, RowFormula
 from ..kernels.epilogue import grid
 from ..schedule import Arguments, CpuSchedule, Task

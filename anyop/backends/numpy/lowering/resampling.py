@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ....codegen.moves import copy, dense, elementwise, reshaped_tail
+from ....codegen.schedule import Lowering
+from ....codegen.tail import Tail
+from ....codegen.views import View, offsets, single_stride
 from ....framework import DType, Kind
 from ....ops.elementwise import Cast, Round
 from ....ops.resampling.op import AxisFilter, Resample
 from ....ops.support.slicing import along, with_size
-from ...planning.moves import copy, dense, elementwise, reshaped_tail
-from ...planning.schedule import Lowering
-from ...planning.tail import Tail
-from ...planning.views import View, offsets, single_stride
 from ..kernels.epilogue import grid
 from ..kernels.resample import Reading, Resampler, Taps, can_permute
 from ..schedule import Arguments, CpuSchedule

@@ -8,16 +8,16 @@ from typing import Literal
 
 import numpy as np
 
+from ....codegen.moves import copy, padded, zero
+from ....codegen.schedule import Lowering, Pads
+from ....codegen.tail import Tail
+from ....codegen.views import View, allocate, offsets
+from ....codegen.windows import channels_last
 from ....framework import DType, Kind
 from ....framework.namespace import HOST
 from ....ops.elementwise import Divide
 from ....ops.pooling import AvgPool, MaxPool, Pool
 from ....ops.support.window import Slide
-from ...planning.moves import copy, padded, zero
-from ...planning.schedule import Lowering, Pads
-from ...planning.tail import Tail
-from ...planning.views import View, allocate, offsets
-from ...planning.windows import channels_last
 from ..kernels.epilogue import grid
 from ..kernels.window import Window
 from ..schedule import Arguments, CpuSchedule

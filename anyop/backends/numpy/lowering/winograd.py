@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
+from ....codegen.schedule import Pads
+from ....codegen.tail import Tail
+from ....codegen.views import View, allocate
 from ....framework import DType
 from ....ops.convolution import Convolution
 from ....ops.support.window import Slide
-from ...planning.schedule import Pads
-from ...planning.tail import Tail
-from ...planning.views import View, allocate
 from ..kernels.gemm import Tile
 from ..kernels.minimal_filter import F2, F4, TAPS, MinimalFilter
 from ..kernels.winograd import Block, Square, Winograd, short_rows

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, Protocol
 
 import llvmlite.binding as llvm
 
+from ....codegen import code_cache
 from ....framework import DType
-from ...planning import code_cache
-from ...preparing import preparing
+from ....framework.preparing import preparing
 from .ir import Function, Pointer, Register
 from .target import Target, runnable
 

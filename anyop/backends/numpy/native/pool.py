@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...preparing import preparing
+from ....framework.preparing import preparing
 from .compiler import Generator, compile_kernel
 from .step_loop import CHUNK_BITS, LINE, MAX_THREADS, CallerLoop, Field, WorkerLoop
 from .target import runnable

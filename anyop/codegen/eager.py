@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...framework import Builder, Graph, Op, TensorType
+from ..framework import Builder, Graph, Op, TensorType
 
 
 def one_node(op: Op, operands: Sequence[TensorType | None]) -> Graph:

@@ -8,17 +8,17 @@ from functools import partial
 
 import numpy as np
 
-from ...framework import Constant, Graph, Namespace, Node, Trait, Value
-from ...framework.evaluate import run_node
-from ...framework.op import operands_of
-from ...ops.indexing import Concat
-from ...ops.shape import Reshaping, Transpose, inverse
-from ...ops.structure import Fused
-from ..tracing import Stage
+from ..framework import Constant, Graph, Namespace, Node, Trait, Value
+from ..framework.evaluate import run_node
+from ..framework.op import operands_of
+from ..ops.indexing import Concat
+from ..ops.shape import Reshaping, Transpose, inverse
+from ..ops.structure import Fused
 from . import joining
 from .moves import copy, dense, elementwise, inside, surround
 from .schedule import Callback, Schedule
 from .tail import Tail
+from .tracing import Stage
 from .views import View
 
 

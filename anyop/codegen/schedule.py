@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ...framework import Array, DType, Namespace
-from ..tracing import Stage
+from ..framework import Array, DType, Namespace
 from .tail import Tail
+from .tracing import Stage
 from .views import View
 
 Pads = Sequence[tuple[int, int]]  # (before, after) for every axis

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ...framework import DType
-from ...ops.elementwise import Cast
-from ...ops.shape import inverse
+from ..framework import DType
+from ..ops.elementwise import Cast
+from ..ops.shape import inverse
 from .schedule import Pads, Schedule
 from .tail import Tail
 from .views import View, merge_axes

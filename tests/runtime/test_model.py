@@ -11,8 +11,8 @@ from numpy.testing import assert_array_equal
 
 import anyop
 from anyop import ops
-from anyop.backends import program
 from anyop.framework.errors import DTypeError, InputError, InvalidAttributeError, ShapeError
+from anyop.runtime import program
 from tests.backends.samples import assert_agree, load, real, unet
 
 IMAGE = real(1, 3, 4, 6)

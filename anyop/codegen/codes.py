@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...framework import DType
-from ...ops.elementwise import Add, Cast, Multiply, Subtract
-from ..tracing import Stage
+from ..framework import DType
+from ..ops.elementwise import Add, Cast, Multiply, Subtract
 from .moves import elementwise
 from .schedule import Schedule
 from .tail import Tail
+from .tracing import Stage
 from .views import View
 
 

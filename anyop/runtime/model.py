@@ -13,11 +13,11 @@ import numpy as np
 from ..framework import Array, Backend, Builder, Graph, Kind, Namespace, Step, Value
 from ..framework.errors import AnyopError, InputError, InvalidAttributeError, LimitError
 from ..framework.namespace import library_of
+from ..framework.preparing import preparing
 from ..framework.registry import get_backend, requested, select
 from ..passes import MixedPrecision, Pipeline, default_pipeline
 from ..passes.trial import Feeds
 from .heap import trim_after
-from .preparing import preparing
 from .program import Program
 from .segments import decides_shapes
 from .signature import admit, arrange, guess, map_tensors, require_arrays, tensors

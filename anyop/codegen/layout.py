@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...framework.limits import Limit
+from ..framework.limits import Limit
 from .views import ALIGNMENT, Buffer, View
 
 

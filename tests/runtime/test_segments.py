@@ -1,7 +1,7 @@
 import numpy as np
 
 import anyop
-from anyop.backends.segments import split
+from anyop.runtime.segments import split
 from tests.formats.onnx.models import assert_same, op_names, parse, run, run_peer
 
 CONSTANTS = "int64 zero = {0}, int64 one = {1}"

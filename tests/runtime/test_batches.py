@@ -6,7 +6,7 @@ import pytest
 from dask.distributed import Client, LocalCluster
 
 import anyop
-from anyop.backends.program import Program
+from anyop.runtime.program import Program
 from tests.backends.samples import assert_agree, load, real, unet
 
 IMAGES = real(7, 3, 4, 6)

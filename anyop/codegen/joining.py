@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from ...ops.indexing import Concat, Pad
+from ..ops.indexing import Concat, Pad
 from .moves import copy, fill_border, inside, zero
 from .schedule import Lowering, Schedule
 from .tail import Tail

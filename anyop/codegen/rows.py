@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ...framework import DType
-from ...ops.elementwise import Add, Multiply
-from ...ops.linear import Attention
-from ...ops.normalization import LayerNorm, Softmax
-from ..tracing import Link, Stage
+from ..framework import DType
+from ..ops.elementwise import Add, Multiply
+from ..ops.linear import Attention
+from ..ops.normalization import LayerNorm, Softmax
 from .moves import reshaped, reshaped_tail
 from .schedule import Lowering, Schedule
 from .tail import Tail
+from .tracing import Link, Stage
 from .views import View
 
 

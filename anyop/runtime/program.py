@@ -26,10 +26,10 @@ from ..framework.backend import own
 from ..framework.errors import AnyopError, LimitError
 from ..framework.evaluate import actual_type, is_static
 from ..framework.limits import Limit
+from ..framework.preparing import preparing
 from ..passes import Pipeline, default_pipeline
 from ..passes.folding import specialize
 from .bodies import with_compiled_bodies
-from .preparing import preparing
 from .segments import Segment, split
 
 _PLANS_PER_SEGMENT = 32

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ...ops.support.vocabulary import layout_order
-from ...ops.support.window import Slide, Windowed
+from ..ops.support.vocabulary import layout_order
+from ..ops.support.window import Slide, Windowed
 from .tail import Tail
 from .views import View
 

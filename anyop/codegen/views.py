@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ...framework import DType, TensorType
-from ...framework.errors import LimitError
+from ..framework import DType, TensorType
+from ..framework.errors import LimitError
 
 ALIGNMENT = 64
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ...framework import DType, Op
-from ..tracing import Stage
+from ..framework import DType, Op
+from .tracing import Stage
 from .views import View
 
 
