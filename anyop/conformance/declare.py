@@ -113,7 +113,7 @@ def oracle(*ops: type[Op], raw: bool = False) -> Callable[[F], F]:
     return register
 
 
-def elementwise(
+def declare_elementwise(
     op: type[Op], function: Callable[..., Any], dtypes: Sequence[DType] | Kind | None = None
 ) -> None:
     """Declare the oracle and the cases of an op whose operands broadcast and share one dtype."""

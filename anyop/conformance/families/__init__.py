@@ -1,6 +1,10 @@
-"""Cases and oracles, one module for each family of ops. Every module here is loaded."""
+"""Cases and oracles. Every module here is loaded.
 
-from ..declare import Call, Fixed, Rewritten, Same, cases, edges, elementwise, oracle
+Each module of `anyop.ops` that defines ops has one of the same name here. Those whose names start
+with an underscore serve several families.
+"""
+
+from ..declare import Call, Fixed, Rewritten, Same, cases, declare_elementwise, edges, oracle
 from ..draw import FLOATS, Data, Draw, dtypes_of, special_values, stored
 from ..oracles import nested
 from ..tolerance import Near, round_to, spacing, summed
@@ -15,9 +19,9 @@ __all__ = [
     "Rewritten",
     "Same",
     "cases",
+    "declare_elementwise",
     "dtypes_of",
     "edges",
-    "elementwise",
     "nested",
     "oracle",
     "round_to",

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...ops import activation
-from . import Near, elementwise
+from . import Near, declare_elementwise
 
 
 def _gelu(op: activation.Gelu, x: np.ndarray) -> Near:
@@ -31,13 +31,13 @@ def _clip(
     return raised if high is None else np.where((raised > high) | (high != high), high, raised)
 
 
-elementwise(activation.Relu, lambda op, x: np.where(x < 0, 0, x))
-elementwise(activation.Clip, _clip)
-elementwise(activation.PRelu, lambda op, x, slope: Near(np.where(x < 0, slope * x, x), 0))
-elementwise(activation.Elu, lambda op, x: Near(np.where(x > 0, x, op.alpha * np.expm1(x))))
-elementwise(activation.Sigmoid, lambda op, x: Near(1 / (1 + np.exp(-x))))
-elementwise(activation.Tanh, lambda op, x: Near(np.tanh(x)))
-elementwise(activation.SoftPlus, lambda op, x: Near(np.logaddexp(0, x)))
-elementwise(activation.HardSigmoid, _hard_sigmoid)
-elementwise(activation.HardSwish, lambda op, x: Near(x * np.clip(x / 6 + 0.5, 0, 1), 3, x))
-elementwise(activation.Gelu, _gelu)
+declare_elementwise(activation.Relu, lambda op, x: np.where(x < 0, 0, x))
+declare_elementwise(activation.Clip, _clip)
+declare_elementwise(activation.PRelu, lambda op, x, slope: Near(np.where(x < 0, slope * x, x), 0))
+declare_elementwise(activation.Elu, lambda op, x: Near(np.where(x > 0, x, op.alpha * np.expm1(x))))
+declare_elementwise(activation.Sigmoid, lambda op, x: Near(1 / (1 + np.exp(-x))))
+declare_elementwise(activation.Tanh, lambda op, x: Near(np.tanh(x)))
+declare_elementwise(activation.SoftPlus, lambda op, x: Near(np.logaddexp(0, x)))
+declare_elementwise(activation.HardSigmoid, _hard_sigmoid)
+declare_elementwise(activation.HardSwish, lambda op, x: Near(x * np.clip(x / 6 + 0.5, 0, 1), 3, x))
+declare_elementwise(activation.Gelu, _gelu)

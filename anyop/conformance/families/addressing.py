@@ -1,4 +1,4 @@
-"""Gathers and scatters by coordinates, tiling, ranges and random draws."""
+"""Gathers and scatters by coordinates."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ import numpy as np
 from ...framework import DType, Kind
 from ...framework.attributes import attributes_of
 from ...ops.addressing import GatherElements, GatherND, Scatter, ScatterElements, ScatterND
-from ...ops.creation import Random, Range
-from ...ops.shape import Tile
 from . import Call, Data, Draw, Near, cases, edges, oracle, summed
 from .shape import MOVABLE
 
@@ -132,44 +130,3 @@ def _each_reduction(kind: type[Scatter], shape: tuple[int, ...]) -> None:
 
 _each_reduction(ScatterElements, (5,))
 _each_reduction(ScatterND, (5, 1))
-
-
-@oracle(Tile)
-def repeat(op: Tile, x: np.ndarray) -> np.ndarray:
-    for axis, times in enumerate(op.repeats):
-        x = x.take(np.array([*range(x.shape[axis])] * times, int), axis)
-    return x
-
-
-@cases(Tile, MOVABLE, share=0.5)
-def repeated(draw: Draw) -> Call:
-    shape = draw.shape(0, 3)
-    return Call(draw.op(Tile, len(shape)), draw.array(shape))
-
-
-@oracle(Range)
-def count_up(op: Range) -> Near:
-    values: list[float] = []
-    while ((value := op.start + len(values) * op.delta) - op.limit) * op.delta < 0:
-        values.append(value)
-    return Near(np.array(values), 0)
-
-
-@cases(Range, [DType.float32, DType.int64, DType.int32, DType.float16], share=0.5)
-def both_ways(draw: Draw) -> Call:
-    unit = 0.25 if draw.dtype.kind is Kind.FLOAT else 1
-    start, limit = (unit * draw.integer(-20, 20) for _ in range(2))
-    return Call(
-        Range(start=start, limit=limit, delta=unit * draw.choice((1, -1, 3, -7)), dtype=draw.dtype)
-    )
-
-
-@oracle(Random)
-def bounds(op: Random) -> Near:
-    middle, reach = (0.5, 0.5) if op.distribution == "uniform" else (0.0, 8.0)
-    return Near(np.full(op.shape, middle), 0, slack=reach)
-
-
-@cases(Random, share=0.5)
-def draws(draw: Draw) -> Call:
-    return Call(draw.op(Random, shape=draw.shape(), dtype=draw.dtype))

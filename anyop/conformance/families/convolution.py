@@ -15,7 +15,7 @@ from ...ops.elementwise import Multiply
 from ...ops.reduction import ReduceSum
 from ...ops.shape import Transpose
 from . import Call, Data, Draw, Near, Same, cases, edges, oracle, summed
-from .window import (
+from ._window import (
     Track,
     draw_batch,
     draw_window,

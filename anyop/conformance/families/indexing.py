@@ -7,8 +7,8 @@ import numpy as np
 from ...framework import DType
 from ...ops.indexing import Concat, Gather, Pad, Slice, Split
 from . import Call, Data, Draw, cases, edges, oracle
+from ._window import entry
 from .shape import MOVABLE
-from .window import entry
 
 _FAR = 2**63 - 1  # how exporters write "to the end"
 

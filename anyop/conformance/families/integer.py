@@ -15,9 +15,9 @@ from ...ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul, Req
 from ...ops.linear import MatMul
 from ...ops.quantization import Dequantize, Quantize
 from . import Call, Data, Draw, Fixed, Same, cases, edges, oracle
+from ._window import relaid
 from .convolution import convolve, draw_convolution, draw_layer
 from .quantization import BYTES, fixed
-from .window import relaid
 
 _ROUNDINGS = ("fp32", "double", "double-up", "single", "f64")
 _HALF = Fraction(1, 2)

@@ -1,9 +1,14 @@
-"""Matrix multiplication."""
+"""Matrix products, attention and determinants."""
+
+from __future__ import annotations
+
+from itertools import permutations
+from typing import Any
 
 import numpy as np
 
 from ...framework import DType, Kind
-from ...ops.linear import MatMul
+from ...ops.linear import Attention, Determinant, MatMul
 from . import Call, Data, Draw, Near, cases, edges, oracle, summed
 
 
@@ -44,3 +49,47 @@ def probes(data: Data) -> dict[str, Call]:
         "half_accumulates_in_float32": Call(MatMul(), ones, ones.T.copy()),
         "no_depth": Call(MatMul(), data.weights((3, 0)), data.weights((0, 5))),
     }
+
+
+@oracle(Attention)
+def attend(op: Attention, query: Any, key: Any, value: Any, mask: Any = 0.0) -> Near:
+    scores = op.scale * np.einsum("...qd,...kd->...qk", query, key) + mask
+    sizes = abs(op.scale) * np.einsum("...qd,...kd->...qk", abs(query), abs(key))
+    weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
+    weights /= weights.sum(-1, keepdims=True)
+    # A score's rounding error is a relative error in its weight, and in the row's sum.
+    sizes = 2 + np.where(weights > 0, sizes + abs(mask), 0).max(-1, keepdims=True, initial=0)
+    y, magnitude = (np.einsum("...qk,...kd->...qd", weights, v) for v in (value, abs(value)))
+    return summed(y, magnitude * sizes, key.shape[-1] + key.shape[-2])
+
+
+@cases(Attention, share=2)
+def heads(draw: Draw) -> Call:
+    batch, (queries, keys, depth, width) = draw.shape(0, 2), (draw.length() for _ in range(4))
+    shapes = ((queries, depth), (keys, depth), (keys, width))
+    operands = [draw.weights((*draw.stretchable(batch), *shape)) for shape in shapes]
+    mask = draw.weights(draw.stretchable((*batch, queries, keys)))
+    return Call(draw.op(Attention), *operands, draw.maybe(mask))
+
+
+@edges(Attention)
+def masks(data: Data) -> dict[str, Call]:
+    op, operands = Attention(scale=0.125), [data.weights((2, 3, 67, 32)) for _ in range(3)]
+    causal = np.triu(np.full((67, 67), -np.inf, np.float32), 1)
+    padding = np.where(np.arange(67) < [[[[60]]], [[[9]]]], 0, np.finfo("f4").min).astype("f4")
+    return {"causal": Call(op, *operands, causal), "padded": Call(op, *operands, padding)}
+
+
+@oracle(Determinant)
+def leibniz(op: Determinant, x: np.ndarray) -> Near:
+    size, total = x.shape[-1], np.zeros(x.shape[:-2])
+    for order in permutations(range(size)):
+        swaps = sum(a > b for i, a in enumerate(order) for b in order[i:])
+        total += (-1) ** swaps * x[..., range(size), order].prod(-1)
+    return Near(total, 16 * size, np.linalg.norm(x, axis=-1).prod(-1))
+
+
+@cases(Determinant, share=0.5)
+def matrices(draw: Draw) -> Call:
+    size = draw.integer(1, 4)
+    return Call(Determinant(), draw.weights((*draw.shape(0, 2), size, size)))

@@ -1,15 +1,16 @@
-"""Batch normalisation and softmax."""
+"""Batch and layer normalisation, and softmax."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ...framework import DType
-from ...ops.normalization import BatchNorm, Softmax
+from ...ops.normalization import BatchNorm, LayerNorm, LogSoftmax, Softmax
 from . import FLOATS, Call, Data, Draw, Near, cases, edges, oracle, summed
-from .window import relaid
+from ._window import relaid
 
 
 @oracle(BatchNorm)
@@ -56,7 +57,7 @@ def small_softmax(draw: Draw) -> Call:
 
 
 @edges(Softmax)
-def logits(data: Data) -> dict[str, Call]:
+def far_logits(data: Data) -> dict[str, Call]:
     masked = data.weights((3, 9))
     masked[:, 4:] = -np.inf
     return {
@@ -64,3 +65,59 @@ def logits(data: Data) -> dict[str, Call]:
         "far_below_zero": Call(Softmax(), data.uniform((3, 17), -1010, -990)),
         "masked": Call(Softmax(), masked),
     }
+
+
+@oracle(LayerNorm)
+def standardize(op: LayerNorm, x: np.ndarray, gamma: Any = None, beta: Any = None) -> Near:
+    gamma, beta = 1.0 if gamma is None else gamma, 0.0 if beta is None else beta
+    y, magnitude = np.empty_like(x), np.empty_like(x)
+    for index in np.ndindex(x.shape[: op.begin_norm_axis]) if x.size else ():
+        part = x[index]
+        spread = np.sqrt(part.var() + op.epsilon)
+        y[index] = (part - part.mean()) / spread
+        magnitude[index] = (abs(part) + abs(part).mean()) / spread
+    depth = np.prod(x.shape[op.begin_norm_axis :])
+    return summed(y * gamma + beta, magnitude * abs(gamma) + abs(beta), depth)
+
+
+@cases(LayerNorm, share=2, name="small")
+def small_layers(draw: Draw) -> Call:
+    shape = draw.shape(1)
+    op = draw.op(LayerNorm, len(shape))
+    parameters = (draw.weights(draw.stretchable(shape[op.begin_norm_axis :])) for _ in range(2))
+    return Call(op, draw.terms(shape), *map(draw.maybe, parameters))
+
+
+@edges(LayerNorm)
+def rows(data: Data) -> dict[str, Call]:
+    parameters = data.weights((389,)), data.weights((389,))
+    return {
+        "long": Call(LayerNorm(), data.weights((2, 67, 389)), *parameters),
+        "far_from_zero": Call(LayerNorm(), data.uniform((3, 389), 999, 1001), *parameters),
+        "constant": Call(LayerNorm(), np.ones((2, 389), np.float32), *parameters),
+    }
+
+
+@oracle(LogSoftmax)
+def log_share(op: LogSoftmax, x: np.ndarray) -> Near:
+    rows = np.moveaxis(x, op.axis, -1)
+    y = np.empty_like(rows)
+    for index in np.ndindex(rows.shape[:-1]) if x.size else ():
+        gaps = rows[index] - rows[index].max()
+        *others, one = np.sort(np.exp(gaps))  # NaN, if there is one, comes last
+        y[index] = gaps - np.log1p(sum(others) * one)
+    y = np.moveaxis(y, -1, op.axis)
+    # exp magnifies the rounding of each gap to the row's largest element.
+    widest = np.abs(np.where(np.isfinite(y), y, 0)).max(op.axis, keepdims=True, initial=0)
+    return summed(y, abs(y) * (2 + widest / 4), rows.shape[-1])
+
+
+@cases(LogSoftmax)
+def logits(draw: Draw) -> Call:
+    shape = draw.shape(1)
+    return Call(draw.op(LogSoftmax, len(shape)), draw.terms(shape))
+
+
+@edges(LogSoftmax)
+def certain(data: Data) -> dict[str, Call]:
+    return {"next_to_zero": Call(LogSoftmax(), np.array([[0, -20, -25], [3, 3, -40]], np.float32))}

@@ -9,7 +9,7 @@ import numpy as np
 from ...framework import DType, Kind
 from ...ops.pooling import AvgPool, MaxPool
 from . import Call, Data, Draw, Near, cases, edges, oracle, summed
-from .window import Track, draw_batch, draw_window, entry, laid_out, meetings, relaid, track
+from ._window import Track, draw_batch, draw_window, entry, laid_out, meetings, relaid, track
 
 
 def pool_tracks(op: Any, x: np.ndarray) -> list[Track]:

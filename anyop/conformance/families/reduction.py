@@ -1,4 +1,4 @@
-"""Reductions."""
+"""Reductions, running totals and the largest elements."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from ...framework import DType, Kind
 from ...ops import reduction as ops
+from ...ops.reduction import Cumulative, ReduceProd, TopK
 from . import Call, Data, Draw, Near, cases, edges, oracle, summed
 
 
@@ -90,3 +91,61 @@ def sums(data: Data) -> dict[str, Call]:
 def ties(data: Data) -> dict[str, Call]:
     x = data.uniform((4, 37), 0, 2).round()
     return {"first_of_equals": Call(ops.ArgMax(), x), "last": Call(ops.ArgMax(last=True), x)}
+
+
+def _factors(draw: Draw, shape: tuple[int, ...]) -> np.ndarray:
+    """Numbers whose products overflow in no order."""
+    is_float = draw.dtype.kind is Kind.FLOAT
+    return draw.uniform(shape, 0.9, 1.1) if is_float else draw.uniform(shape, 1, 3)
+
+
+@oracle(ReduceProd)
+def product(op: ReduceProd, x: np.ndarray) -> Near:
+    return Near(x.prod(**where(op)), 2 + count(op, x))
+
+
+@cases(ReduceProd, Kind.REAL)
+def small(draw: Draw) -> Call:
+    shape = draw.shape(0, 3)
+    return Call(draw.op(ReduceProd, len(shape)), _factors(draw, shape))
+
+
+@oracle(Cumulative)
+def running_total(op: Cumulative, x: np.ndarray) -> Near:
+    def totals(x: np.ndarray) -> np.ndarray:
+        rows = np.moveaxis(x, op.axis, 0)
+        y = np.empty_like(rows)
+        for i in range(len(rows)):
+            part = rows[i + op.exclusive :] if op.reverse else rows[: i + 1 - op.exclusive]
+            y[i] = getattr(part, op.function)(axis=0, dtype=x.dtype)
+        return np.moveaxis(y, 0, op.axis)
+
+    return summed(totals(x), totals(abs(x)), x.shape[op.axis] ** (1 + (op.function == "prod")))
+
+
+@cases(Cumulative, Kind.REAL)
+def both_functions(draw: Draw) -> Call:
+    shape = draw.shape(1)
+    op = draw.op(Cumulative, len(shape))
+    return Call(op, draw.terms(shape) if op.function == "sum" else _factors(draw, shape))
+
+
+@oracle(TopK)
+def best(op: TopK, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.moveaxis(x, op.axis, -1)
+    found = np.empty((*rows.shape[:-1], op.k), np.int64)
+    for index in np.ndindex(rows.shape[:-1]):
+        keys = [(v != v, v if v == v else 0) for v in rows[index].tolist()]
+        found[index] = sorted(range(len(keys)), key=keys.__getitem__, reverse=not op.smallest)[
+            : op.k
+        ]
+    found = np.moveaxis(found, -1, op.axis)
+    return np.take_along_axis(x, found, op.axis), found
+
+
+@cases(TopK, Kind.REAL)
+def with_ties(draw: Draw) -> Call:
+    shape = draw.shape(1)
+    axis = draw.axis(len(shape))
+    op = draw.op(TopK, axis=axis, k=draw.integer(0, shape[axis]))
+    return Call(op, draw.terms(shape), hosted=["k"] * draw.one_in(4))

@@ -11,7 +11,7 @@ import numpy as np
 from ...framework import DType
 from ...ops.resampling import Resample
 from . import FLOATS, Call, Data, Draw, Near, cases, edges, oracle
-from .chains import with_epilogue
+from ._chains import with_epilogue
 
 HALF = Fraction(1, 2)
 IMAGES = (DType.uint8, DType.int8, DType.uint8, DType.int16, DType.uint16, DType.int32)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...framework import DType, Kind, Op
 from ...ops import shape as ops
+from ...ops.shape import Tile
 from . import Call, Draw, cases, dtypes_of, oracle
 
 #: Elements are only copied, so one dtype of each width and kind says enough.
@@ -89,3 +90,16 @@ _declare(
 )
 _declare(ops.Expand, lambda op, x: np.broadcast_arrays(x, np.empty(op.shape))[0], _larger_shape)
 _declare(ops.ShapeOf, _lengths, lambda draw, shape: {})
+
+
+@oracle(Tile)
+def repeat(op: Tile, x: np.ndarray) -> np.ndarray:
+    for axis, times in enumerate(op.repeats):
+        x = x.take(np.array([*range(x.shape[axis])] * times, int), axis)
+    return x
+
+
+@cases(Tile, MOVABLE, share=0.5)
+def repeated(draw: Draw) -> Call:
+    shape = draw.shape(0, 3)
+    return Call(draw.op(Tile, len(shape)), draw.array(shape))

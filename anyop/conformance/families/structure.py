@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ...framework import Builder, Constant, Deferred, DType, Graph, Op, TensorType
 from ...ops.activation import Relu
-from ...ops.elementwise import Add, Multiply, Subtract
+from ...ops.elementwise import Add, Less, Maximum, Multiply, Negative, Subtract
 from ...ops.indexing import Pad, Slice, Split
 from ...ops.reduction import ReduceSum
 from ...ops.shape import Expand, Reshape, Squeeze, Unsqueeze
-from ...ops.structure import Fused, If
+from ...ops.structure import Fused, If, Loop, Scan
 from ..declare import RECIPES
 from . import Call, Draw, cases, nested, oracle
+from .containers import EXACT
 from .shape import MOVABLE
 
 _HOSTS: tuple[type[Op], ...] = (Reshape, Squeeze, Unsqueeze, Expand, Slice, Split, Pad, ReduceSum)
@@ -63,3 +65,55 @@ def attributes_as_inputs(draw: Draw) -> Call:
     assert isinstance(call, Call)
     hosted = [name for name in kind.host if getattr(call.op, name)]
     return Call(call.op, *call.operands, hosted=hosted)
+
+
+def _stacked(rows: Sequence[Sequence[Any]], body_outputs: Sequence[Any]) -> list[np.ndarray]:
+    return [
+        np.reshape([row[i] for row in rows], (len(rows), *value.shape))
+        for i, value in enumerate(body_outputs)
+    ]
+
+
+@oracle(Loop)
+def repeat(op: Loop, trips: Any, condition: Any, *operands: Any) -> tuple[Any, ...]:
+    state, rows, goes = list(operands[: op.carried]), list[Any](), np.array(True)
+    goes = goes if condition is None else condition
+    while (trips is None or len(rows) < trips) and (condition is None or goes):
+        goes, *results = nested(
+            op.body, [np.array(len(rows)), goes, *state, *operands[op.carried :]]
+        )
+        state, rows = results[: op.carried], [*rows, results[op.carried :]]
+    return (*state, *_stacked(rows, list(op.body.outputs.values())[1 + op.carried :]))
+
+
+@cases(Loop, EXACT, share=0.5)
+def counted_or_not(draw: Draw) -> Call:
+    x, build = draw.weights(draw.shape()), Builder()
+    step = build.input("step", TensorType(DType.int64, ()))
+    build.input("goes", TensorType(DType.bool, ()))
+    state, floor = (build.input(name, TensorType.of(x)) for name in ("state", "floor"))
+    goes = build(Less(), step, build.constant(draw.integer(0, 4)))
+    new = build(Maximum(), build(Negative(), state), floor)
+    body = build.finish({"goes": goes, "state": new, "row": state, "step": step})
+    trips, condition = np.array(draw.choice((3, 1, 0))), np.array(not draw.one_in(6))
+    limits = draw.choice([(trips, None), (trips, condition), (None, condition)])
+    return Call(Loop(body=body, carried=draw.integer(0, 2)), *limits, x, draw.weights(x.shape))
+
+
+@oracle(Scan)
+def go_along(op: Scan, *operands: Any) -> tuple[Any, ...]:
+    state, rows, end = operands[: op.carried], list[Any](), op.carried + op.scanned
+    for items in zip(*operands[op.carried : end], strict=True):
+        results = nested(op.body, [*state, *items, *operands[end:]])
+        state, rows = results[: op.carried], [*rows, results[op.carried :]]
+    return (*state, *_stacked(rows, list(op.body.outputs.values())[op.carried :]))
+
+
+@cases(Scan, [DType.int32, DType.int8], share=0.5)
+def running_sum(draw: Draw) -> Call:
+    x, build, scanned = draw.weights(draw.shape(0, 2)), Builder(), draw.integer(1, 2)
+    state, a, b = (build.input(name, TensorType.of(x)) for name in ("state", "a", "b"))
+    body = build.finish({"state": build(Add(), state, a), "row": build(Maximum(), state, b)})
+    carried, length = draw.integer(0, 1), draw.length()
+    shapes = [(length, *x.shape) if 0 <= i - carried < scanned else x.shape for i in range(3)]
+    return Call(Scan(body=body, carried=carried, scanned=scanned), *map(draw.weights, shapes))

@@ -1,4 +1,4 @@
-"""Sampling at given places, and the rarer windowed ops. Their oracles go point by point."""
+"""Sampling at given places. The oracles go point by point."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ...framework import DType, Kind
-from ...ops.patches import ArgMaxPool, Col2Im, LpPool
+from ...framework import DType
 from ...ops.warping import DeformConv, GridSample, RoiAlign, RoiMaxPool
 from . import Call, Draw, Near, cases, oracle, stored, summed
-from .pooling import combined, draw_pool, pool_tracks
-from .window import Track, entry, meetings, relaid
+from ._window import entry, explicit_window
 
 
 def _eighths(draw: Draw, shape: Sequence[int], low: float, high: float) -> np.ndarray:
@@ -100,26 +98,9 @@ def deform(
     return summed(y + bias.reshape(per_channel), sizes.reshape(per_channel), weight[0].size)
 
 
-def _explicit_window(draw: Draw) -> tuple[Any, Any, dict[str, Any], tuple[int, ...]]:
-    """Sizes, kernel, attributes without auto_pad, and the number of windows along each axis."""
-    rank = draw.choice((2, 2, 1))
-    kernel, strides, dilations = (draw.integers(rank, 1, 2) for _ in range(3))
-    begin, end, places = (
-        draw.integers(rank, 0, 1),
-        draw.integers(rank, 0, 1),
-        draw.integers(rank, 2, 3),
-    )
-    parts = zip(places, strides, kernel, dilations, begin, end, strict=True)
-    sizes = tuple((n - 1) * s + (k - 1) * d + 1 - b - e for n, s, k, d, b, e in parts)
-    if min(sizes) < 1:
-        return _explicit_window(draw) if draw.one_in(2) else ((1,), (1,), {}, (1,))
-    attributes = {"strides": strides, "dilations": dilations, "pads_begin": begin, "pads_end": end}
-    return sizes, kernel, attributes, places
-
-
 @cases(DeformConv)
 def grouped(draw: Draw) -> Call:
-    sizes, kernel, attributes, places = _explicit_window(draw)
+    sizes, kernel, attributes, places = explicit_window(draw)
     batch, groups, offset_groups = draw.integers(3, 1, 2)
     taps = offset_groups * math.prod(kernel)
     return Call(
@@ -184,64 +165,3 @@ def _draw_regions(draw: Draw, kind: type[Any]) -> Call:
 
 for _kind in (RoiAlign, RoiMaxPool):
     cases(_kind, share=0.5, name="regions")(lambda draw, kind=_kind: _draw_regions(draw, kind))
-
-
-@oracle(LpPool)
-def norm(op: LpPool, x: np.ndarray) -> Near:
-    y = combined(op, abs(x) ** op.p, pool_tracks(op, x), np.add, 0) ** (1 / op.p)
-    return Near(y, 16)
-
-
-@cases(LpPool)
-def norms(draw: Draw) -> Call:
-    return draw_pool(draw, LpPool)
-
-
-@oracle(ArgMaxPool)
-def place_of_largest(op: ArgMaxPool, x: np.ndarray) -> Near:
-    tracks, x = pool_tracks(op, x), relaid(x, op.data_format, "NCX")
-    within = np.arange(math.prod(x.shape[2:])).reshape(
-        x.shape[2:], order="F" if op.column_major else "C"
-    )
-    offsets = np.add.outer(
-        np.arange(math.prod(x.shape[:2])).reshape(x.shape[:2]) * within.size, within
-    )
-    y = np.full((*x.shape[:2], *(each.windows for each in tracks)), -1)
-    best = np.zeros(y.shape, x.dtype)
-    for _, windows, places in meetings(tracks):
-        old, new = best[windows], x[places]
-        wins = (y[windows] < 0) | (new > old) | ((new != new) & (old == old))
-        y[windows], best[windows] = (
-            np.where(wins, offsets[places], y[windows]),
-            np.where(wins, new, old),
-        )
-    y = relaid(y, "NCX", op.data_format)
-    return Near(y, slack=np.where(y < 0, np.inf, 0))  # a window may meet nothing but padding
-
-
-@cases(ArgMaxPool, Kind.REAL)
-def winners(draw: Draw) -> Call:
-    return draw_pool(draw, ArgMaxPool)
-
-
-@oracle(Col2Im)
-def overlay(op: Col2Im, x: Any) -> Near:
-    tracks = []
-    for i, (size, k) in enumerate(zip(op.sizes, op.kernel, strict=True)):
-        stride, dilation = entry(op.strides, i, 1), entry(op.dilations, i, 1)
-        before, after = entry(op.pads_begin, i, 0), entry(op.pads_end, i, 0)
-        windows = len(range(0, before + size + after - (k - 1) * dilation, stride))
-        tracks.append(Track(size, windows, k, stride, dilation, before, after))
-    x = x.reshape(len(x), -1, *op.kernel, *(each.windows for each in tracks))
-    y, magnitude = np.zeros((2, *x.shape[:2], *op.sizes), x.dtype)
-    for tap, met, places in meetings(tracks):
-        y[places] += x[:, :, *tap][met]
-        magnitude[places] += abs(x[:, :, *tap][met])
-    return summed(y, magnitude, math.prod(op.kernel))
-
-
-@cases(Col2Im, share=0.5)
-def overlapping(draw: Draw) -> Call:
-    sizes, kernel, attributes, places = _explicit_window(draw)
-    shape = (draw.integer(1, 2), draw.integer(1, 3) * math.prod(kernel), math.prod(places))
-    return Call(Col2Im(sizes=sizes, kernel=kernel, **attributes), draw.weights(shape))

@@ -1,4 +1,4 @@
-"""Products, running totals, and choosing among elements."""
+"""Ops whose results have a size that depends on the data."""
 
 from __future__ import annotations
 
@@ -7,68 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...framework import DType, Kind
-from ...ops.reduction import Cumulative, ReduceProd, TopK
 from ...ops.selection import NonMaxSuppression, NonZero, Unique
-from . import Call, Draw, Near, cases, oracle, summed
-from .reduction import count, where
-
-
-def _factors(draw: Draw, shape: tuple[int, ...]) -> np.ndarray:
-    """Numbers whose products overflow in no order."""
-    is_float = draw.dtype.kind is Kind.FLOAT
-    return draw.uniform(shape, 0.9, 1.1) if is_float else draw.uniform(shape, 1, 3)
-
-
-@oracle(ReduceProd)
-def product(op: ReduceProd, x: np.ndarray) -> Near:
-    return Near(x.prod(**where(op)), 2 + count(op, x))
-
-
-@cases(ReduceProd, Kind.REAL)
-def small(draw: Draw) -> Call:
-    shape = draw.shape(0, 3)
-    return Call(draw.op(ReduceProd, len(shape)), _factors(draw, shape))
-
-
-@oracle(Cumulative)
-def running_total(op: Cumulative, x: np.ndarray) -> Near:
-    def totals(x: np.ndarray) -> np.ndarray:
-        rows = np.moveaxis(x, op.axis, 0)
-        y = np.empty_like(rows)
-        for i in range(len(rows)):
-            part = rows[i + op.exclusive :] if op.reverse else rows[: i + 1 - op.exclusive]
-            y[i] = getattr(part, op.function)(axis=0, dtype=x.dtype)
-        return np.moveaxis(y, 0, op.axis)
-
-    return summed(totals(x), totals(abs(x)), x.shape[op.axis] ** (1 + (op.function == "prod")))
-
-
-@cases(Cumulative, Kind.REAL)
-def both_functions(draw: Draw) -> Call:
-    shape = draw.shape(1)
-    op = draw.op(Cumulative, len(shape))
-    return Call(op, draw.terms(shape) if op.function == "sum" else _factors(draw, shape))
-
-
-@oracle(TopK)
-def best(op: TopK, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rows = np.moveaxis(x, op.axis, -1)
-    found = np.empty((*rows.shape[:-1], op.k), np.int64)
-    for index in np.ndindex(rows.shape[:-1]):
-        keys = [(v != v, v if v == v else 0) for v in rows[index].tolist()]
-        found[index] = sorted(range(len(keys)), key=keys.__getitem__, reverse=not op.smallest)[
-            : op.k
-        ]
-    found = np.moveaxis(found, -1, op.axis)
-    return np.take_along_axis(x, found, op.axis), found
-
-
-@cases(TopK, Kind.REAL)
-def with_ties(draw: Draw) -> Call:
-    shape = draw.shape(1)
-    axis = draw.axis(len(shape))
-    op = draw.op(TopK, axis=axis, k=draw.integer(0, shape[axis]))
-    return Call(op, draw.terms(shape), hosted=["k"] * draw.one_in(4))
+from . import Call, Draw, cases, oracle
 
 
 @oracle(NonZero)

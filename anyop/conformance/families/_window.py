@@ -103,3 +103,20 @@ def draw_window(draw: Draw, *, plain: bool = False) -> Window:
 
 def draw_batch(draw: Draw) -> int:
     return draw.choice((1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 0))
+
+
+def explicit_window(draw: Draw) -> tuple[Any, Any, dict[str, Any], tuple[int, ...]]:
+    """Sizes, kernel, attributes without auto_pad, and the number of windows along each axis."""
+    rank = draw.choice((2, 2, 1))
+    kernel, strides, dilations = (draw.integers(rank, 1, 2) for _ in range(3))
+    begin, end, places = (
+        draw.integers(rank, 0, 1),
+        draw.integers(rank, 0, 1),
+        draw.integers(rank, 2, 3),
+    )
+    parts = zip(places, strides, kernel, dilations, begin, end, strict=True)
+    sizes = tuple((n - 1) * s + (k - 1) * d + 1 - b - e for n, s, k, d, b, e in parts)
+    if min(sizes) < 1:
+        return explicit_window(draw) if draw.one_in(2) else ((1,), (1,), {}, (1,))
+    attributes = {"strides": strides, "dilations": dilations, "pads_begin": begin, "pads_end": end}
+    return sizes, kernel, attributes, places

@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons and casts."""
+"""Arithmetic, elementary functions, comparisons and casts."""
 
 from __future__ import annotations
 
@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from ...framework import DType, Kind
+from ...framework.attributes import attributes_of
 from ...ops import elementwise as ops
+from ...ops.elementwise import Elementary, FloorDivide, Remainder, Sign
 from . import (
     Call,
     Data,
     Draw,
     Near,
     cases,
+    declare_elementwise,
     dtypes_of,
     edges,
-    elementwise,
     oracle,
     round_to,
     spacing,
@@ -46,25 +48,25 @@ def _power(op: ops.Pow, a: np.ndarray, b: np.ndarray) -> Near:
     return Near(a**b, 4 + np.clip(np.nan_to_num(abs(b * np.log(abs(a)))), 0, 1000))
 
 
-elementwise(ops.Add, lambda op, a, b: _arithmetic(a + b))
-elementwise(ops.Subtract, lambda op, a, b: _arithmetic(a - b))
-elementwise(ops.Multiply, lambda op, a, b: _arithmetic(a * b))
-elementwise(ops.Divide, _divide)
-elementwise(ops.Pow, _power)
-elementwise(ops.Maximum, lambda op, a, b: np.where((a > b) | (a != a), a, b))
-elementwise(ops.Minimum, lambda op, a, b: np.where((a < b) | (a != a), a, b))
-elementwise(ops.Negative, lambda op, x: -x)
-elementwise(ops.Abs, lambda op, x: abs(x))
-elementwise(ops.Floor, lambda op, x: np.floor(x))
-elementwise(ops.Ceil, lambda op, x: np.ceil(x))
-elementwise(ops.Round, lambda op, x: np.rint(x))
-elementwise(ops.Sqrt, lambda op, x: Near(np.sqrt(x), 0))
-elementwise(ops.Exp, lambda op, x: Near(np.exp(x)))
-elementwise(ops.Log, lambda op, x: Near(np.log(x)))
-elementwise(ops.Erf, lambda op, x: Near(np.vectorize(math.erf, otypes=[float])(x)))
-elementwise(ops.Equal, lambda op, a, b: a == b)
-elementwise(ops.Less, lambda op, a, b: a < b)
-elementwise(ops.LessEqual, lambda op, a, b: a <= b)
+declare_elementwise(ops.Add, lambda op, a, b: _arithmetic(a + b))
+declare_elementwise(ops.Subtract, lambda op, a, b: _arithmetic(a - b))
+declare_elementwise(ops.Multiply, lambda op, a, b: _arithmetic(a * b))
+declare_elementwise(ops.Divide, _divide)
+declare_elementwise(ops.Pow, _power)
+declare_elementwise(ops.Maximum, lambda op, a, b: np.where((a > b) | (a != a), a, b))
+declare_elementwise(ops.Minimum, lambda op, a, b: np.where((a < b) | (a != a), a, b))
+declare_elementwise(ops.Negative, lambda op, x: -x)
+declare_elementwise(ops.Abs, lambda op, x: abs(x))
+declare_elementwise(ops.Floor, lambda op, x: np.floor(x))
+declare_elementwise(ops.Ceil, lambda op, x: np.ceil(x))
+declare_elementwise(ops.Round, lambda op, x: np.rint(x))
+declare_elementwise(ops.Sqrt, lambda op, x: Near(np.sqrt(x), 0))
+declare_elementwise(ops.Exp, lambda op, x: Near(np.exp(x)))
+declare_elementwise(ops.Log, lambda op, x: Near(np.log(x)))
+declare_elementwise(ops.Erf, lambda op, x: Near(np.vectorize(math.erf, otypes=[float])(x)))
+declare_elementwise(ops.Equal, lambda op, a, b: a == b)
+declare_elementwise(ops.Less, lambda op, a, b: a < b)
+declare_elementwise(ops.LessEqual, lambda op, a, b: a <= b)
 
 
 @oracle(ops.Select)
@@ -118,3 +120,47 @@ def ties_and_limits(data: Data) -> dict[str, Call]:
         there = Call(ops.Cast(dtype=dtype), data.uniform((33,), -3000, 3000))
         found[f"{dtype}_and_back"] = Call(ops.Cast(dtype=DType.float32), there)
     return found
+
+
+def by_python(function: Any, *arrays: np.ndarray) -> np.ndarray:
+    return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
+
+
+def _remainder(op: Remainder, a: np.ndarray, b: np.ndarray) -> Near | np.ndarray:
+    if a.dtype.kind == "f":
+        return Near(np.fmod(a, b) if op.truncate else np.mod(a, b), 0)
+    if op.truncate:
+        return by_python(lambda a, b: b and abs(a) % abs(b) * (-1 if a < 0 else 1), a, b)
+    return by_python(lambda a, b: b and a % b, a, b)
+
+
+def _elementary(op: Elementary, x: np.ndarray) -> Near:
+    name = "arc" + op.function[1:] if op.function.startswith("a") else op.function
+    # As exponentials, these two magnify the rounding of their argument.
+    growth = np.minimum(np.nan_to_num(abs(x)), 750) if name in ("sinh", "cosh") else 0
+    return Near(getattr(np, name)(x), 8 + growth)
+
+
+declare_elementwise(Sign, lambda op, x: np.sign(x))
+declare_elementwise(Remainder, _remainder)
+declare_elementwise(Elementary, _elementary)
+
+
+@edges(Elementary)
+def each_function(data: Data) -> dict[str, Call]:
+    names = attributes_of(Elementary)["function"].choices
+    return {name: Call(Elementary.of(function=name), data.weights((67,))) for name in names}
+
+
+@oracle(FloorDivide, raw=True)
+def floor_quotient(op: FloorDivide, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    dtype = DType.of(a.dtype)
+    if dtype.kind is Kind.FLOAT:
+        return np.asarray(np.floor(round_to(a.astype(float) / b.astype(float), dtype.carrier)))
+    return by_python(lambda a, b: b and a // b, a, b)
+
+
+@cases(FloorDivide, Kind.REAL, name="broadcast")
+def quotients(draw: Draw) -> Call:
+    shape = draw.shape()
+    return Call(FloorDivide(), draw.terms(shape), draw.terms(draw.stretchable(shape)))
