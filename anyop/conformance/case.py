@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from ..framework.errors import GraphError
 from ..framework.types import differ
 from ..ops.elementwise import Equal
 from .declare import Call, Claim, Fixed, Operand, Rewritten, Same
+from .memory import Memory
 from .oracles import Caveat, by_oracles, is_subnormal
+from .state import other_inputs
 from .tolerance import Expected, expect
 
-Memory: TypeAlias = Literal["plain", "strided", "read-only"]
 MEMORIES: tuple[Memory, ...] = ("plain", "strided", "read-only")
 
 
@@ -30,6 +31,7 @@ class Case:
     expected: list[Expected]
     excused: Mapping[str, list[Expected]] = field(default_factory=dict)
     memory: Memory = "plain"  # how the inputs lie in memory
+    later: Sequence[Case] = ()  # the same graph on other inputs, for the runs after the first
 
     @property
     def arrays(self) -> list[np.ndarray]:
@@ -87,19 +89,29 @@ def make_case(
     late = _Assembler(lambda: next(decisions), is_symbolic=is_symbolic, hosts=True)
     graph = late.finish(call)
 
-    def finish() -> Case:
+    def case_on(rewritten: Graph, feeds: Mapping[str, Any]) -> Case:
+        """`feeds` are the inputs of `typed`, which lacks those that are hosted attributes."""
+
         def ask(caveat: Caveat | None = None) -> list[Expected]:
             if isinstance(claim, Same):
                 (output,) = typed.outputs.values()
                 return [expect(np.ones(output.tensor.sizes, bool), output.dtype)]
-            inputs = [static.feeds[value.name] for value in typed.inputs]
-            return list(flatten(by_oracles(typed, inputs, static.spelt, caveat)))
+            return list(flatten(by_oracles(typed, list(feeds.values()), static.spelt, caveat)))
 
-        rewritten = claim.passes(graph) if isinstance(claim, Rewritten) else graph
-        case = Case(rewritten, late.feeds, ask(), memory=memory)
-        for each in (typed, graph):
-            _check_types(each, case.expected)
+        replaced = {id(static.feeds[name]): x for name, x in feeds.items()}
+        inputs = {name: replaced.get(id(x), x) for name, x in late.feeds.items()}
+        case = Case(rewritten, inputs, ask(), memory=memory)
+        _check_types(graph, case.expected)
         return replace(case, excused={str(caveat): ask(caveat) for caveat in _caveats(case)})
+
+    def finish() -> Case:
+        rewritten = claim.passes(graph) if isinstance(claim, Rewritten) else graph
+        case = case_on(rewritten, static.feeds)
+        _check_types(typed, case.expected)
+        if isinstance(claim, Same) or not static.feeds:  # a law holds for matching inputs only
+            return case
+        others = other_inputs(typed, static.spelt, static.feeds, resizes=is_symbolic)
+        return replace(case, later=[case_on(rewritten, others)])
 
     return finish
 

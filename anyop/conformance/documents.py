@@ -12,8 +12,6 @@ from zlib import error as ZlibError
 from ..formats.files import read_file
 from ..framework.errors import AnyopError, FormatError
 
-VERSION = 1
-
 # What parsers raise on a file that is not theirs, and what using a field of another type does.
 _MALFORMED = (
     AttributeError,
@@ -45,9 +43,9 @@ def check_text(**fields: object) -> None:
             raise TypeError(f"its {key} is {value!r}, not text")
 
 
-def check_version(fields: Mapping[str, Any]) -> None:
+def check_version(fields: Mapping[str, Any], latest: int) -> None:
     if not isinstance(fields["version"], int):
         raise TypeError(f"its version is {fields['version']!r}, not an integer")
-    if fields["version"] > VERSION:
-        fact = f"it has version {fields['version']}, and this anyop reads up to {VERSION}"
+    if fields["version"] > latest:
+        fact = f"it has version {fields['version']}, and this anyop reads up to {latest}"
         raise FormatError(fact, hint="Upgrade anyop.")

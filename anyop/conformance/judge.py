@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -10,8 +10,9 @@ import numpy as np
 
 from ..framework import TensorType
 from ..framework.errors import UnsupportedError
-from .case import Case, Memory, digest, flatten
-from .subjects import Subject
+from .case import Case, digest, flatten
+from .memory import placed, refilled
+from .subjects import Run, Subject
 from .tolerance import Expected, excess, widen
 
 
@@ -35,45 +36,69 @@ class Outcome(NamedTuple):
 
 
 def judge(subject: Subject, case: Case) -> Outcome:
-    feeds = {name: _placed(x, case.memory) for name, x in case.inputs.items()}
     try:
         run = subject.prepare(case.graph)
         if not _fits(subject, case):
             raise UnsupportedError("its values need 64 bits")
-        results = list(flatten(run(feeds)))
-        first = [np.array(y) for y in results]
-        is_untouched = digest(flatten(feeds.values())) == digest(flatten(case.inputs.values()))
-        second = list(flatten(run(feeds)))
+        later = [each for each in case.later if _fits(subject, each)]
+        return _judge_runs(run, [case, *later], subject.caveats)
     except UnsupportedError as error:
         return Outcome(Verdict.UNSUPPORTED, error.args[0])
     except Exception as error:
         return Outcome(Verdict.CRASH, f"{type(error).__name__}: {error}".strip())
-    if not is_untouched:
+
+
+def _judge_runs(run: Run, cases: Sequence[Case], caveats: Collection[str]) -> Outcome:
+    """Run on the inputs of each of `cases` in turn, and last on those of the first again."""
+    first = cases[0]
+    feeds: dict[str, Any] = {}
+    outcomes: list[Outcome] = []
+    returned: list[list[np.ndarray]] = []  # each run's results, in the memory they came in
+    copies: list[list[np.ndarray]] = []
+    for number, case in enumerate(cases, start=1):
+        feeds = {k: refilled(feeds.get(k), x, case.memory) for k, x in case.inputs.items()}
+        results = list(flatten(run(feeds)))
+        copies.append([np.array(y) for y in results])
+        outcome = _judge_run(case, feeds, results, caveats)
+        if outcome.verdict is not Verdict.PASS:
+            which = f"in run {number}, on other inputs, " if number > 1 else ""
+            return outcome._replace(detail=which + outcome.detail)
+        if not all(map(_are_same, returned, copies)):
+            return Outcome(Verdict.WRONG, f"run {number} changed the results of an earlier run")
+        outcomes.append(outcome)
+        returned.append(results)
+    for y in (y for results in returned for y in results):
+        if isinstance(y, np.ndarray) and y.flags.writeable:
+            y[...] = 1  # results belong to the caller, so this must not reach the next run
+    again = list(flatten(run({k: placed(x, first.memory) for k, x in first.inputs.items()})))
+    if not _are_same(again, copies[0]) and not first.is_random:
+        return Outcome(Verdict.WRONG, "the first inputs gave other results when they came again")
+    return outcomes[0]._replace(worst=max(each.worst for each in outcomes))
+
+
+def _judge_run(
+    case: Case, feeds: Mapping[str, Any], results: Sequence[np.ndarray], caveats: Collection[str]
+) -> Outcome:
+    given = list(flatten(feeds.values()))
+    if not _are_same(given, list(flatten(case.inputs.values()))):
         return Outcome(Verdict.WRONG, "it wrote to an input")
-    outcome = _compare(first, case, subject.caveats)
-    if outcome.verdict is Verdict.PASS:
-        if any(np.may_share_memory(x, y) for x in flatten(feeds.values()) for y in results):
-            return Outcome(Verdict.WRONG, "an output shares its memory with an input")
-        if digest(second) != digest(first) and not case.is_random:
-            return Outcome(Verdict.WRONG, "a second run gave other results")
+    outcome = _compare([np.asarray(y) for y in results], case, caveats)
+    is_shared = any(np.may_share_memory(x, y) for x in given for y in results)
+    if is_shared and outcome.verdict is Verdict.PASS:
+        return Outcome(Verdict.WRONG, "an output shares its memory with an input")
     return outcome
+
+
+def _are_same(a: Sequence[np.ndarray], b: Sequence[np.ndarray]) -> bool:
+    """Whether all values are equal. Comparing bytes is quick, and nearly always settles it."""
+    bytes_a, bytes_b = ([(x.dtype, x.shape, x.tobytes()) for x in each] for each in (a, b))
+    return bytes_a == bytes_b or digest(a) == digest(b)
 
 
 def _fits(subject: Subject, case: Case) -> bool:
     given = ((widen(x), TensorType.of(x).dtype) for x in case.arrays)
     wanted = ((each.value, each.dtype) for each in case.expected)
     return all(subject.holds(*each) for each in (*given, *wanted))
-
-
-def _placed(x: Any, memory: Memory) -> Any:
-    """A copy of `x`. A strided one has its axes in reverse order, and gaps along the first."""
-    if isinstance(x, list):
-        return [_placed(each, memory) for each in x]
-    if memory == "strided" and x.ndim:
-        return np.repeat(x.T[..., None], 2, axis=-1)[..., 0].T
-    copy = np.array(x, order="C")
-    copy.flags.writeable = memory != "read-only"
-    return copy
 
 
 def _compare(results: Sequence[np.ndarray], case: Case, caveats: Collection[str]) -> Outcome:

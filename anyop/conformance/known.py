@@ -11,6 +11,7 @@ from ..framework.errors import FormatError
 from .documents import check_text, check_version, reading
 from .suite import op_names
 
+VERSION = 1
 _ENTRY = "An entry is [[failure]], and then its backend, case and reason."
 
 
@@ -41,7 +42,7 @@ class Known:
 def read_known(path: Path) -> list[Known]:
     with reading(path, "a file of known failures") as content:
         fields = tomllib.loads(content.decode("utf-8-sig"))
-        check_version(fields)
+        check_version(fields, VERSION)
         if unknown := fields.keys() - {"version", "failure"}:
             raise FormatError(f"it has a key {min(unknown)!r}", hint=_ENTRY)
         entries = fields.get("failure", [])

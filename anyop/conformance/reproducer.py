@@ -7,6 +7,7 @@ import json
 import re
 import shlex
 from contextlib import suppress
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,11 @@ from ..formats.onnx.save import write_model
 from ..framework import DType
 from ..framework.errors import FileError, UnsupportedError
 from .case import Case
-from .documents import VERSION, check_version, reading
+from .documents import check_version, reading
 from .oracles import element_dtype, map_tensors
 from .tolerance import Expected, widen
 
+VERSION = 2  # version 1 had a single run
 _LONGEST_STEM = 120
 
 
@@ -41,13 +43,15 @@ def write_reproducer(case: Case, folder: Path, backend: str, name: str) -> str:
         def listed(expected: list[Expected]) -> list[list[str]]:
             return [[each.dtype.name, add(each.value), add(each.tolerance)] for each in expected]
 
-        fields = {
-            "version": VERSION,
-            "memory": case.memory,
-            "inputs": [map_tensors(add, case.inputs[value.name]) for value in case.graph.inputs],
-            "expected": listed(case.expected),
-            "excused": {caveat: listed(each) for caveat, each in case.excused.items()},
-        }
+        def described(run: Case) -> dict[str, Any]:
+            return {
+                "inputs": [map_tensors(add, run.inputs[value.name]) for value in case.graph.inputs],
+                "expected": listed(run.expected),
+                "excused": {caveat: listed(each) for caveat, each in run.excused.items()},
+            }
+
+        runs = [described(run) for run in (case, *case.later)]
+        fields = {"version": VERSION, "memory": case.memory, "runs": runs}
         archive.writestr("case.json", json.dumps(fields, indent=1))
         archive.writestr("native.onnx", write_model(case.graph, native=True).SerializeToString())
         with suppress(UnsupportedError):  # for a report to those who do not have anyop
@@ -73,7 +77,7 @@ def _file_name(title: str) -> str:
 def read_reproducer(path: Path) -> Case:
     with reading(path, "a reproducer") as content, ZipFile(BytesIO(content)) as archive:
         fields = json.loads(archive.read("case.json"))
-        check_version(fields)
+        check_version(fields, VERSION)
 
         def array(key: str, dtype: DType | None = None) -> np.ndarray:
             loaded = np.load(BytesIO(archive.read(key)), allow_pickle=False)
@@ -82,10 +86,14 @@ def read_reproducer(path: Path) -> Case:
         def expected(listed: Any) -> list[Expected]:
             return [Expected(DType.of(dtype), array(a), array(b)) for dtype, a, b in listed]
 
+        def read_run(run: Any) -> Case:
+            inputs = {
+                value.name: map_tensors(lambda key, v=value: array(key, element_dtype(v)), keys)
+                for value, keys in zip(graph.inputs, run["inputs"], strict=True)
+            }
+            excused = {caveat: expected(each) for caveat, each in run["excused"].items()}
+            return Case(graph, inputs, expected(run["expected"]), excused, fields["memory"])
+
         graph = load(archive.read("native.onnx"))
-        inputs = {
-            value.name: map_tensors(lambda key, v=value: array(key, element_dtype(v)), keys)
-            for value, keys in zip(graph.inputs, fields["inputs"], strict=True)
-        }
-        excused = {caveat: expected(each) for caveat, each in fields["excused"].items()}
-        return Case(graph, inputs, expected(fields["expected"]), excused, fields["memory"])
+        first, *later = map(read_run, [fields] if fields["version"] == 1 else fields["runs"])
+        return replace(first, later=later)

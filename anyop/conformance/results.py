@@ -12,10 +12,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-from .documents import VERSION, check_text, check_version, reading
+from .documents import check_text, check_version, reading
 from .judge import Verdict
 from .worker import About
 
+VERSION = 1
 _LIBRARIES = ("anyop", "numpy", "ml_dtypes", "llvmlite", "onnx", "hypothesis")
 
 
@@ -122,7 +123,7 @@ class Report:
 def read_report(path: Path) -> Report:
     with reading(path, "a report from `anyop conform --json`") as content:
         fields = json.loads(content)
-        check_version(fields)
+        check_version(fields, VERSION)
         backends = {name: About(**about) for name, about in fields["backends"].items()}
         results = [Result(**r | {"verdict": Verdict(r["verdict"])}) for r in fields["results"]]
         check_text(**fields["machine"])

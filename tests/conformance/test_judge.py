@@ -31,8 +31,8 @@ def running(function):
         (Exp(), lambda x: [np.exp(x, out=x).copy()], "it wrote to an input"),
         (
             Exp(),
-            lambda x: [np.nextafter(np.exp(x), np.float32(next(CALLS) % 2 * 99))],
-            "a second run gave other results",
+            lambda x: [np.nextafter(np.exp(x), np.float32(99 * (next(CALLS) < 2)))],
+            "the first inputs gave other results when they came again",
         ),
     ],
 )

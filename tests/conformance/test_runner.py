@@ -78,7 +78,8 @@ def test_a_reproducer_keeps_its_case(op, tmp_path):
     write_reproducer(case, tmp_path, "some/one", entry.name)
     (path,) = tmp_path.iterdir()
     again = read_reproducer(path)
-    np.testing.assert_equal((again.expected, again.excused), (case.expected, case.excused))
+    for read, made in zip((again, *again.later), (case, *case.later), strict=True):
+        np.testing.assert_equal((read.expected, read.excused), (made.expected, made.excused))
     portable = open_subject("portable")
     assert judge(portable, again).digest == judge(portable, case).digest
     assert judge(portable, again).verdict == "pass"
