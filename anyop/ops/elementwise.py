@@ -239,6 +239,14 @@ class Elementary(Elementwise):
 
 
 @op
+class Atan2(Elementwise):
+    """The angle of the point (x, y), from -pi to pi. As in C, the sign of a zero picks the side."""
+
+    def compute(self, xp: Namespace, y: Array, x: Array) -> Array:
+        return xp.atan2(y, x)
+
+
+@op
 class Erf(Elementwise):
     """The error function."""
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from ....framework import Kind
 from ....ops import activation as act
 from ....ops import elementwise as ew
@@ -36,6 +38,24 @@ def elementary(node: TargetNode) -> str:
         is_near = node("Less", node("Abs", x), half)
         return node("Where", is_near, near, node("Log", node("Add", x, one)))
     return node(node.op.function.capitalize(), *node.inputs)
+
+
+@writes(ew.Atan2)
+def atan2(node: TargetNode) -> str:
+    """The angle in the first quadrant, mirrored into the quadrant that the two signs name."""
+    (y, x), dtype = node.inputs, node.node.output.dtype
+    zero, one, pi = (node.constant(number, dtype) for number in (0, 1, math.pi))
+
+    def has_minus_sign(value: str) -> str:  # the reciprocal of -0 is -inf
+        return node("Less", node("Add", value, node("Div", one, value)), zero)
+
+    height, width = node("Abs", y), node("Abs", x)
+    # Equal sides would give 0 / 0 or inf / inf, where the slopes are 0 and 1.
+    is_diagonal = node("Equal", height, width)
+    slope = node("Where", is_diagonal, node("Sign", height), node("Div", height, width))
+    angle = node("Atan", slope)
+    angle = node("Where", has_minus_sign(x), node("Sub", pi, angle), angle)
+    return node("Where", has_minus_sign(y), node("Neg", angle), angle)
 
 
 @writes(ew.Remainder)
