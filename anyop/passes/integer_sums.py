@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from ..framework import DType, Kind, Node, Value
-from ..framework.evaluate import run_node
+from ..framework import DType, Kind, Node, TensorType, Value
+from ..framework.evaluate import apply
 from ..framework.graph import produced_by
 from ..framework.namespace import HOST
 from ..framework.types import product
@@ -191,7 +191,7 @@ def requantize_sums(op: Quantize, node: Node, build: Rewriter) -> Replacement:
     if real.producer and (ends := _clip_bounds(real.producer)) is not None:
         absorbed.append(real.producer)
         real = real.producer.input(0)
-        ((low, high),) = run_node(node, HOST, [ends, y.scale, y.zp])
+        ((low, high),) = apply(op, HOST, [ends, y.scale, y.zp], [TensorType(op.dtype, (2,))])
         requantize = Requantize(dtype=op.dtype, low=int(low), high=int(high))
     if quotient := produced_by(real, Divide):
         absorbed.append(quotient[1])

@@ -20,7 +20,13 @@ from anyop.ops.reduction import ReduceMean
 from anyop.ops.resampling import Resample
 from anyop.ops.shape import Flatten, Transpose
 from anyop.passes import QdqToIntegers, default_pipeline
-from tests.formats.onnx.models import run_peer_unsaturated
+from tests.formats.onnx.models import (
+    assert_same,
+    parse,
+    run,
+    run_peer,
+    run_peer_unsaturated,
+)
 
 SHAPE = (2, 4, 7, 6)
 CODES = np.random.default_rng(0).integers(0, 256, SHAPE, np.uint8)
@@ -225,3 +231,18 @@ def test_a_large_weight_in_blocks_is_dequantised_once():
     weight = g(Dequantize(), g.constant(np.ones((512, 256)), DType.int4), scales)
     graph = g.finish({"y": g(MatMul(), g.x, weight)})
     assert op_names(default_pipeline()(graph)) == "Dequantize MatMul"
+
+
+@pytest.mark.parametrize("batch", [2, "batch"])
+@pytest.mark.parametrize("is_joined", [False, True])
+@pytest.mark.parametrize("clip", ["Relu(sums)", "Clip(sums, low, high)"])
+def test_a_clip_merges_into_a_quantize_that_has_no_zero_point(clip, is_joined, batch):
+    tail = "both = Concat<axis = 1>(kept, real) y = QuantizeLinear(both, scale, zero)"
+    model = parse(f"""g (int8[{batch},2,3] x) => (y) <float scale = {{0.5}}, int8 zero = {{0}},
+        int8[2,2,1] w = {{2,-4,6,2}}, float low = {{-3}}, float high = {{6}}> {{
+        real = DequantizeLinear(x, scale) weight = DequantizeLinear(w, scale)
+        sums = Conv(real, weight) kept = {clip}
+        {tail if is_joined else "y = QuantizeLinear(kept, scale)"} }}""")
+    x = np.arange(-6, 6, dtype=np.int8).reshape(2, 2, 3)
+    assert "Requantize" in op_names(QdqToIntegers()(anyop.load(model)))
+    assert_same(run(model, x, backend="portable"), run_peer(model, x))
