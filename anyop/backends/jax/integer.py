@@ -38,6 +38,8 @@ def integer_conv(
     weight, weight_zp = _signed(convert_layout(xp, weight, op.weights_format, "XIO"), weight_zp)
     fill = jnp.asarray(0 if x_zp is None else x_zp, jnp.int8)
     padded = lax.pad(x, fill, [(before, after, 0) for before, after in padding])
+    # XLA merges a pad of zeros into the convolution, and then gives garbage for a small int8 image.
+    padded = lax.optimization_barrier(padded)
 
     def convolve(kernel: Array) -> Array:
         sums = lax.conv_general_dilated(

@@ -151,3 +151,22 @@ def test_nan_stays_in_its_group(function, dtype):
     x[:, 0] = np.nan
     y = np.asarray(function(x, weight, groups=4, strides=2, backend="jax"))
     assert np.isnan(y[0, :, 0]).tolist() == [True, False, False, False]
+
+
+@pytest.mark.parametrize(("side", "stride"), [(1, 1), (2, 2), (4, 2)])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = ConvInteger<pads = [1,1,1,1], strides = [S,S]>(x, w)",
+        "p = Pad(x, pads) y = ConvInteger<strides = [S,S]>(p, w)",
+    ],
+)
+def test_a_padded_int8_convolution_of_a_small_image_is_exact(nodes, side, stride):
+    graph = load(f"""g (int8[1,96,{side},{side}] x, int8[48,96,3,3] w) => (y)
+        <int64[8] pads = {{0,0,1,1,0,0,1,1}}> {{ {nodes.replace("S", str(stride))} }}""")
+    x = rng.integers(0, 99, (1, 96, side, side), np.int8)
+    w = rng.integers(-30, 30, (48, 96, 3, 3), np.int8)
+    padded = np.pad(x[0].astype(int), ((0, 0), (1, 1), (1, 1)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
+    wanted = np.einsum("chwij,ocij->ohw", windows[:, ::stride, ::stride], w)
+    assert_array_equal(anyop.compile(graph, "jax")(x, w)["y"][0], wanted)
