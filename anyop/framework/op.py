@@ -36,6 +36,8 @@ class Trait(Flag):
     IMPURE = auto()
     #: Operands may be sequences or optionals.
     CONTAINERS = auto()
+    #: The result jumps where an operand, or a quotient of two, passes a round number.
+    JUMPS = auto()
 
 
 class Operand(NamedTuple):

@@ -86,6 +86,7 @@ class Divide(Elementwise):
 class FloorDivide(Elementwise):
     """floor(a / b). An integer quotient is 0 where b is 0."""
 
+    traits = Trait.ELEMENTWISE | Trait.JUMPS
     accepts = Kind.REAL
 
     def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
@@ -103,6 +104,7 @@ class Remainder(Elementwise):
 
     truncate: bool = False
 
+    traits = Trait.ELEMENTWISE | Trait.JUMPS
     accepts = Kind.REAL
 
     def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
@@ -181,6 +183,8 @@ class Sign(Elementwise):
 class Floor(Elementwise):
     """The nearest whole number at or below x."""
 
+    traits = Trait.ELEMENTWISE | Trait.JUMPS
+
     def compute(self, xp: Namespace, x: Array) -> Array:
         return xp.floor(x)
 
@@ -189,6 +193,8 @@ class Floor(Elementwise):
 class Ceil(Elementwise):
     """The nearest whole number at or above x."""
 
+    traits = Trait.ELEMENTWISE | Trait.JUMPS
+
     def compute(self, xp: Namespace, x: Array) -> Array:
         return xp.ceil(x)
 
@@ -196,6 +202,8 @@ class Ceil(Elementwise):
 @op
 class Round(Elementwise):
     """The nearest whole number, ties to even."""
+
+    traits = Trait.ELEMENTWISE | Trait.JUMPS
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         return xp.round(x)

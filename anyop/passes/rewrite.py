@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, TypeAlias
 
 from ..framework import Builder, Graph, Node, Op, Trait, Type, Value
@@ -14,6 +15,7 @@ from ..framework.types import TensorType, differ
 from ..ops.structure import Fused
 from .journal import permits
 from .rebuild import Rebuilder
+from .sensitivity import Sensitivity
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
 RuleFunction: TypeAlias = Callable[[Any, Node, "Rewriter"], Replacement]
@@ -27,7 +29,9 @@ class Rule:
 
     function: RuleFunction
     root: type[Op] | tuple[type[Op], ...] | Trait
-    exact: bool  # whether results stay the same bit for bit
+    #: Whether results stay the same bit for bit. If not, the driver keeps the rule away from the
+    #: arithmetic that leads to a size, an index or a whole number.
+    exact: bool
 
     @property
     def name(self) -> str:
@@ -75,9 +79,10 @@ class Rewriter(Builder):
         self.inputs = list(renamed.values())
         uses = graph.uses()
         self._uses.update({new: uses[old] for old, new in renamed.items()})
+        sensitivity = cache(lambda: Sensitivity(graph))  # most sweeps never ask
         for old_node in graph.nodes:
             node = self.copy(old_node, renamed)
-            results = self._rewrite(node)
+            results = self._rewrite(node, lambda old=old_node: sensitivity().protects(old))
             for old, new in zip(old_node.outputs, results or node.outputs, strict=True):
                 renamed[old] = new
                 self._uses[new] += uses[old]
@@ -85,7 +90,7 @@ class Rewriter(Builder):
                 self._release(node)
         return self.finish({k: renamed[v] for k, v in graph.outputs.items()}, graph.name)
 
-    def _rewrite(self, node: Node) -> Sequence[Value] | None:
+    def _rewrite(self, node: Node, is_protected: Callable[..., bool]) -> Sequence[Value] | None:
         if type(node.op) not in self._rules_by_class:
             found = [each for each in self.rules if each.starts_at(type(node.op))]
             self._rules_by_class[type(node.op)] = found
@@ -93,7 +98,8 @@ class Rewriter(Builder):
         for each in self._rules_by_class[type(node.op)]:
             self.sources = node.sources
             result = each.function(node.op, node, self)
-            if result is None or not permits(each.name, node):
+            is_usable = result is not None and (each.exact or not is_protected())
+            if result is None or not (is_usable and permits(each.name, node)):
                 del self.nodes[mark:]
                 continue
             self.applied[each.name] += 1
@@ -144,10 +150,11 @@ class Pass:
         raise NotImplementedError
 
     def _run_inside(self, graph: Graph) -> Graph:
-        build = Rebuilder(graph)
+        build, sensitivity = Rebuilder(graph), Sensitivity(graph)
         for node in graph.nodes:
-            inner: dict[str, Any] = {name: self(body) for name, body in branches(node.op).items()}
-            if inner:
+            if bodies := branches(node.op):
+                with sensitivity.inside(node):
+                    inner: dict[str, Any] = {name: self(body) for name, body in bodies.items()}
                 copy = build.node(replace(node.op, **inner), build.inputs_of(node), node.sources)
                 build.substitute(node, copy.outputs)
             else:

@@ -29,6 +29,7 @@ from ...ops.quantization import Dequantize, Quantize
 from ...ops.selection import NonMaxSuppression
 from ...ops.warping import DeformConv, GridSample, RegionPool
 from ..rewrite import branches
+from ..sensitivity import Reach, Sensitivity
 from ..trial import Feeds, arguments, relative_error, results
 from .movable import can_run_in, misfit, peak, smallest
 from .placement import Placement, counted, half_type, is_wide
@@ -129,15 +130,19 @@ def _extreme_constants(graph: Graph, half: DType) -> Iterator[tuple[Node, str]]:
 def _positional(graph: Graph) -> Iterator[Node]:
     """The arithmetic behind sizes, indices and coordinates. Half has no odd number past 2048."""
     precise: set[Value | None] = set()
+    sensitivity = Sensitivity(graph, farthest=Reach.TO_SUMS)
     for node in reversed(graph.nodes):
         op, kind = node.op, kind_of(node.op)
         if isinstance(op, Deferred):
             precise.update(op.split(node.inputs)[1])
         first = next((i for each, i in _POSITIONS.items() if issubclass(kind, each)), None)
-        is_index = isinstance(op, Cast) and op.dtype.kind in Kind.INTEGER
+        is_cast = isinstance(op, Cast) and op.dtype.kind in Kind.INTEGER
+        is_index = is_cast or Trait.JUMPS in kind.traits
         is_behind = kind.traits & _LIGHT and any(is_wide(v) and v in precise for v in node.outputs)
         if first is not None or is_index or is_behind:
             precise.update(node.inputs[first:])
+            yield node
+        elif sensitivity.protects(node):
             yield node
 
 

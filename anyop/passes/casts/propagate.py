@@ -10,6 +10,7 @@ from typing import Literal
 from ...framework import DType, Graph
 from ...framework.errors import InvalidAttributeError
 from ..rewrite import Pass
+from ..sensitivity import Reach, Sensitivity
 from .movable import allowed, lossless, require_op_types
 from .placement import HALVES, Placement, half_type, is_cast
 from .strategies import FloodFill, min_cut, narrow_all, size
@@ -83,6 +84,9 @@ class PropagateCasts(Pass):
         movable = allowed(graph, half, self.level, self.allow)
         if self.exact:
             movable &= lossless(graph, half)
+        else:
+            sensitivity = Sensitivity(graph, farthest=Reach.TO_SUMS)
+            movable = {node for node in movable if not sensitivity.protects(node)}
         placement = Placement(graph, half, movable)
         match strategy:
             case Strategy.INSERT_AND_REDUCE:
