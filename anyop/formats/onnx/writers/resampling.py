@@ -12,6 +12,7 @@ import numpy as np
 from ....framework import DType, Kind
 from ....framework.errors import UnsupportedError
 from ....ops.resampling.op import Resample, intended
+from ....ops.shape import inverse
 from ..readers.resampling import READ_BY_MODE
 from ..target import TargetNode, writes
 
@@ -38,9 +39,15 @@ def resample(node: TargetNode) -> str:
             y = node("Gather", y, node.constant(indices[:, 0]), axis=axis)
         return y
 
+    roi, order = _roi(node, attributes["axes"]), _filtering_order(node, attributes["axes"])
+    if order:
+        attributes["axes"] = [order.index(i) for i in attributes["axes"] or range(len(order))]
+
     def resize(x: str, scales: str = scales, **changes: Any) -> str:
         inputs = (scales,) if not sizes else (scales, sizes)
-        return node("Resize", x, _roi(node, attributes["axes"]), *inputs, **attributes | changes)
+        x = node("Transpose", x, perm=order) if order else x
+        y = node("Resize", x, roi, *inputs, **attributes | changes)
+        return node("Transpose", y, perm=inverse(order)) if order else y
 
     x, dtype = node.inputs[0], node.node.output.dtype
     if attributes.get("nearest_mode") == "simple":
@@ -53,6 +60,29 @@ def resample(node: TargetNode) -> str:
         y = node("Round", resize(node.cast(x, DType.float32)))
         return node.cast(node("Clip", y, *limits), dtype)
     return resize(x)
+
+
+def _filtering_order(node: TargetNode, axes: Sequence[int] | None) -> list[int] | None:
+    """The transpose that puts the filtered axes last, where runtimes want them, if it takes one.
+
+    A pass that sinks a transpose renumbers `axes` and keeps their order. So where it is not known
+    which of them change, that order is the one that the file had.
+    """
+    x, y = node.node.input(0).shape, node.node.output.shape
+    if node.attribute("mode") == "nearest" or x is None or y is None:
+        return None
+    listed = list(axes or range(len(x)))
+    is_kept = {axis: x[axis] is not None and x[axis] == y[axis] for axis in listed}
+    if "factors" not in node.hosted and node.attribute("factors"):
+        factors = zip(node.attribute("axes") or listed, _each(node, "factors"), strict=True)
+        is_kept = {axis: factor == 1 for axis, factor in factors}
+    changed = [axis for axis in listed if not is_kept[axis]]
+    spatial = range(len(x))[2 if len(x) > 3 else -2 :]
+    is_channels_last = len(x) == 4 and set(changed) <= {1, 2} and node.attribute("mode") == "linear"
+    if is_channels_last or set(changed) <= set(spatial):
+        return None
+    order = [axis for axis in range(len(x)) if axis not in changed] + changed
+    return None if order == sorted(order) else order
 
 
 def _known_shape(node: TargetNode) -> tuple[int, ...] | None:
