@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _MODES: dict[object, str] = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
+_BITS_PER_SAMPLE, _PHOTOMETRIC = 258, 262  # TIFF tags
+_WHITE_IS_ZERO = 0
 
 
 def decode_image(
@@ -73,10 +75,28 @@ def _in_eight_bits(image: Image) -> Image:
     if image.mode[0] not in "IF":
         return image
     pixels = np.asarray(image)
+    grey = (pixels >> _depth(image, pixels) - 8).astype(np.uint8)
+    if _tiff_tag(image, _PHOTOMETRIC) == _WHITE_IS_ZERO:  # Pillow inverts only up to 8 bits
+        grey = 255 - grey
+    if "transparency" not in image.info:
+        return fromarray(grey)
+    alpha = np.where(pixels == image.info["transparency"], 0, 255).astype(np.uint8)
+    return fromarray(np.dstack([grey, alpha]))
+
+
+def _depth(image: Image, pixels: np.ndarray) -> int:
+    """How many bits of a deep grey image are in use."""
     if image.mode == "F" or pixels.min() < 0 or pixels.max() > 0xFFFF:
         fact = f"this image has {pixels.dtype.name} pixels, so its white is not known"
         raise FormatError(fact, hint="Scale it as the model expects, and save it as .npy.")
-    return fromarray((pixels >> 8).astype(np.uint8))
+    if image.mode == "I" and image.format != "PPM":
+        # Signed or 32-bit pixels name no white. They come from 8-bit or 16-bit data.
+        return 8 if pixels.max() <= 0xFF else 16
+    return 12 if _tiff_tag(image, _BITS_PER_SAMPLE) == (12,) else 16
+
+
+def _tiff_tag(image: Image, tag: int) -> object:
+    return getattr(image, "tag_v2", {}).get(tag)
 
 
 def _converted(image: Image, mode: str) -> Image:

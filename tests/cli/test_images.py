@@ -35,6 +35,17 @@ def filled(mode, colour):
         pytest.param(saved(filled("I;16", 51 * 257)), GREY, id="16-bit"),
         pytest.param(saved(filled("I;16B", 51 * 257), "TIFF"), GREY, id="16-bit big-endian"),
         pytest.param(saved(filled("I;16", 51 * 257), "PPM"), GREY, id="16-bit PGM"),
+        pytest.param(saved(filled("I;16", 255), "PPM"), (0, 0, 0), id="dark 16-bit PGM"),
+        pytest.param(saved(filled("I;16", 255), "TIFF"), (0, 0, 0), id="dark 16-bit"),
+        pytest.param(saved(filled("I;16", 0), transparency=0), WHITE, id="clear 16-bit"),
+        pytest.param(
+            saved(filled("I;16", 51 * 257), transparency=51 * 257 + 1), GREY, id="opaque 16-bit"
+        ),
+        pytest.param(
+            saved(filled("I;16", 204 * 257), "TIFF", tiffinfo={262: 0}), GREY, id="white is zero"
+        ),
+        pytest.param(saved(filled("I", 51), "TIFF"), GREY, id="bytes as int32"),
+        pytest.param(saved(filled("I", 51 * 257), "TIFF"), GREY, id="16 bits as int32"),
         pytest.param(
             saved(filled("RGB", ORANGE), exif=b"Exif\0\0II*\0\xff"), ORANGE, id="bad EXIF"
         ),
