@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..formats.files import write_file
+from ..formats.files import unwinding_on_signals, write_file
 from ..framework.errors import InputError
 from ..framework.registry import requested
 from . import options
@@ -85,7 +85,7 @@ def conform(
     check_outputs([json, html, junit, markdown], read=[known], reproducers=failures)
     chosen = suite.op_names(options.split_commas(ops))
     listed = read_known(known) if known else []
-    with ExitStack() as stack:
+    with unwinding_on_signals(), ExitStack() as stack:
         set_hypothesis_home_dir(stack.enter_context(TemporaryDirectory()))  # not the user's folder
         stack.callback(set_hypothesis_home_dir, None)
         workers = [stack.enter_context(worker.Worker(name, timeout)) for name in names]

@@ -54,9 +54,10 @@ def _are_one(a: Path, b: Path) -> bool:
 
 
 def _check_file(path: Path) -> None:
-    if not path.parent.is_dir():
-        raise FileError(f"there is no folder {path.parent}")
-    TemporaryFile(dir=path.parent).close()
+    folder = Path(os.path.realpath(path)).parent if path.is_symlink() else path.parent
+    if not folder.is_dir():
+        raise FileError(f"there is no folder {folder}")
+    TemporaryFile(dir=folder).close()
     try:
         mode = path.stat().st_mode
     except FileNotFoundError:

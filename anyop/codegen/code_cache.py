@@ -11,9 +11,10 @@ import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import platformdirs
+
+from ..formats.files import write_file
 
 _MOST_BYTES = 128 << 20
 _DIGEST = hashlib.sha256().digest_size
@@ -53,9 +54,7 @@ def read(key: str) -> bytes | None:
 def write(key: str, content: bytes) -> None:
     if root := folder():
         with suppress(OSError):
-            with NamedTemporaryFile(dir=root, delete=False) as unfinished:
-                unfinished.write(_checksum(key, content) + content)
-            os.replace(unfinished.name, root / _name(key))
+            write_file(root / _name(key), _checksum(key, content), content, sync=False)
 
 
 def _name(key: str) -> str:

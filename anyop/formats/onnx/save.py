@@ -13,7 +13,7 @@ from onnx import GraphProto, ModelProto, TensorProto, helper, shape_inference
 
 from ...framework import DType, Graph
 from ...framework.errors import UnsupportedError
-from ..files import write_file
+from ..files import removed_on_failure, write_file
 from . import writers  # noqa: F401  (fills the table)
 from .functions import NEWEST_OPSET
 from .names import graphs_of
@@ -40,12 +40,9 @@ def save_model(graph: Graph, path: Path, *, native: bool = False) -> None:
     # The data go into a new file, so the one step that replaces the model replaces both.
     names = (f"{path.name}.{number}.data" if number else f"{path.name}.data" for number in count())
     data = next(each for each in map(path.with_name, names) if not os.path.lexists(each))
-    write_file(data, *_chunks(weights, data.name))
-    try:
+    with removed_on_failure(data):
+        write_file(data, *_chunks(weights, data.name), like=path)
         write_file(path, model.SerializeToString())
-    except BaseException:
-        data.unlink()
-        raise
 
 
 def _outline(graph: Graph, native: bool) -> tuple[ModelProto, Weights]:
