@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from onnx import FunctionProto, NodeProto, TypeProto, defs
 
+from ...framework import Type
 from ...framework.errors import FormatError, UnsupportedError
-from .attributes import write_attribute
+from .attributes import Attribute, write_attribute
 from .tensors import write_type
-
-if TYPE_CHECKING:
-    from .source import SourceNode
 
 Schema: TypeAlias = Any  # the stubs of defs.OpSchema lack what concerns functions
 
@@ -36,16 +35,21 @@ def has_body(schema: Schema) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
-def schema_body(schema: Schema, node: SourceNode) -> FunctionProto:
-    """The body for `node`, with the schema's defaults, which bodies do not carry."""
-    if unknown := sorted(node.attributes.keys() - schema.attributes.keys()):
+def schema_body(
+    schema: Schema, node: NodeProto, attributes: Sequence[Attribute], types: Sequence[Type | None]
+) -> FunctionProto:
+    """The body for `node` on inputs of `types`, with the schema's defaults, which bodies lack."""
+    given = {attribute.name for attribute in attributes}
+    if unknown := sorted(given - schema.attributes.keys()):
         raise UnsupportedError(f"{node.op_type} with the attribute {unknown[0]}")
     for name, attribute in schema.attributes.items():
-        if attribute.required and not node.has(name):
+        if attribute.required and name not in given:
             raise FormatError(f"its attribute {name} is missing")
-    if len(node.proto.input) < schema.min_input:
-        raise FormatError(f"its input {len(node.proto.input)} is missing")
-    body: FunctionProto = FunctionProto.FromString(_serialized_body(schema, node))
+    if len(node.input) < schema.min_input:
+        raise FormatError(f"its input {len(node.input)} is missing")
+    body: FunctionProto = FunctionProto.FromString(
+        _serialized_body(schema, node, attributes, types)
+    )
     if not body.node:
         raise UnsupportedError(f"{node.op_type} with these attributes and input types")
     body.ClearField("attribute_proto")
@@ -55,23 +59,24 @@ def schema_body(schema: Schema, node: SourceNode) -> FunctionProto:
     return body
 
 
-def _serialized_body(schema: Schema, node: SourceNode) -> Any:
+def _serialized_body(
+    schema: Schema, node: NodeProto, attributes: Sequence[Attribute], types: Sequence[Type | None]
+) -> Any:
     # A body is written in an opset of its own, and the newest is the most careful.
     if schema.has_function:
         return schema.get_function_with_opset_version(max(schema.function_opset_versions))
-    inputs = node.optionals()
     call = NodeProto(
         op_type=node.op_type,
-        input=[name if value else "" for name, value in zip(node.proto.input, inputs, strict=True)],
-        output=node.proto.output,
-        attribute=[write_attribute(each.attribute) for each in node.attributes.values()],
+        input=[name if type else "" for name, type in zip(node.input, types, strict=True)],
+        output=node.output,
+        attribute=map(write_attribute, attributes),
     )
-    types = [write_type(value.type) if value else TypeProto() for value in inputs]
+    protos = [write_type(type) if type else TypeProto() for type in types]
     try:
         return schema.get_context_dependent_function_with_opset_version(
             max(schema.context_dependent_function_opset_versions),
             call.SerializeToString(),
-            [each.SerializeToString() for each in types],
+            [each.SerializeToString() for each in protos],
         )
     except Exception as error:  # onnx raises its C++ errors under several unrelated classes
         raise UnsupportedError(f"{node.op_type} as it is used here ({error})") from None

@@ -7,7 +7,7 @@ A field that a later version adds must default to the older behaviour.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from onnx import AttributeProto, helper
@@ -20,9 +20,7 @@ from ...framework.errors import FormatError, UnsupportedError
 from ...framework.op import REGISTRY
 from .source import SourceNode, reads
 from .tensors import write_tensor
-
-if TYPE_CHECKING:
-    from .writer import Writer
+from .writer import Writer
 
 DOMAIN = "anyop"
 VERSION = 1

@@ -14,9 +14,11 @@ from onnx import GraphProto, ModelProto, TensorProto, helper, shape_inference
 from ...framework import DType, Graph
 from ...framework.errors import UnsupportedError
 from ..files import removed_on_failure, write_file
+from . import native as native_domain
 from . import writers  # noqa: F401  (fills the table)
 from .functions import NEWEST_OPSET
 from .names import graphs_of
+from .target import write_node
 from .tensors import write_tensor
 from .writer import Writer
 
@@ -47,7 +49,9 @@ def save_model(graph: Graph, path: Path, *, native: bool = False) -> None:
 
 def _outline(graph: Graph, native: bool) -> tuple[ModelProto, Weights]:
     """The model without the data of its large tensors, and those tensors."""
-    out = Writer(native, set())
+    out = Writer(native_domain.write_node if native else write_node, set())
+    if native:
+        out.domains[native_domain.DOMAIN] = native_domain.VERSION
     model = helper.make_model(
         out.closed_graph(graph, is_main=True),
         producer_name="anyop",

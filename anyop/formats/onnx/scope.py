@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
-from onnx import FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
 
 from ...framework import DType, TensorType, Type, Value
 from ...framework.errors import FormatError, UnsupportedError
 from ...framework.limits import Limit
 from ...ops.shape import Identity
 from ..unsupported import Unsupported
-from .attributes import read_attributes
+from .attributes import Attribute, read_attributes
 from .frame import Frame
 from .functions import find_schema, has_body, schema_body
 from .names import domain_of, in_running_order, node_name
@@ -64,6 +64,9 @@ class Scope:
         value = scope.values[name]
         return value and self.frame.reach(value, scope.frame)
 
+    def read_attributes(self, protos: Sequence[AttributeProto]) -> dict[str, Attribute]:
+        return read_attributes(protos, self.file.tensors, self.file.ir_version)
+
     def nested(self, frame: Frame, depth: int) -> Scope:
         """The scope of a graph that is an attribute of one of this scope's nodes."""
         return replace(self, frame=frame, outer=self, depth=depth, values={}, ranks={})
@@ -96,9 +99,7 @@ class Scope:
         inputs = node.optionals()
         if any(inputs[len(function.input) :]):
             raise FormatError(f"it has {len(inputs)} inputs, but takes {len(function.input)}")
-        defaults = read_attributes(
-            function.attribute_proto, self.file.tensors, self.file.ir_version
-        )
+        defaults = self.read_attributes(function.attribute_proto)
         declared = {*function.attribute, *defaults}
         arguments: dict[str, Bound] = {}
         inner = Scope(
@@ -127,7 +128,9 @@ class Scope:
         if not (schema and has_body(schema)):
             at = f" at opset {version}" if find_reader(node.full_type) else ""
             raise UnsupportedError(f"the op {node.full_type}{at}")
-        return self.call(schema_body(schema, node), node, is_local=False)
+        attributes = [bound.attribute for bound in node.attributes.values()]
+        types = [value.type if value else None for value in node.optionals()]
+        return self.call(schema_body(schema, node.proto, attributes, types), node, is_local=False)
 
     def _read_nodes(self, nodes: Sequence[NodeProto]) -> None:
         # The survey cannot count the bodies that schemas give, nor a function's default graphs.

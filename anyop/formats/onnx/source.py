@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from onnx import GraphProto, NodeProto
+from onnx import AttributeProto, GraphProto, NodeProto
 
 from ...framework import DType, Graph, Op, Type, Value
 from ...framework.errors import FormatError, ShapeError, UnsupportedError
-from .attributes import Attribute, kind_name, read_attributes
+from .attributes import Attribute, kind_name
 from .frame import Frame
 from .functions import NEWEST_OPSET, attribute_kinds, find_schema
 from .tensors import Sparse
-
-if TYPE_CHECKING:
-    from .scope import Scope
 
 Results: TypeAlias = Sequence[Value | None]  # None for one that the node omits
 Reader: TypeAlias = Callable[["SourceNode"], Value | Results]
@@ -46,17 +43,36 @@ def find_reader(op_type: str, opset: int = NEWEST_OPSET) -> Reader | None:
     return versions[max(usable)] if usable else None
 
 
+class Surroundings(Protocol):
+    """What a node needs of the graph or function that it stands in. `Scope` supplies it."""
+
+    @property
+    def frame(self) -> Frame: ...
+    @property
+    def opsets(self) -> Mapping[str, int]: ...
+    @property
+    def arguments(self) -> Mapping[str, Bound] | None: ...
+    @property
+    def depth(self) -> int: ...
+
+    def lookup(self, name: str) -> Value | None: ...
+    def read_attributes(self, protos: Sequence[AttributeProto]) -> dict[str, Attribute]: ...
+    def nested(self, frame: Frame, depth: int) -> Surroundings: ...
+    def read_graph(self, graph: GraphProto, types: Sequence[Type] | None) -> list[Value]: ...
+    def expand(self, node: SourceNode, version: int) -> Results: ...
+
+
 class Bound(NamedTuple):
     """An attribute that has a value, and the scope whose names a graph in it may read."""
 
     attribute: Attribute
-    scope: Scope
+    scope: Surroundings
 
 
 class SourceNode:
     """A node of the file. It notes what its reader looks at, so that nothing is ever ignored."""
 
-    def __init__(self, proto: NodeProto, scope: Scope, name: str, domain: str) -> None:
+    def __init__(self, proto: NodeProto, scope: Surroundings, name: str, domain: str) -> None:
         self.proto = proto
         self.scope = scope
         self.name = name
@@ -173,7 +189,7 @@ class SourceNode:
         """A reference takes the caller's value or the function's default, or else is dropped."""
         scope, resolved = self.scope, {}
         schema = find_schema(self.op_type, scope.opsets.get(self.domain, 1), self.domain)
-        given = read_attributes(self.proto.attribute, scope.file.tensors, scope.file.ir_version)
+        given = scope.read_attributes(self.proto.attribute)
         for name, attribute in given.items():
             bound = Bound(attribute, scope)
             if attribute.reference:

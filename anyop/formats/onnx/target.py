@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
 from ...framework import Deferred, DType, Node, Op
 from ...framework.attributes import attributes_of
+from ...framework.deferred import kind_of
 from ...framework.errors import UnsupportedError
 from ...ops.support.vocabulary import layout_order
 from .tensors import write_dtype
-
-if TYPE_CHECKING:
-    from .writer import Writer
+from .writer import Writer
 
 WriterFunction: TypeAlias = Callable[["TargetNode"], str | Sequence[str]]
 
@@ -28,6 +27,15 @@ def writes(*op_classes: type[Op]) -> Callable[[WriterFunction], WriterFunction]:
         return writer
 
     return register
+
+
+def write_node(node: Node, out: Writer) -> Sequence[str]:
+    """Add the standard nodes that `node` becomes, and return the names of its results."""
+    writer = WRITERS.get(kind_of(node.op))
+    if writer is None:
+        raise UnsupportedError("ONNX has no such op", hint="Save it with native=True.")
+    results = writer(TargetNode(node, out))
+    return [results] if isinstance(results, str) else results
 
 
 class TargetNode:

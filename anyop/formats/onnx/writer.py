@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from onnx import GraphProto, NodeProto, TensorProto, helper
 
 from ...framework import Constant, DType, Graph, Node, Value
-from ...framework.deferred import kind_of
-from ...framework.errors import AnyopError, UnsupportedError
-from . import native as native_domain
+from ...framework.errors import AnyopError
 from .names import names_read
-from .target import WRITERS, TargetNode
 from .tensors import write_dtype, write_tensor, write_type
 
 OPSET = 21  # has nearly all that the writers use, and today's runtimes accept it
 _LARGEST_INLINE = 1024  # bytes; larger tensors are held back until the model has been checked
 
+#: Adds the ONNX nodes for one of ours, in standard or in native form, and names its results.
+NodeWriter: TypeAlias = Callable[[Node, "Writer"], Sequence[str]]
+
 
 class Writer:
     """Collects the nodes of one ONNX graph. Values keep their names where those are unique."""
 
-    def __init__(self, native: bool, taken: set[str], root: Writer | None = None) -> None:
-        self.native = native
+    def __init__(self, write_node: NodeWriter, taken: set[str], root: Writer | None = None) -> None:
+        self.write_node = write_node
         self.opset = OPSET
         self.root = root or self
         self.taken = taken  # shared with enclosing graphs, whose names are in scope
@@ -34,12 +34,12 @@ class Writer:
         self.label = ""  # names the nodes that are added from now on
         self._node_names: set[str] = set()
         # Of the root only:
-        self.domains = {native_domain.DOMAIN: native_domain.VERSION} if native else {}
+        self.domains: dict[str, int] = {}
         self.weights: list[np.ndarray] = []
 
     def closed_graph(self, graph: Graph, *, is_main: bool) -> GraphProto:
         """`graph` with names of its own. The main graph's inputs and outputs keep theirs."""
-        inner = Writer(self.native, set(), self.root)
+        inner = Writer(self.write_node, set(), self.root)
         inputs = inner._declare(graph.inputs)
         outputs = [name if is_main else _unused(name, inner.taken) for name in graph.outputs]
         inner.taken.update(outputs)
@@ -47,7 +47,7 @@ class Writer:
 
     def branch(self, graph: Graph, captured: Sequence[str]) -> GraphProto:
         """`graph` as ONNX's control flow has it: its last inputs are names in the outer graph."""
-        inner = Writer(self.native, self.taken, self.root)
+        inner = Writer(self.write_node, self.taken, self.root)
         inputs = inner._declare(graph.inputs[: len(graph.inputs) - len(captured)])
         outputs = [self.fresh("result") for _ in graph.outputs]
         return inner._finish(graph, [*inputs, *captured], outputs)
@@ -105,13 +105,7 @@ class Writer:
         self.label = node.sources[0] if node.sources else op.name
         if isinstance(op, Constant):
             return [self.constant(op.value, name=node.output.name)]
-        if self.native:
-            return native_domain.write_node(node, self)
-        writer = WRITERS.get(kind_of(op))
-        if writer is None:
-            raise UnsupportedError("ONNX has no such op", hint="Save it with native=True.")
-        results = writer(TargetNode(node, self))
-        return [results] if isinstance(results, str) else results
+        return self.write_node(node, self)
 
     def _rename(self, old: str, new: str, first: int) -> str:
         """Give a result of the nodes from `first` on the name that its value has."""
