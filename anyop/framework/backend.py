@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 from weakref import WeakKeyDictionary
@@ -15,7 +15,7 @@ from array_api_compat import device
 from .evaluate import apply, evaluate, is_static, run_node
 from .graph import Graph, Node, Value
 from .namespace import HOST, Namespace, namespace_of
-from .op import Constant, Op
+from .op import Constant, Op, Trait
 from .types import Array, Type
 
 _NO_SETTINGS = nullcontext()
@@ -32,6 +32,8 @@ class Preferences:
     fuses: bool = False
     #: The ops that can run such a chain as an epilogue.
     anchors: tuple[type[Op], ...] = ()
+    #: The composite ops that it runs whole. The pipeline expands all others.
+    _composites: tuple[type[Op], ...] = field(default=(), kw_only=True, repr=False)
 
 
 class Override(NamedTuple):
@@ -67,6 +69,13 @@ class Backend:
     overrides: ClassVar[Mapping[type[Op], Override]] = {}
     #: Where it cannot keep to the definitions. A conformance report shows these, and passes.
     caveats: ClassVar[frozenset[str]] = frozenset()
+
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        """A backend keeps the composites that it overrides, or no model would ever use that."""
+        super().__init_subclass__(**arguments)
+        if overridden := [kind for kind in cls.overrides if Trait.COMPOSITE in kind.traits]:
+            kept = (*cls.preferences._composites, *overridden)
+            cls.preferences = replace(cls.preferences, _composites=kept)
 
     def describe(self) -> str:
         """What the backend runs on, in a few words."""

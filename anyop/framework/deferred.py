@@ -11,7 +11,7 @@ import numpy as np
 from .attributes import attributes_of
 from .errors import DTypeError
 from .namespace import Namespace
-from .op import Op, check, mapped_axes, op, require_declared
+from .op import Op, Trait, check, mapped_axes, op, require_declared
 from .types import Array, TensorType, Type
 
 T = TypeVar("T")
@@ -73,6 +73,11 @@ class Deferred(Op):
 def kind_of(op: Op) -> type[Op]:
     """The class of `op`, or the class that it will have once it is resolved."""
     return op.kind if isinstance(op, Deferred) else type(op)
+
+
+def traits_of(op: Op) -> Trait:
+    """The traits of `op`, or those that it will have once it is resolved."""
+    return op.kind.traits_given(op.attributes) if isinstance(op, Deferred) else op.traits
 
 
 def as_attribute(kind: type[Op], name: str, value: np.ndarray) -> object:

@@ -38,6 +38,13 @@ class Trait(Flag):
     CONTAINERS = auto()
     #: The result jumps where an operand, or a quotient of two, passes a round number.
     JUMPS = auto()
+    #: The op is defined by a decomposition into other ops, which a backend may run in its place.
+    COMPOSITE = auto()
+    #: Each result element is an element of the first operand, chosen by its place or by its rank.
+    #: So the op commutes with any increasing function, such as dequantising.
+    PICKS = auto()
+    #: Each result element is an operand element, its negative or zero, so none needs rounding.
+    KEEPS_MAGNITUDES = auto()
 
 
 class Operand(NamedTuple):
@@ -71,6 +78,18 @@ class Op:
             self.validate()
         except AnyopError as error:
             raise error.at(self.name) from None
+        if (traits := self.traits_given(values)) is not self.traits:
+            values["traits"] = traits
+
+    @classmethod
+    def traits_given(cls, attributes: Mapping[str, Any]) -> Trait:
+        """The `traits` of an op with these attributes, of which a `Deferred` op lacks some."""
+        return cls.traits
+
+    @classmethod
+    def operand_parameters(cls) -> list[inspect.Parameter]:
+        """The parameters that declare the data operands."""
+        return list(inspect.signature(cls.compute).parameters.values())[2:]  # after self and xp
 
     @classmethod
     def of(cls, **attributes: Any) -> Self:
@@ -169,10 +188,9 @@ class Constant(Op):
 
 @per_class
 def operands_of(op_class: type[Op]) -> tuple[Operand, ...]:
-    parameters = list(inspect.signature(op_class.compute).parameters.values())[2:]
     return tuple(
         Operand(each.name, each.default is None, each.kind is each.VAR_POSITIONAL)
-        for each in parameters
+        for each in op_class.operand_parameters()
     )
 
 

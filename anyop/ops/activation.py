@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Literal
 
-from ..framework import Array, Kind, Namespace, op
+from ..framework import Array, Kind, Namespace, Trait, op
 from ..framework.eager import call, literal, type_of
 from .elementwise import Elementwise, clamp
 
@@ -14,6 +14,7 @@ from .elementwise import Elementwise, clamp
 class Relu(Elementwise):
     """max(x, 0)."""
 
+    traits = Trait.ELEMENTWISE | Trait.KEEPS_MAGNITUDES
     accepts = Kind.REAL
 
     def compute(self, xp: Namespace, x: Array) -> Array:
@@ -24,6 +25,7 @@ class Relu(Elementwise):
 class Clip(Elementwise):
     """min(max(x, low), high). Either bound may be omitted."""
 
+    traits = Trait.ELEMENTWISE | Trait.KEEPS_MAGNITUDES
     accepts = Kind.REAL
 
     def compute(

@@ -132,6 +132,7 @@ class Pow(Elementwise):
 class Maximum(Elementwise):
     """The larger of a and b, or NaN if either is."""
 
+    traits = Trait.ELEMENTWISE | Trait.KEEPS_MAGNITUDES
     accepts = Kind.REAL
 
     def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
@@ -142,6 +143,7 @@ class Maximum(Elementwise):
 class Minimum(Elementwise):
     """The smaller of a and b, or NaN if either is."""
 
+    traits = Trait.ELEMENTWISE | Trait.KEEPS_MAGNITUDES
     accepts = Kind.REAL
 
     def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
@@ -152,6 +154,7 @@ class Minimum(Elementwise):
 class Negative(Elementwise):
     """-x."""
 
+    traits = Trait.ELEMENTWISE | Trait.KEEPS_MAGNITUDES
     accepts = Kind.SIGNED | Kind.INEXACT
 
     def compute(self, xp: Namespace, x: Array) -> Array:
@@ -162,6 +165,7 @@ class Negative(Elementwise):
 class Abs(Elementwise):
     """|x|."""
 
+    traits = Trait.ELEMENTWISE | Trait.KEEPS_MAGNITUDES
     accepts = Kind.REAL
 
     def compute(self, xp: Namespace, x: Array) -> Array:
@@ -291,6 +295,8 @@ class LessEqual(Comparison):
 @op
 class Select(Elementwise):
     """a where the condition holds, and b elsewhere."""
+
+    traits = Trait.ELEMENTWISE | Trait.KEEPS_MAGNITUDES
 
     def result_dtype(self, condition: TensorType, a: TensorType, b: TensorType) -> DType:
         common_dtype(condition, kind=Kind.BOOL)

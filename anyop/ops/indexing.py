@@ -35,7 +35,7 @@ class Slice(Op):
     steps: tuple[int, ...] = ()
     axes: Axes | None = None
 
-    traits = Trait.MOVES_DATA | Trait.VIEW | Trait.AXISWISE
+    traits = Trait.MOVES_DATA | Trait.VIEW | Trait.AXISWISE | Trait.PICKS
     host = ("starts", "ends", "steps", "axes")
 
     def validate(self) -> None:
@@ -89,7 +89,7 @@ class Split(Op):
     sizes: Amounts = ()
     axis: Axis = 0
 
-    traits = Trait.MOVES_DATA | Trait.VIEW | Trait.AXISWISE
+    traits = Trait.MOVES_DATA | Trait.VIEW | Trait.AXISWISE | Trait.PICKS
     host = ("sizes",)
 
     def validate(self) -> None:
@@ -225,7 +225,7 @@ class Gather(Op):
 
     axis: Axis = 0
 
-    traits = Trait.MOVES_DATA
+    traits = Trait.MOVES_DATA | Trait.PICKS
 
     def infer(self, x: TensorType, indices: TensorType) -> TensorType:
         common_dtype(indices, kind=Kind.INTEGER)

@@ -6,9 +6,11 @@ import math
 
 from ..framework import Array, Kind, Namespace, Op, TensorType, op
 from ..framework.eager import call
-from ..framework.errors import ShapeError
+from ..framework.errors import ShapeError, UnsupportedError
 from ..framework.types import Shape, broadcast, common_dtype, differ
 from .normalization import Softmax
+from .support.composite import Composite
+from .support.terms import Term
 
 
 @op
@@ -26,7 +28,43 @@ class MatMul(Op):
 
 
 @op
-class Attention(Op):
+class Gemm(Composite):
+    """alpha * a @ b + beta * c, where a and b may first have their last two axes exchanged.
+
+    Leading axes broadcast, and so does c. With a `beta` of 0, c is not read.
+    """
+
+    alpha: float = 1.0
+    beta: float = 1.0
+    transpose_a: bool = False
+    transpose_b: bool = False
+
+    def infer(self, a: TensorType, b: TensorType, c: TensorType | None = None) -> TensorType:
+        dtype = common_dtype(a, b, c, kind=Kind.NUMBER)
+        if dtype.kind in Kind.INTEGER and (self.alpha % 1 or (c and self.beta % 1)):
+            raise UnsupportedError("Gemm on integers with a factor that is not whole")
+        product = MatMul().infer(*self.factors(a, b))
+        return product.reshaped(broadcast(product.shape, c.shape)) if c and self.beta else product
+
+    def factors(self, a: TensorType, b: TensorType) -> tuple[TensorType, TensorType]:
+        """The types of the two matrices that are multiplied."""
+        return (
+            a.reshaped(_transposed(a.shape)) if self.transpose_a else a,
+            b.reshaped(_transposed(b.shape)) if self.transpose_b else b,
+        )
+
+    def decompose(self, a: Term, b: Term, c: Term | None = None) -> Term:
+        a = a.matrix_transpose() if self.transpose_a else a
+        b = b.matrix_transpose() if self.transpose_b else b
+        product = a.apply(MatMul(), b).scaled(self.alpha)
+        return product + c.scaled(self.beta) if c and self.beta else product
+
+    def flops(self, a: TensorType, b: TensorType, c: TensorType | None = None) -> int:
+        return MatMul().flops(*self.factors(a, b))
+
+
+@op
+class Attention(Composite):
     """softmax(scale * query @ transpose(key) + mask) @ value, with the softmax over the keys.
 
     Operands are [..., length, depth], and their leading axes broadcast. `mask` broadcasts with the
@@ -44,14 +82,12 @@ class Attention(Op):
         return TensorType(dtype, product_shape(self.scores(query, key, mask), value.shape))
 
     def scores(self, query: TensorType, key: TensorType, mask: TensorType | None) -> Shape | None:
-        columns = key.shape and (*key.shape[:-2], key.shape[-1], key.shape[-2])
-        return broadcast(product_shape(query.shape, columns), mask.shape if mask else ())
+        product = product_shape(query.shape, _transposed(key.shape))
+        return broadcast(product, mask.shape if mask else ())
 
-    def compute(
-        self, xp: Namespace, query: Array, key: Array, value: Array, mask: Array | None = None
-    ) -> Array:
-        scores = xp.matmul(query, xp.matrix_transpose(key)) * self.scale
-        return xp.matmul(Softmax().compute(xp, scores if mask is None else scores + mask), value)
+    def decompose(self, query: Term, key: Term, value: Term, mask: Term | None = None) -> Term:
+        scores = query.apply(MatMul(), key.matrix_transpose()).scaled(self.scale)
+        return (scores + mask if mask else scores).apply(Softmax()).apply(MatMul(), value)
 
     def flops(
         self, query: TensorType, key: TensorType, value: TensorType, mask: TensorType | None = None
@@ -83,6 +119,10 @@ def product_shape(a: Shape | None, b: Shape | None) -> Shape | None:
     if differ(a[-1], depth):
         raise ShapeError(f"a has {a[-1]} columns, but b has {depth} rows")
     return (*(broadcast(a[:-2], b[:-2]) or ()), *a[-2:-1], *columns)
+
+
+def _transposed(shape: Shape | None) -> Shape | None:
+    return shape and (*shape[:-2], *reversed(shape[-2:]))
 
 
 def matmul(a: Array, b: Array, *, backend: str | None = None) -> Array:

@@ -1,4 +1,4 @@
-"""Batch and layer normalisation, and softmax."""
+"""Batch, layer, RMS and local response normalisation, and softmax."""
 
 from __future__ import annotations
 
@@ -9,8 +9,14 @@ from ..framework import Array, AtLeast, Axis, Kind, Namespace, Op, TensorType, T
 from ..framework.eager import call
 from ..framework.errors import ShapeError
 from ..framework.types import common_dtype, differ, format_shape, stretches
+from .elementwise import Pow, Sqrt
+from .pooling import AvgPool
+from .reduction import ReduceMean
+from .shape import Squeeze
+from .support.composite import Composite
 from .support.slicing import along
-from .support.vocabulary import DataFormat, channel_axis
+from .support.terms import Term
+from .support.vocabulary import Count, DataFormat, channel_axis
 
 
 @op
@@ -76,6 +82,68 @@ class LayerNorm(Op):
         y = centred / xp.sqrt(xp.mean(centred * centred, axis=axes, keepdims=True) + self.epsilon)
         y = y if gamma is None else y * xp.astype(gamma, x.dtype)
         return y if beta is None else y + xp.astype(beta, x.dtype)
+
+
+@op
+class RMSNorm(Composite):
+    """x / sqrt(mean(x * x) + epsilon) * gamma, with the mean from `begin_norm_axis` on.
+
+    `gamma` broadcasts to x, and may be of another float type.
+    """
+
+    begin_norm_axis: Axis = -1
+    epsilon: Annotated[float, AtLeast(0)] = 1e-5
+
+    def infer(self, x: TensorType, gamma: TensorType | None = None) -> TensorType:
+        for each in filter(None, (x, gamma)):
+            common_dtype(each, kind=Kind.FLOAT)
+        if gamma and x.shape is not None and not stretches(gamma.dims(0), x.shape):
+            raise ShapeError(f"gamma, {gamma}, does not broadcast to {format_shape(x.shape)}")
+        return x
+
+    def decompose(self, x: Term, gamma: Term | None = None) -> Term:
+        y = x / self.root_mean_square(x)
+        return y * gamma.cast(x.dtype) if gamma else y
+
+    def root_mean_square(self, x: Term) -> Term:
+        first = self.begin_norm_axis
+        axes = range(first, 0 if first < 0 else x.rank)  # counted from the end, they need no rank
+        mean = (x * x).apply(ReduceMean.of(axes=axes, keep_dims=True))
+        return (mean + self.epsilon).apply(Sqrt())
+
+
+@op
+class LocalResponseNorm(Composite):
+    """x / (bias + alpha * mean(x * x)) ** beta, with the mean over `size` neighbouring channels.
+
+    An even window reaches further up than down. Channels beyond the ends count as zeros.
+    """
+
+    size: Count
+    alpha: float = 1e-4
+    beta: float = 0.75
+    bias: float = 1.0
+    data_format: DataFormat = "NCX"
+
+    def infer(self, x: TensorType) -> TensorType:
+        common_dtype(x, kind=Kind.FLOAT)
+        if x.rank in (0, 1):
+            raise ShapeError(f"the input has rank {x.rank}, but needs a batch and channels")
+        return x
+
+    def decompose(self, x: Term) -> Term:
+        # The mean is a pool, once the channels lie where a pool expects a spatial axis.
+        if self.data_format == "NXC" and x.rank > 2:
+            mean = self._mean_along(x * x, x.rank - 1)
+        else:
+            mean = self._mean_along((x * x).unsqueeze(1), 2).apply(Squeeze(axes=(1,)))
+        return x / (mean * self.alpha + self.bias).apply(Pow(), self.beta)
+
+    def _mean_along(self, squares: Term, axis: int) -> Term:
+        kernel = [self.size if each == axis else 1 for each in range(2, squares.rank)]
+        before, after = [(n - 1) // 2 for n in kernel], [n // 2 for n in kernel]
+        pool = AvgPool.of(kernel=kernel, pads_begin=before, pads_end=after, exclude_pad=False)
+        return squares.apply(pool)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ import numpy as np
 from ..framework import Array, DType, Kind, Namespace, Op, TensorType, op
 from ..framework.errors import InvalidAttributeError, ShapeError
 from ..framework.types import common_dtype, differ
-from .pooling import MaxPool, Pool
+from .pooling import Pool
 from .shape import axis_count
 from .support.slicing import convert_layout
 from .support.vocabulary import Amounts, Count, Counts
@@ -87,7 +87,7 @@ class Col2Im(Op):
     def slides(self) -> list[Slide]:
         attributes, shape = self.attributes, (1, 1, *self.sizes)
         del attributes["sizes"]
-        window = MaxPool(**attributes).canonical(TensorType(DType.float32, shape))
+        window = Pool(**attributes).canonical(TensorType(DType.float32, shape))
         return window.slides(shape, self.kernel)
 
     def infer(self, x: TensorType) -> TensorType:

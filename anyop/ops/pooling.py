@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from ..framework import Array, DType, Kind, Namespace, TensorType, op
+from ..framework import Array, DType, Kind, Namespace, TensorType, Trait, op
 from ..framework.eager import call
 from ..framework.errors import InvalidAttributeError
 from ..framework.types import common_dtype
@@ -30,6 +30,8 @@ class Pool(Windowed):
     rounding_type: Literal["floor", "ceil"] = "floor"
 
     accepts: ClassVar[Kind] = Kind.REAL
+    #: What a float input could be padded with beforehand, in place of the pool's own padding.
+    padding_value: ClassVar[float | None] = None
 
     def validate(self) -> None:
         super().validate()
@@ -67,6 +69,18 @@ class Pool(Windowed):
 class MaxPool(Pool):
     """The largest value in each window. Padding never wins, and NaN always does."""
 
+    traits = Trait.KEEPS_MAGNITUDES
+    padding_value = -np.inf
+
+    @classmethod
+    def traits_given(cls, attributes: Mapping[str, Any]) -> Trait:
+        """A window that meets no data gives the lowest value, which is not an element of x."""
+        pads = attributes["pads_begin"] + attributes["pads_end"]
+        taps = attributes["kernel"] * len(pads)
+        is_dense = set(attributes["dilations"]) <= {1}
+        meets_data = is_dense and all(pad < n for pad, n in zip(pads, taps, strict=False))
+        return cls.traits | Trait.PICKS if meets_data else cls.traits
+
     def compute(self, xp: Namespace, x: Array) -> Array:
         return self.reduce_windows(xp, x, xp.maximum, xp.lowest(x))
 
@@ -78,6 +92,7 @@ class AvgPool(Pool):
     exclude_pad: bool = True
 
     accepts = Kind.FLOAT
+    padding_value = 0.0
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         counts = xp.constant(self.counts(x.shape), DType.of(x.dtype))

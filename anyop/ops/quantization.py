@@ -6,8 +6,6 @@ per-group parameters are reshaped or repeated first, by the plain functions or b
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, Literal
 
 from ..framework import Array, DType, Kind, Namespace, TensorType, op
@@ -16,19 +14,16 @@ from ..framework.errors import DTypeError
 from ..framework.types import common_dtype
 from .elementwise import (
     Cast,
-    Divide,
     Elementwise,
     Equal,
     Maximum,
     Minimum,
-    Negative,
-    Select,
-    Subtract,
     clamp,
     to_integer,
 )
 from .reduction import ReduceMax, ReduceMin
 from .support.granularity import Granularity
+from .support.terms import ArrayTerm, Term
 from .support.vocabulary import Ints
 
 
@@ -120,29 +115,18 @@ def _round_ties_away(xp: Namespace, x: Array) -> Array:
 
 
 def measure_parameters(
-    run: Callable[..., Any],
-    constant: Callable[[float, DType], Any],
-    x: Any,
-    dtype: DType,
-    *,
-    axes: tuple[int, ...] | None = None,
-    symmetric: bool = False,
-) -> tuple[Any, Any]:
-    """The scales and zero points with which `dtype` spans zero and all of float32 `x` along `axes`.
-
-    `run(op, *operands)` either computes or adds a node, so files and functions share this.
-    """
-    zero, one = constant(0, DType.float32), constant(1, DType.float32)
-    low = run(Minimum(), run(ReduceMin(axes=axes), x), zero)
-    high = run(Maximum(), run(ReduceMax(axes=axes), x), zero)
+    x: Term, dtype: DType, *, axes: tuple[int, ...] | None = None, symmetric: bool = False
+) -> tuple[Term, Term | None]:
+    """The scales and zero points with which `dtype` spans zero and all of x along `axes`."""
+    low = x.apply(ReduceMin(axes=axes)).apply(Minimum(), 0)
+    high = x.apply(ReduceMax(axes=axes)).apply(Maximum(), 0)
     least, most = dtype.limits
-    span = run(Maximum(), high, run(Negative(), low)) if symmetric else run(Subtract(), high, low)
-    scales = run(Divide(), span, constant(most if symmetric else most - least, DType.float32))
-    scales = run(Select(), run(Equal(), scales, zero), one, scales)
+    scales = high.apply(Maximum(), -low) / most if symmetric else (high - low) / (most - least)
+    scales = x.constant(1).where(scales.apply(Equal(), 0), scales)
     if symmetric:
         return scales, None
-    origin = constant(least, dtype) if least else None
-    return scales, run(Quantize(dtype=dtype), run(Negative(), low), scales, origin)
+    origin = x.constant(least, dtype) if least else None
+    return scales, (-low).apply(Quantize(dtype=dtype), scales, origin)
 
 
 def quantize(
@@ -211,13 +195,10 @@ def dynamic_quantize(
     common_dtype(type_of(x), kind=Kind.FLOAT)
     x = call(Cast(dtype=DType.float32), x, backend=backend)
     grouped, axes = Granularity(type_of(x), axis, group_shape, backend).gather_groups(x)
-    scales, zps = measure_parameters(
-        partial(call, backend=backend),
-        literal,
-        grouped,
-        codes,
-        axes=axes,
-        symmetric=symmetric or codes.kind is Kind.FLOAT,
+    is_symmetric = symmetric or codes.kind is Kind.FLOAT
+    measured = measure_parameters(
+        ArrayTerm(grouped, backend), codes, axes=axes, symmetric=is_symmetric
     )
+    scales, zps = (each and each.value for each in measured)
     where: dict[str, Any] = {"axis": axis, "group_shape": group_shape, "backend": backend}
     return quantize(x, scales, zps, dtype=codes, **where), scales, zps

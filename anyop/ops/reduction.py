@@ -1,4 +1,4 @@
-"""Reductions over some axes, running totals, and the largest elements."""
+"""Reductions over some axes or across operands, running totals, and the largest elements."""
 
 from __future__ import annotations
 
@@ -21,9 +21,11 @@ from ..framework import (
     op,
 )
 from ..framework.eager import call
-from ..framework.errors import ShapeError
-from ..framework.types import common_dtype
+from ..framework.errors import GraphError, ShapeError
+from ..framework.types import broadcast, common_dtype
+from .support.composite import Composite
 from .support.slicing import slice_axis
+from .support.terms import Term
 from .support.vocabulary import Ints
 
 
@@ -108,6 +110,7 @@ class ReduceMean(Reduce):
 class ReduceMax(Reduce):
     """The largest element; the dtype's lowest value for no elements. Of booleans, "any"."""
 
+    traits = Trait.KEEPS_MAGNITUDES
     accepts = Kind.REAL | Kind.BOOL
 
     def of_nothing(self, xp: Namespace, x: Array) -> float:
@@ -121,6 +124,7 @@ class ReduceMax(Reduce):
 class ReduceMin(Reduce):
     """The smallest element; the dtype's highest value for no elements. Of booleans, "all"."""
 
+    traits = Trait.KEEPS_MAGNITUDES
     accepts = Kind.REAL | Kind.BOOL
 
     def of_nothing(self, xp: Namespace, x: Array) -> float:
@@ -215,6 +219,29 @@ class TopK(Op):
             order = x.shape[self.axis] - 1 - xp.flip(mirrored, axis=self.axis)
         indices = slice_axis(order, self.axis, 0, self.k)
         return xp.take_along_axis(x, indices, axis=self.axis), indices
+
+
+@op
+class Sum(Composite):
+    """The sum of operands that broadcast, from first to last. Integers wrap."""
+
+    def infer(self, *parts: TensorType) -> TensorType:
+        if not parts:
+            raise GraphError("it needs at least one operand")
+        dtype = common_dtype(*parts, kind=Kind.NUMBER)
+        return TensorType(dtype, broadcast(*(part.shape for part in parts)))
+
+    def decompose(self, *parts: Term) -> Term:
+        first, *others = parts
+        return sum(others, start=first) if others else first * 1  # a copy, not the operand itself
+
+
+@op
+class Mean(Sum):
+    """The sum of operands that broadcast, divided by their number as Divide does it."""
+
+    def decompose(self, *parts: Term) -> Term:
+        return sum(parts[1:], start=parts[0]) / len(parts)
 
 
 def reduced(x: TensorType, axes: tuple[int, ...] | None, keep_dims: bool) -> TensorType:

@@ -21,7 +21,7 @@ from .support.vocabulary import Amounts, Ints
 class Reshaping(Op):
     """An op that keeps the elements in row-major order, so its type rule is all of its meaning."""
 
-    traits = Trait.MOVES_DATA | Trait.VIEW
+    traits = Trait.MOVES_DATA | Trait.VIEW | Trait.PICKS
 
     def infer(self, x: TensorType) -> TensorType:
         raise NotImplementedError

@@ -3,6 +3,7 @@
 from .affine import FoldAffine
 from .bias import JoinBias
 from .casts import MixedPrecision, PropagateCasts, Strategy
+from .composites import ExpandComposites
 from .folding import FoldConstants
 from .fusion import Fuse
 from .layout import ChannelsLast, SinkTransposes
@@ -18,6 +19,7 @@ from .subexpressions import EliminateCommonSubexpressions
 __all__ = [
     "ChannelsLast",
     "EliminateCommonSubexpressions",
+    "ExpandComposites",
     "FoldAffine",
     "FoldConstants",
     "FoldPads",

@@ -12,12 +12,12 @@ from ..framework.graph import produced_by
 from ..ops.activation import Relu
 from ..ops.convolution import Conv
 from ..ops.indexing import Pad
-from ..ops.pooling import AvgPool, MaxPool, Pool
+from ..ops.pooling import AvgPool, Pool
 from ..ops.support.vocabulary import rearranged
 from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
 
 
-@rule((Conv, AvgPool, MaxPool), exact=True)
+@rule((Conv, Pool), exact=True)
 def fold_pad(op: Conv | Pool, node: Node, build: Rewriter) -> Replacement:
     """A window pads for itself, if the Pad fills only spatial axes and with the same value."""
     found, rank = produced_by(node.input(0), Pad), node.input(0).rank
@@ -40,10 +40,11 @@ def fold_pad(op: Conv | Pool, node: Node, build: Rewriter) -> Replacement:
 
 
 def _pads_with(op: Conv | Pool, x: Value, fill: complex) -> bool:
-    if isinstance(op, MaxPool):  # a zero never wins over a Relu's result either
+    wanted = op.padding_value if isinstance(op, Pool) else 0
+    if wanted == -np.inf:  # a zero never wins over a Relu's result either
         return fill == -np.inf or (fill == 0 and produced_by(x, Relu) is not None)
     skips_some = isinstance(op, AvgPool) and op.exclude_pad and any(op.pads_begin + op.pads_end)
-    return fill == 0 and not skips_some
+    return fill == wanted and not skips_some
 
 
 def _is_sound(pool: Pool) -> bool:

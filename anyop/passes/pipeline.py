@@ -9,9 +9,13 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import TypeAlias
 
-from ..framework import Graph, Preferences, verify
+from ..framework import Graph, Preferences, Trait, verify
 from ..framework.errors import AnyopError, GraphError, InvalidAttributeError
+from ..framework.op import REGISTRY
+from ..ops.linear import Attention, Gemm
+from ..ops.reduction import Mean, Sum
 from .affine import FoldAffine
+from .composites import ExpandComposites
 from .fusion import Fuse
 from .journal import recording
 from .layout import ChannelsLast, SinkTransposes
@@ -115,8 +119,10 @@ def default_pipeline(
 
     `precision` is a pass that narrows types. It runs once the weights are folded.
     """
+    expansion = _expansion_for(preferences)
     preferences = preferences or Preferences()
     passes: list[Transform] = [
+        expansion,  # first, since every other pass works on the pieces
         QdqToIntegers(),  # before folding turns the codes of weights into real numbers
         Simplify(),
         RemoveRedundancy(),
@@ -135,3 +141,12 @@ def default_pipeline(
     if preferences.fuses:
         passes.append(Fuse(preferences.anchors))
     return Pipeline(passes)
+
+
+def _expansion_for(preferences: Preferences | None) -> ExpandComposites:
+    if preferences:  # Recognize would only put Attention together again
+        return ExpandComposites(keep=(Attention, *preferences._composites))
+    # With no backend in view the graph may be saved, so expand only what opens chances to fold.
+    composites = (kind for kind in REGISTRY.values() if Trait.COMPOSITE in kind.traits)
+    kept = tuple(kind for kind in composites if kind not in (Gemm, Sum, Mean))
+    return ExpandComposites(keep=kept, widen=False)

@@ -11,20 +11,22 @@ import numpy as np
 
 from ..framework import Array, Deferred, Graph, Kind, Namespace, Node, Op, Trait, Type, Value
 from ..framework.builder import extract
-from ..framework.deferred import kind_of
+from ..framework.deferred import kind_of, traits_of
 from ..framework.evaluate import apply, evaluate
 from ..framework.graph import is_pure, produced_by
 from ..framework.namespace import HOST
 from ..ops.activation import Clip, Relu
 from ..ops.elementwise import Cast
-from ..ops.indexing import Concat, Gather, Pad, Slice, Split
-from ..ops.pooling import MaxPool
+from ..ops.indexing import Concat, Gather, Pad
+from ..ops.linear import Gemm
 from ..ops.quantization import Dequantize, Quantize
+from ..ops.reduction import Sum
 from ..ops.resampling import Resample
-from ..ops.shape import Reshaping, Transpose
+from ..ops.shape import Transpose
 from ..ops.tables import Lookup
 from . import integer_sums
 from .coded import BYTES, Coded, dequantized, folded
+from .composites import expand_composite
 from .folding import fold_constant_operands
 from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
 from .simplify import Simplify
@@ -36,6 +38,13 @@ _LONGEST_CHAIN = 32  # nodes, constants included, that one table stands for
 def fold_all_but_dequantize(op: Op, node: Node, build: Rewriter) -> Replacement:
     """The codes of a weight must still be there when its reader is rewritten."""
     return None if isinstance(op, Dequantize) else fold_constant_operands.function(op, node, build)
+
+
+@rule((Gemm, Sum), exact=True)
+def expand_on_codes(op: Op, node: Node, build: Rewriter) -> Replacement:
+    """The rules for sums of codes work on the pieces."""
+    reads_codes = any(map(dequantized, node.inputs))
+    return expand_composite.function(op, node, build) if reads_codes else None
 
 
 @rule(Dequantize, exact=True)
@@ -75,20 +84,10 @@ def transpose_codes(op: Transpose, node: Node, build: Rewriter) -> Replacement:
 @rule(Op, exact=True)
 def select_codes(op: Op, node: Node, build: Rewriter) -> Replacement:
     """With one positive scale, picking among real values is picking among their codes."""
-    x = dequantized(node.inputs[0]) if _only_selects(op) else None
+    x = dequantized(node.inputs[0]) if Trait.PICKS in traits_of(op) else None
     if not (x and x.is_per_tensor):
         return None
     return [x.dequantize(build, y) for y in build.node(op, (x.codes, *node.inputs[1:])).outputs]
-
-
-def _only_selects(op: Op) -> bool:
-    if kind_of(op) is Resample:
-        is_crop = op.attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
-        return op.attributes.get("mode", "nearest") == "nearest" and not is_crop
-    if isinstance(op, MaxPool):  # a window that meets no data gives -inf, which has no code
-        pads = zip(op.kernel * 2, op.pads_begin + op.pads_end, strict=False)
-        return set(op.dilations) == {1} and all(pad < taps for taps, pad in pads)
-    return issubclass(kind_of(op), Reshaping | Slice | Split | Gather)
 
 
 @rule(Pad, exact=True)
@@ -128,7 +127,7 @@ def fence_resampling(op: Quantize, node: Node, build: Rewriter) -> Replacement:
     inner = node.input(0).producer
     if not (inner and kind_of(inner.op) is Resample and dequantized(inner.input(0))):
         return None
-    if inner.op.attributes.get("fenced") or _only_selects(inner.op):
+    if inner.op.attributes.get("fenced") or Trait.PICKS in traits_of(inner.op):
         return None
     attributes = inner.op.attributes | {"fenced": True}
     if isinstance(inner.op, Deferred):
@@ -200,6 +199,7 @@ class QdqToIntegers(RulePass):
         return (
             *(each for each in Simplify().rules() if each is not fold_constant_operands),
             fold_all_but_dequantize,
+            expand_on_codes,
             fold_blocked_weight,
             widen_codes_to_bytes,
             transpose_codes,

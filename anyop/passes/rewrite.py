@@ -37,10 +37,10 @@ class Rule:
     def name(self) -> str:
         return self.function.__name__
 
-    def starts_at(self, op_class: type[Op]) -> bool:
+    def starts_at(self, op: Op) -> bool:
         if isinstance(self.root, Trait):
-            return bool(self.root & op_class.traits)
-        return issubclass(op_class, self.root)
+            return bool(self.root & op.traits)
+        return isinstance(op, self.root)
 
 
 def rule(
@@ -59,7 +59,7 @@ class Rewriter(Builder):
         self.applied: Counter[str] = Counter()
         self.growth = 0  # the bytes by which folding has enlarged the constants
         self._uses: Counter[Value] = Counter()  # by nodes built so far, and by those still to come
-        self._rules_by_class: dict[type[Op], list[Rule]] = {}
+        self._rules_by_kind: dict[tuple[type[Op], Trait], list[Rule]] = {}
 
     def is_sole_use(self, value: Value) -> bool:
         """Whether just one node reads `value`, and it is not an output."""
@@ -91,11 +91,11 @@ class Rewriter(Builder):
         return self.finish({k: renamed[v] for k, v in graph.outputs.items()}, graph.name)
 
     def _rewrite(self, node: Node, is_protected: Callable[..., bool]) -> Sequence[Value] | None:
-        if type(node.op) not in self._rules_by_class:
-            found = [each for each in self.rules if each.starts_at(type(node.op))]
-            self._rules_by_class[type(node.op)] = found
+        kind = type(node.op), node.op.traits  # attributes may change an op's traits
+        if kind not in self._rules_by_kind:
+            self._rules_by_kind[kind] = [each for each in self.rules if each.starts_at(node.op)]
         mark = len(self.nodes)
-        for each in self._rules_by_class[type(node.op)]:
+        for each in self._rules_by_kind[kind]:
             self.sources = node.sources
             result = each.function(node.op, node, self)
             is_usable = result is not None and (each.exact or not is_protected())

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...framework import DType, Kind
-from ...ops.linear import Attention, Determinant, MatMul
-from . import Call, Data, Draw, Near, cases, edges, oracle, summed
+from ...ops.linear import Attention, Determinant, Gemm, MatMul
+from . import FLOATS, Call, Data, Draw, Near, cases, edges, oracle, summed
 
 
 @oracle(MatMul)
@@ -49,6 +49,34 @@ def probes(data: Data) -> dict[str, Call]:
         "half_accumulates_in_float32": Call(MatMul(), ones, ones.T.copy()),
         "no_depth": Call(MatMul(), data.weights((3, 0)), data.weights((0, 5))),
     }
+
+
+@oracle(Gemm)
+def multiply_and_add(op: Gemm, a: np.ndarray, b: np.ndarray, c: Any = None) -> Near | np.ndarray:
+    equation = f"...{'km' if op.transpose_a else 'mk'},...{'nk' if op.transpose_b else 'kn'}->...mn"
+    c = c if op.beta and c is not None else 0
+    if a.dtype.kind != "f":
+        return np.asarray(int(op.alpha) * np.einsum(equation, a, b) + int(op.beta) * c)
+    value = op.alpha * np.einsum(equation, a, b) + op.beta * c
+    magnitude = abs(op.alpha) * np.einsum(equation, abs(a), abs(b)) + abs(op.beta * c)
+    return summed(value, magnitude, a.shape[-2 if op.transpose_a else -1] + 3)
+
+
+@cases(Gemm, [*FLOATS, DType.int32], share=2)
+def affine(draw: Draw) -> Call:
+    factors = (1, 2, -3, 0) if draw.dtype is DType.int32 else (1, 0.5, -2.5, 0)
+    op = draw.op(Gemm, alpha=draw.choice(factors[:3]), beta=draw.choice(factors))
+    batch, (rows, depth, columns) = draw.shape(0, 1), (draw.length() for _ in range(3))
+    a = (*batch, depth, rows) if op.transpose_a else (*batch, rows, depth)
+    b = (*draw.stretchable(batch), *((columns, depth) if op.transpose_b else (depth, columns)))
+    c = draw.weights(draw.stretchable((rows, columns)))
+    return Call(op, draw.terms(a), draw.weights(b), draw.maybe(c))
+
+
+@edges(Gemm)
+def rounded_once(data: Data) -> dict[str, Call]:
+    large = np.full((2, 64), 100, np.float16)  # whose products add up to more than float16 holds
+    return {"half_overflows_inside": Call(Gemm(alpha=2**-8, transpose_b=True), large, large.copy())}
 
 
 @oracle(Attention)

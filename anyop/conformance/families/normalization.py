@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from ...framework import DType
-from ...ops.normalization import BatchNorm, LayerNorm, LogSoftmax, Softmax
+from ...ops.normalization import (
+    BatchNorm,
+    LayerNorm,
+    LocalResponseNorm,
+    LogSoftmax,
+    RMSNorm,
+    Softmax,
+)
 from . import FLOATS, Call, Data, Draw, Near, cases, edges, oracle, summed
 from ._window import relaid
 
@@ -121,3 +128,53 @@ def logits(draw: Draw) -> Call:
 @edges(LogSoftmax)
 def certain(data: Data) -> dict[str, Call]:
     return {"next_to_zero": Call(LogSoftmax(), np.array([[0, -20, -25], [3, 3, -40]], np.float32))}
+
+
+@oracle(RMSNorm)
+def divide_by_rms(op: RMSNorm, x: np.ndarray, gamma: Any = None) -> Near:
+    y = np.empty_like(x)
+    for index in np.ndindex(x.shape[: op.begin_norm_axis]) if x.size else ():
+        part = x[index].ravel()
+        y[index] = x[index] / np.sqrt(np.dot(part, part) / part.size + op.epsilon)
+    y = y if gamma is None else y * gamma
+    return summed(y, abs(y), np.prod(x.shape[op.begin_norm_axis :]))
+
+
+@cases(RMSNorm, share=2, name="small")
+def small_rms_norm(draw: Draw) -> Call:
+    shape = draw.shape(1)
+    gamma = draw.weights(draw.stretchable(shape), draw.choice((draw.dtype, DType.float32)))
+    return Call(draw.op(RMSNorm, len(shape)), draw.terms(shape), draw.maybe(gamma))
+
+
+@edges(RMSNorm)
+def hidden_states(data: Data) -> dict[str, Call]:
+    large = data.uniform((3, 576), -3000, 3000, DType.float16)  # whose squares float16 cannot hold
+    return {
+        "long": Call(RMSNorm(), data.weights((2, 67, 576)), data.weights((576,))),
+        "half_overflows_inside": Call(RMSNorm(), large, data.weights((576,), DType.float16)),
+        "zeros": Call(RMSNorm(), np.zeros((2, 576), np.float32)),
+    }
+
+
+@oracle(LocalResponseNorm)
+def damp_by_neighbours(op: LocalResponseNorm, x: np.ndarray) -> Near:
+    x = relaid(x, op.data_format, "NCX")
+    y = np.empty_like(x)
+    for channel in range(x.shape[1]):
+        near = x[:, max(channel - (op.size - 1) // 2, 0) : channel + op.size // 2 + 1]
+        y[:, channel] = x[:, channel] / (op.bias + op.alpha / op.size * (near**2).sum(1)) ** op.beta
+    y = relaid(y, "NCX", op.data_format)
+    return summed(y, abs(y) * (2 + op.beta), op.size)
+
+
+@cases(LocalResponseNorm, name="small")
+def small_local_response(draw: Draw) -> Call:
+    op = draw.op(
+        LocalResponseNorm,
+        size=draw.integer(1, 6),
+        alpha=draw.choice((1e-4, 0.5, 2.0)),
+        beta=draw.choice((0.75, 0.5, 1.5)),
+        bias=draw.choice((1.0, 2.0, 0.25)),
+    )
+    return Call(op, draw.weights(draw.shape(2, 5, empty=False)))

@@ -149,3 +149,27 @@ def with_ties(draw: Draw) -> Call:
     axis = draw.axis(len(shape))
     op = draw.op(TopK, axis=axis, k=draw.integer(0, shape[axis]))
     return Call(op, draw.terms(shape), hosted=["k"] * draw.one_in(4))
+
+
+@oracle(ops.Sum, ops.Mean)
+def across_operands(op: ops.Sum, *parts: np.ndarray) -> Near:
+    stacked = np.stack(np.broadcast_arrays(*parts))
+    divisor = len(parts) if isinstance(op, ops.Mean) else 1
+    return summed(stacked.sum(0) / divisor, abs(stacked).sum(0) / divisor, len(parts))
+
+
+def _declare_across_operands(kind: type[ops.Sum]) -> None:
+    @cases(kind)
+    def broadcast(draw: Draw) -> Call:
+        shape = draw.shape()
+        others = (draw.terms(draw.stretchable(shape)) for _ in range(draw.integer(0, 4)))
+        return Call(kind(), draw.terms(shape), *others)
+
+    @edges(kind)
+    def rounded_once(data: Data) -> dict[str, Call]:
+        parts = (np.full(5, value, np.float16) for value in (6e4, 6e4, -6e4))
+        return {"half_overflows_inside": Call(kind(), *parts)}
+
+
+_declare_across_operands(ops.Sum)
+_declare_across_operands(ops.Mean)

@@ -12,6 +12,7 @@ from ...framework import DType, TensorType, Type, Value
 from ...framework.errors import FormatError, UnsupportedError
 from ...framework.limits import Limit
 from ...ops.shape import Identity
+from ...ops.support.terms import Term
 from ..unsupported import Unsupported
 from .attributes import Attribute, read_attributes
 from .frame import Frame
@@ -152,14 +153,15 @@ class Scope:
 
     def _read_node(self, node: SourceNode) -> None:
         first, version = len(self.frame.nodes), self.opsets.get(node.domain, 1)
-        result: Value | Results
+        result: Value | Term | Results
         if function := self.file.functions.get((node.domain, node.op_type, node.proto.overload)):
             result = self.call(function, node, is_local=True)
         elif reader := find_reader(node.full_type, version):
             result = reader(node)
         else:
             result = self.expand(node, version)
-        results = [result] if isinstance(result, Value) else result
+        listed = [result] if isinstance(result, Value | Term) else result
+        results = [each.value if isinstance(each, Term) else each for each in listed]
         node.check_all_read(len(results))
         for name, value in zip(node.proto.output, results, strict=False):
             if not (name and value):

@@ -11,13 +11,14 @@ from onnx import AttributeProto, GraphProto, NodeProto
 
 from ...framework import DType, Graph, Op, Type, Value
 from ...framework.errors import FormatError, ShapeError, UnsupportedError
+from ...ops.support.terms import GraphTerm, Term
 from .attributes import Attribute, kind_name
 from .frame import Frame
 from .functions import NEWEST_OPSET, attribute_kinds, find_schema
 from .tensors import Sparse
 
-Results: TypeAlias = Sequence[Value | None]  # None for one that the node omits
-Reader: TypeAlias = Callable[["SourceNode"], Value | Results]
+Results: TypeAlias = Sequence[Value | Term | None]  # None for one that the node omits
+Reader: TypeAlias = Callable[["SourceNode"], Value | Term | Results]
 
 #: For each op type, its reader from each opset version at which its meaning changed. An op of
 #: another domain is "domain.type", and "domain.*" reads every op of that domain.
@@ -103,6 +104,13 @@ class SourceNode:
 
     def inputs(self, first: int = 0) -> list[Value]:
         return [self.input(i) for i in range(first, len(self._inputs))]
+
+    def term(self, index: int) -> Term:
+        """An input, for a reader that composes several ops."""
+        return GraphTerm(self.input(index), self.build)
+
+    def optional_term(self, index: int) -> Term | None:
+        return self.term(index) if self.optional(index) else None
 
     def rank(self, index: int = 0) -> int:
         """The rank of an input, for ops that cannot be translated without it."""

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache, reduce
 from operator import add
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -62,6 +62,12 @@ class Resample(Sampling):
 
     traits = Trait.AXISWISE
     host = ("sizes", "factors", "roi")
+
+    @classmethod
+    def traits_given(cls, attributes: Mapping[str, Any]) -> Trait:
+        is_crop = attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+        is_nearest = attributes.get("mode", cls.mode) == "nearest"
+        return cls.traits | Trait.PICKS if is_nearest and not is_crop else cls.traits
 
     def validate(self) -> None:
         super().validate()

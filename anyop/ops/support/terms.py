@@ -1,15 +1,17 @@
-"""Ops that are written in terms of other ops, once for arrays and for graphs.
+"""Terms: the one way to write a computation in terms of other ops.
 
-A formula needs no kernel, no gradient and no ONNX writer of its own.
+The same code either runs on arrays at once or adds nodes to a graph. Composite ops, the formulas
+of `ops.training` and the loaders are all written with terms.
 """
 
 from __future__ import annotations
 
+import builtins
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import wraps
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,10 +21,12 @@ from ...framework.eager import Literal, call, type_of
 from ...framework.errors import AnyopError, ShapeError
 from ...framework.op import normalize_axis
 from ...framework.types import Shape, common_dtype
+from ..creation import Range
 from ..elementwise import (
     Add,
     Cast,
     Divide,
+    FloorDivide,
     Less,
     LessEqual,
     Multiply,
@@ -31,8 +35,18 @@ from ..elementwise import (
     Select,
     Subtract,
 )
-from ..shape import Reshape
+from ..indexing import Concat
+from ..logic import Logical
+from ..shape import Reshape, ShapeOf, Transpose, Unsqueeze
 from .slicing import along
+
+#: The length of an axis: a number, or else an int64 vector of one element that the graph computes.
+#: Arithmetic works on both.
+Length: TypeAlias = "int | Term"
+
+
+class UnknownRankError(ShapeError):
+    """A term was asked for its shape before even its rank was known."""
 
 
 def _operator(op: Op, *, reflected: bool = False) -> Callable[[Term, Term | float], Term]:
@@ -45,7 +59,7 @@ def _operator(op: Op, *, reflected: bool = False) -> Callable[[Term, Term | floa
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """An operand of a formula. An op on it either runs at once or becomes a node of a graph."""
+    """A tensor. An op on it either runs at once or becomes a node of a graph."""
 
     value: Any
 
@@ -53,7 +67,8 @@ class Term:
     def type(self) -> TensorType:
         raise NotImplementedError
 
-    def run(self, op: Op, operands: list[Any]) -> Any:
+    def run(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        """All the results of `op`."""
         raise NotImplementedError
 
     def hold(self, values: np.ndarray) -> Any:
@@ -66,7 +81,7 @@ class Term:
     @property
     def shape(self) -> Shape:
         if self.type.shape is None:
-            raise ShapeError(f"the rank of {self.type} has to be known here")
+            raise UnknownRankError(f"the rank of {self.type} has to be known here")
         return self.type.shape
 
     @property
@@ -82,8 +97,17 @@ class Term:
 
     def apply(self, op: Op, *others: Term | float | None) -> Self:
         """`op` with this as its first operand. A number takes this term's dtype."""
+        return self.apply_all(op, *others)[0]
+
+    def apply_all(self, op: Op, *others: Term | float | None) -> list[Self]:
+        """`apply`, for an op that has several results."""
         operands = [None if each is None else self.term(each).value for each in (self, *others)]
-        return replace(self, value=self.run(op, operands))
+        return [replace(self, value=result) for result in self.run(op, operands)]
+
+    def hosted(self, kind: builtins.type[Op], *operands: Term | None, **attributes: Any) -> Self:
+        """An op of class `kind` on `operands`. In a graph its host attributes may be terms."""
+        values = [each.value if each else None for each in operands]
+        return replace(self, value=self.run(kind.of(**attributes), values)[0])
 
     def term(self, given: Term | float) -> Term:
         return given if isinstance(given, Term) else self.constant(given)
@@ -105,13 +129,60 @@ class Term:
     def wide(self) -> Self:
         return self.cast(self.dtype.carrier)
 
-    def reshape(self, shape: Iterable[int]) -> Self:
-        wanted = tuple(shape)
-        return self if wanted == self.type.shape else self.apply(Reshape(shape=wanted))
+    def length(self, axis: int) -> Length:
+        dim = self.shape[self.axis(axis)]
+        return dim if isinstance(dim, int) else self.apply(ShapeOf(axes=(axis,)))
+
+    def lengths(self) -> list[Length]:
+        return [self.length(axis) for axis in range(self.rank)]
+
+    def vector(self, lengths: Iterable[Length]) -> tuple[int, ...] | Term:
+        """Lengths as the value of a host attribute."""
+        listed = list(lengths)
+        numbers = tuple(each for each in listed if not isinstance(each, Term))
+        if len(numbers) == len(listed):
+            return numbers
+        first, *others = map(self.index, listed)
+        return first.apply(Concat(), *others)
+
+    def index(self, length: Length) -> Term:
+        """A length as a term, even if it is known."""
+        return length if isinstance(length, Term) else self.constant([length], DType.int64)
+
+    def positions(self, axis: int) -> Term:
+        """0, 1, 2 and so on along `axis`, in a shape that broadcasts with this term."""
+        vector = self.hosted(Range, limit=self.length(axis))
+        return vector.unsqueeze(*range(1, self.rank - self.axis(axis)))
+
+    def reshape(self, shape: Iterable[Length]) -> Self:
+        wanted = self.vector(shape)
+        return self if wanted == self.type.shape else self.hosted(Reshape, self, shape=wanted)
+
+    def regroup(self, start: int, stop: int, *lengths: Length) -> Self:
+        """A reshape in which `lengths` take the place of the axes `start:stop`."""
+        rest = [*lengths, *(self.length(axis) for axis in range(stop, self.rank))]
+        if all(isinstance(each, int) and each > 0 for each in rest):
+            # The leading axes keep their lengths, and their names, with no shape arithmetic.
+            return self.apply(Reshape.of(shape=[0] * start + rest, special_zero=True))
+        return self.reshape([*map(self.length, range(start)), *rest])
+
+    def unsqueeze(self, *axes: int) -> Self:
+        return self.apply(Unsqueeze(axes=axes)) if axes else self
+
+    def transpose(self, *order: int) -> Self:
+        return self.apply(Transpose(order=order))
+
+    def matrix_transpose(self) -> Self:
+        """With the last two axes exchanged. A vector stays as it is."""
+        return self.transpose(*range(self.rank - 2), -1, -2) if self.rank > 1 else self
 
     def along(self, axis: int, rank: int) -> Self:
         """A vector in the shape in which it broadcasts along `axis`."""
         return self.reshape(along(axis, rank))
+
+    def scaled(self, factor: float) -> Term:
+        """A product that adds no op if `factor` is 1."""
+        return self if factor == 1 else self * factor
 
     def where(self, condition: Term, otherwise: Term | float) -> Term:
         return condition.apply(Select(), self, self.term(otherwise))
@@ -123,6 +194,9 @@ class Term:
     __mul__ = __rmul__ = _operator(Multiply())
     __sub__, __rsub__ = _operator(Subtract()), _operator(Subtract(), reflected=True)
     __truediv__, __rtruediv__ = _operator(Divide()), _operator(Divide(), reflected=True)
+    __floordiv__ = _operator(FloorDivide())
+    __rfloordiv__ = _operator(FloorDivide(), reflected=True)
+    __and__ = _operator(Logical(function="and"))
     __lt__, __gt__ = _operator(Less()), _operator(Less(), reflected=True)
     __le__, __ge__ = _operator(LessEqual()), _operator(LessEqual(), reflected=True)
 
@@ -135,8 +209,9 @@ class ArrayTerm(Term):
     def type(self) -> TensorType:
         return type_of(self.value)
 
-    def run(self, op: Op, operands: list[Any]) -> Any:
-        return call(op, *operands, backend=self.backend)
+    def run(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        results = call(op, *operands, backend=self.backend)
+        return results if type(results) is tuple else (results,)
 
     def hold(self, values: np.ndarray) -> Any:
         return Literal(values)
@@ -151,8 +226,15 @@ class GraphTerm(Term):
         type: TensorType = self.value.tensor
         return type
 
-    def run(self, op: Op, operands: list[Any]) -> Any:
-        return self.build(op, *operands)
+    def run(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return self.build.node(op, operands).outputs
+
+    def hosted(self, kind: builtins.type[Op], *operands: Term | None, **attributes: Any) -> Self:
+        given = {k: v.value if isinstance(v, Term) else v for k, v in attributes.items()}
+        node = self.build.hosted(
+            kind, *(each.value if each else None for each in operands), **given
+        )
+        return replace(self, value=node.output)
 
     def hold(self, values: np.ndarray) -> Any:
         return self.build.constant(values)

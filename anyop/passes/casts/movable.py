@@ -10,14 +10,11 @@ from difflib import get_close_matches
 import numpy as np
 
 from ...framework import DType, Graph, Node, Op, Trait, Value
-from ...framework.deferred import kind_of
+from ...framework.deferred import traits_of
 from ...framework.errors import AnyopError, InvalidAttributeError
 from ...framework.op import check
-from ...ops.activation import Clip, Relu
-from ...ops.elementwise import Abs, Cast, Elementary, Maximum, Minimum, Negative, Select
+from ...ops.elementwise import Cast, Elementary
 from ...ops.normalization import Softmax
-from ...ops.pooling import MaxPool
-from ...ops.reduction import ReduceMax, ReduceMin
 from ...ops.shape import Identity
 from ..rewrite import branches
 from .op_types import COMPOSITES, OP_TYPES
@@ -29,9 +26,6 @@ _LEVELS = (
      "Unsqueeze"),
     ("Add", "Gather", "LayerNormalization", "Where"),
 )  # fmt: skip
-
-#: Like the ops that move data, these commute with rounding and make no new magnitude.
-_SELECTING = (Abs, Clip, Maximum, MaxPool, Minimum, Negative, ReduceMax, ReduceMin, Relu, Select)
 
 
 def require_op_types(names: Sequence[str]) -> None:
@@ -67,7 +61,9 @@ def allowed(graph: Graph, half: DType, level: int, allow: Sequence[str]) -> set[
 def _is_among(op: Op, names: set[str]) -> bool:
     if isinstance(op, Elementary):
         return op.function.capitalize() in names
-    return any(OP_TYPES[name] == op.name for name in names)
+    # A composite goes with the op at its heart, before it is expanded as after.
+    own = OP_TYPES.get(op.name) if Trait.COMPOSITE in op.traits else op.name
+    return any(OP_TYPES[name] == own for name in names)
 
 
 def _softmaxes_between_casts(graph: Graph, half: DType) -> set[Node]:
@@ -149,9 +145,9 @@ def lossless(graph: Graph, half: DType) -> set[Node]:
 
 
 def _selects(node: Node) -> bool:
-    kind = kind_of(node.op)
-    is_selection = Trait.MOVES_DATA in kind.traits or issubclass(kind, _SELECTING)
-    return is_selection and all(map(is_wide, node.outputs))
+    """Whether the node commutes with rounding."""
+    is_selection = traits_of(node.op) & (Trait.MOVES_DATA | Trait.KEEPS_MAGNITUDES)
+    return bool(is_selection) and all(map(is_wide, node.outputs))
 
 
 def _fits(value: Value, half: DType) -> bool:

@@ -34,7 +34,7 @@ AT_FAULT = {
         "logsoftmax_small_*_expanded_ver18",
     ],
     "a float out of the integer's range is undefined": ["cast*_FLOAT*_to_INT[24]*"],
-    "the expected float16 values were rounded at other steps": ["attention_4d_causal_fp16*"],
+    "its float16 values were rounded at other steps": ["attention_4d_causal_fp16_expanded"],
     "overhang counts in the divisor, unlike in PyTorch and ONNX Runtime": [
         "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
     ],

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from ....framework import DType, Kind, Op, Trait, Value
@@ -13,8 +12,7 @@ from ....ops import elementwise, reduction
 from ....ops.accumulation import SerialMatMul
 from ....ops.linear import MatMul
 from ....ops.quantization import Dequantize
-from ....ops.shape import Transpose
-from ....ops.support.terms import GraphTerm, Term
+from ....ops.support.terms import Term
 from ....ops.support.vocabulary import channel_axis
 from ..schema import Site, kind
 
@@ -93,17 +91,14 @@ def matmul(
         op = SerialMatMul(accumulator="float16")
     elif accumulation_mode == "s32" and not (_is_integer(a.value) and _is_integer(b.value)):
         op = SerialMatMul(accumulator="int32")  # else the passes sum the codes themselves in int32
-    a, b = _transposed(a) if transpose_a else a, _transposed(b) if transpose_b else b
+    a = a.matrix_transpose() if transpose_a else a
+    b = b.matrix_transpose() if transpose_b else b
     if not bias and site.dst.dtype is a.dtype:
         return a.apply(op, b)
     y = a.wide.apply(op, b.wide).cast(DType.float32)
     if bias and y.type.shape is not None and not stretches(bias.type.dims(0), y.shape):
         raise ShapeError(f"the bias, {bias.type}, does not broadcast to {y.type}")
     return y + bias.wide if bias else y
-
-
-def _transposed(x: Term) -> Term:
-    return x.apply(Transpose(order=(*range(x.rank - 2), -1, -2))) if x.rank > 1 else x
 
 
 def _is_integer(value: Value) -> bool:
@@ -124,7 +119,7 @@ def _reduction(
 ) -> None:
     @kind(name, "T s32? -> T")
     def translate(
-        x: GraphTerm,
+        x: Term,
         given: Term | None = None,
         *,
         axes: tuple[int, ...] = (),
@@ -134,9 +129,7 @@ def _reduction(
             raise InvalidAttributeError("give axes as an attribute or as an input, not both")
         if not (given or axes):
             return x
-        named = given.value if given else axes
-        node = x.build.hosted(op, before(x).value, axes=named, keep_dims=keep_dims)
-        return after(replace(x, value=node.output))
+        return after(x.hosted(op, before(x), axes=given or axes, keep_dims=keep_dims))
 
 
 _reduction("ReduceL1", reduction.ReduceSum, lambda x: x.apply(elementwise.Abs()))

@@ -7,9 +7,7 @@ from typing import Any
 
 from ....framework.errors import GraphError, ShapeError
 from ....framework.types import require_shape
-from ....ops.elementwise import Sqrt
-from ....ops.normalization import BatchNorm, LayerNorm
-from ....ops.reduction import ReduceMean
+from ....ops.normalization import BatchNorm, LayerNorm, RMSNorm
 from ....ops.support.terms import Term
 from ....ops.support.vocabulary import channel_axis
 from ....ops.training import normalization as training
@@ -124,6 +122,5 @@ def group_norm(
 def rms_norm(
     x: Term, gamma: Term | None = None, *, begin_norm_axis: int = -1, epsilon: float = 1e-5
 ) -> Term:
-    x, axes = x.wide, tuple(range(x.axis(begin_norm_axis), x.rank))
-    y = x / ((x * x).apply(ReduceMean(axes=axes, keep_dims=True)) + epsilon).apply(Sqrt())
-    return y * _fitted(gamma, x, begin_norm_axis).wide if gamma else y
+    op = RMSNorm(begin_norm_axis=begin_norm_axis, epsilon=epsilon)
+    return x.wide.apply(op, gamma and _fitted(gamma, x, begin_norm_axis))

@@ -4,6 +4,7 @@ An op that has no reader here is expanded from the function body in its schema.
 """
 
 from . import (  # noqa: F401
+    attention,
     containers,
     control,
     elementwise,

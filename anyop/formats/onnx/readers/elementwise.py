@@ -10,6 +10,7 @@ from ....framework.attributes import attributes_of
 from ....ops import activation as act
 from ....ops import elementwise as ew
 from ....ops.logic import BitCast, Logical, Not, Shift
+from ....ops.reduction import Mean, Sum
 from ....ops.shape import Reshape
 from ..source import SourceNode, reads
 from ..tensors import read_dtype
@@ -28,6 +29,7 @@ SAME: dict[str, tuple[type[Op], int]] = {
     "Less": (ew.Less, 7),
     "LessOrEqual": (ew.LessEqual, 12),
     "Log": (ew.Log, 6),
+    "Mean": (Mean, 6),
     "Mul": (ew.Multiply, 7),
     "Neg": (ew.Negative, 6),
     "PRelu": (act.PRelu, 7),
@@ -38,6 +40,7 @@ SAME: dict[str, tuple[type[Op], int]] = {
     "Softplus": (act.SoftPlus, 1),
     "Sqrt": (ew.Sqrt, 6),
     "Sub": (ew.Subtract, 7),
+    "Sum": (Sum, 6),
     "Tanh": (act.Tanh, 6),
     "Where": (ew.Select, 9),
 }
@@ -106,14 +109,10 @@ def greater(node: SourceNode) -> Value:
     return node.build(op, node.input(1), node.input(0))
 
 
-@reads("Max", "Min", "Sum", "Mean", since=6)
-def variadic(node: SourceNode) -> Value:
-    op = {"Max": ew.Maximum(), "Min": ew.Minimum()}.get(node.op_type, ew.Add())
-    inputs = [node.input(0), *node.inputs(1)]
-    result = reduce(partial(node.build, op), inputs)
-    if node.op_type != "Mean":
-        return result
-    return node.apply(ew.Divide(), result, len(inputs))
+@reads("Max", "Min", since=6)
+def extreme(node: SourceNode) -> Value:
+    op = ew.Maximum() if node.op_type == "Max" else ew.Minimum()
+    return reduce(partial(node.build, op), node.inputs(1), node.input(0))
 
 
 @reads("Reciprocal", since=6)

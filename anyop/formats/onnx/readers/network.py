@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ....framework import DType, Kind, Op, Value
-from ....framework.errors import FormatError, UnsupportedError
+from ....framework import DType, Op, Value
+from ....framework.errors import FormatError
 from ....framework.types import differ
 from ....ops.addressing import ScatterElements
 from ....ops.convolution import Conv, ConvTranspose
 from ....ops.einsum import Einsum
 from ....ops.elementwise import Add, Multiply
 from ....ops.indexing import Split
-from ....ops.linear import Determinant, MatMul
+from ....ops.linear import Determinant, Gemm, MatMul
 from ....ops.patches import ArgMaxPool, Col2Im, LpPool
 from ....ops.pooling import AvgPool, MaxPool
 from ....ops.reduction import ReduceMax, ReduceMean
-from ....ops.shape import Expand, Reshape, ShapeOf, Squeeze, Transpose
+from ....ops.shape import Expand, Reshape, ShapeOf, Squeeze
 from ....ops.support.vocabulary import per_axis
 from ....ops.warping import DeformConv, GridSample, RoiAlign, RoiMaxPool
 from ..source import SourceNode, reads
@@ -185,18 +185,10 @@ def matmul(node: SourceNode) -> Value:
 
 @reads("Gemm", since=7)
 def gemm(node: SourceNode) -> Value:
-    def operand(index: int, flag: str) -> Value:
-        x = node.input(index)
-        rank = 2 if x.rank is None else x.rank
-        swap = Transpose(order=(*range(rank - 2), rank - 1, rank - 2))
-        return node.build(swap, x) if node.attribute(flag, 0) and rank > 1 else x
-
-    def scaled(x: Value, factor: float) -> Value:
-        if factor % 1 and x.dtype.kind in Kind.INTEGER:
-            raise UnsupportedError("Gemm on integers with a factor that is not whole")
-        return x if factor == 1 else node.apply(Multiply(), x, factor)
-
-    y = node.build(MatMul(), operand(0, "transA"), operand(1, "transB"))
-    y = scaled(y, node.attribute("alpha", 1.0))
-    bias, beta = node.optional(2), node.attribute("beta", 1.0)
-    return node.build(Add(), y, scaled(bias, beta)) if bias and beta else y
+    op = Gemm(
+        alpha=node.attribute("alpha", 1.0),
+        beta=node.attribute("beta", 1.0),
+        transpose_a=bool(node.attribute("transA", 0)),
+        transpose_b=bool(node.attribute("transB", 0)),
+    )
+    return node.build(op, node.input(0), node.input(1), node.optional(2))

@@ -15,7 +15,8 @@ from ....ops.quantization import Dequantize, Quantize, measure_parameters
 from ....ops.shape import Reshape, ShapeOf, vector_length
 from ....ops.support.granularity import block_indices, collapsed
 from ....ops.support.slicing import along
-from ..source import SourceNode, reads
+from ....ops.support.terms import Term
+from ..source import Results, SourceNode, reads
 from ..tensors import read_dtype
 from .elementwise import cast_to
 from .network import convolution
@@ -105,10 +106,14 @@ def _zero_point(node: SourceNode, index: int) -> Value | None:
 
 
 @reads("DynamicQuantizeLinear", since=11)
-def dynamic_quantize(node: SourceNode) -> list[Value]:
-    x = node.input(0)
-    scale, zp = measure_parameters(node.build, node.constant, x, DType.uint8)
-    return [node.build(Quantize(dtype=DType.uint8), x, scale, zp), scale, zp]
+def dynamic_quantize(node: SourceNode) -> Results:
+    return quantized_to_its_range(node.term(0))
+
+
+def quantized_to_its_range(x: Term) -> tuple[Term, Term, Term | None]:
+    """The uint8 codes of x, with their scale and zero point."""
+    scale, zp = measure_parameters(x, DType.uint8)
+    return x.apply(Quantize(dtype=DType.uint8), scale, zp), scale, zp
 
 
 @reads("ConvInteger", since=10)

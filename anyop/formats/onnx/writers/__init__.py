@@ -1,6 +1,7 @@
 """How each of anyop's ops is said in standard ONNX. Importing fills the table."""
 
 from . import (  # noqa: F401
+    composite,
     control,
     elementwise,
     fixed_point,

@@ -9,7 +9,7 @@ from ....framework.errors import UnsupportedError
 from ....ops.convolution import Conv, Convolution, ConvTranspose
 from ....ops.einsum import Einsum
 from ....ops.fourier import Fourier
-from ....ops.linear import Attention, Determinant, MatMul
+from ....ops.linear import Determinant, MatMul
 from ....ops.normalization import BatchNorm, LayerNorm, LogSoftmax, Softmax
 from ....ops.patches import ArgMaxPool, Col2Im, LpPool
 from ....ops.pooling import AvgPool, MaxPool
@@ -153,19 +153,6 @@ def determinant(node: TargetNode) -> str:
 def fourier(node: TargetNode) -> str:
     flags = {name: int(node.attribute(name)) for name in ("inverse", "onesided")}
     return node("DFT", *node.inputs, node.operand("length"), node.operand("axis"), **flags)
-
-
-@writes(Attention)
-def attention(node: TargetNode) -> str:
-    """Its pieces, since ONNX's own op is only for heads and treats masked rows differently."""
-    dtype, rank = node.node.output.dtype, node.rank(1)
-    query, key, value, *mask = (node.input_as(i, dtype.carrier) for i in range(len(node.inputs)))
-    columns = node("Transpose", key, perm=(*range(rank - 2), rank - 1, rank - 2))
-    scores = node(
-        "Mul", node("MatMul", query, columns), node.constant(node.op.scale, dtype.carrier)
-    )
-    y = node("MatMul", node("Softmax", node("Add", scores, *mask) if mask else scores), value)
-    return node.cast(y, dtype) if dtype.is_narrow else y
 
 
 @writes(LayerNorm)

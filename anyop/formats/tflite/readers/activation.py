@@ -9,8 +9,7 @@ from ....framework import DType, Op, Value
 from ....ops import activation as act
 from ....ops import elementwise as ew
 from ....ops import tables
-from ....ops.normalization import LogSoftmax, Softmax
-from ....ops.pooling import AvgPool
+from ....ops.normalization import LocalResponseNorm, LogSoftmax, Softmax
 from ....ops.reduction import ReduceMax, ReduceSum
 from .. import codes
 from ..rounding import Kernels
@@ -152,12 +151,12 @@ def l2_normalization(node: SourceNode) -> Value:
 
 @reads("LOCAL_RESPONSE_NORMALIZATION")
 def local_response_normalization(node: SourceNode) -> Value:
-    x, radius = node.input(0), node.option("radius")
-    width, pads = 2 * radius + 1, (0, radius)
-    # Read as NCX, the channels are the last spatial axis.
-    pool = AvgPool(kernel=(1, width), pads_begin=pads, pads_end=pads, exclude_pad=False)
-    energy = node(
-        ew.Multiply(), node(pool, node(ew.Multiply(), x, x)), node.option("alpha") * width
+    size = 2 * node.option("radius") + 1
+    op = LocalResponseNorm(
+        size=size,
+        alpha=node.option("alpha") * size,  # TFLite scales the sum of the squares, not their mean
+        beta=node.option("beta"),
+        bias=node.option("bias"),
+        data_format="NXC",
     )
-    divisor = node(ew.Pow(), node(ew.Add(), energy, node.option("bias")), node.option("beta"))
-    return node(ew.Divide(), x, divisor)
+    return node(op, node.input(0))

@@ -19,7 +19,8 @@ from ....ops.pooling import AvgPool, MaxPool
 from ....ops.quantization import Dequantize, Quantize, measure_parameters
 from ....ops.reduction import ReduceSum
 from ....ops.resampling import Resample
-from ....ops.shape import Reshape, Transpose, Unsqueeze
+from ....ops.shape import Reshape, Transpose
+from ....ops.support.terms import GraphTerm
 from .. import codes
 from ..rounding import Kernels
 from ..source import OpenLengthError, SourceNode, reads
@@ -134,9 +135,9 @@ def _as_kernel_sees(node: SourceNode, x: Value, centres: bool, axes: tuple[int, 
     if x.dtype.kind is not Kind.FLOAT or node.input(1).dtype is not DType.int8:
         raise node.unsupported(f"of {x.dtype} and {node.input(1).dtype} to {node.result.dtype}")
     measured = measure_parameters(
-        node, node.constant, x, DType.int8, axes=axes, symmetric=not centres
+        GraphTerm(x, node.build), DType.int8, axes=axes, symmetric=not centres
     )
-    scale, zp = (each and node(Unsqueeze(axes=axes), each) for each in measured)
+    scale, zp = (each.unsqueeze(*axes).value if each else None for each in measured)
     return node(Dequantize(), node(Quantize(ties="away"), x, scale, zp), scale, zp)
 
 

@@ -1,0 +1,172 @@
+"""Attention over heads, rotary embeddings and the update of a cache."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...framework import DType
+from ...ops.attention import MultiHeadAttention, RotaryEmbedding, UpdateCache
+from . import Call, Data, Draw, Near, cases, edges, oracle, summed
+
+
+@oracle(MultiHeadAttention)
+def attend_head_by_head(
+    op: MultiHeadAttention,
+    query: np.ndarray,
+    key: np.ndarray,
+    value: np.ndarray,
+    mask: Any = None,
+    offsets: Any = None,
+    lengths: Any = None,
+    sinks: Any = None,
+) -> Near | tuple[Near, Near]:
+    (batch, heads, queries, depth), keys = query.shape, key.shape[2]
+    shape = (batch, heads, queries, keys)
+    scale = max(depth, 1) ** -0.5 if op.scale is None else op.scale
+    if mask is not None and mask.dtype == bool:
+        mask = np.where(mask, 0.0, -np.inf)
+    mask = np.broadcast_to(0.0 if mask is None else mask, shape)
+    offsets = np.broadcast_to(0 if offsets is None else offsets, batch)
+    lengths = np.broadcast_to(keys if lengths is None else lengths, batch)
+
+    y, y_size = np.zeros((2, *shape[:3], value.shape[3]))
+    scores, scores_size = np.zeros((2, *shape))
+    for item, head in np.ndindex(batch, heads):
+        at, shared = (item, head), (item, head * key.shape[1] // heads)
+        scaled = scale * query[at] @ key[shared].T
+        size = abs(scale) * abs(query[at]) @ abs(key[shared]).T
+        capped = op.softcap * np.tanh(scaled / op.softcap) if op.softcap else scaled
+        is_seen = _is_seen(op, queries, keys, int(offsets[item]), int(lengths[item]))
+        masked = np.where(is_seen, capped + mask[at], -np.inf)
+        weights = _shares(masked, -np.inf if sinks is None else sinks[head])
+        # A score's rounding error is a relative error in its weight, and in the row's sum.
+        size = np.where(masked > -np.inf, size + abs(mask[at]), size)
+        spread = 2 + np.where(weights > 0, size, 0).max(-1, keepdims=True, initial=0)
+        spread = spread + (0 if sinks is None else abs(sinks[head]))
+        y[at], y_size[at] = weights @ value[shared], weights @ abs(value[shared]) * spread
+        stages = {"scaled": scaled, "capped": capped, "masked": masked, "weights": weights}
+        scores[at] = stages.get(op.scores, 0)
+        scores_size[at] = weights * (spread + size) if op.scores == "weights" else 2 * size
+    result = summed(y, y_size, depth + keys)
+    return result if op.scores == "none" else (result, summed(scores, scores_size, depth + keys))
+
+
+def _is_seen(op: MultiHeadAttention, queries: int, keys: int, offset: int, length: int) -> Any:
+    is_seen = np.zeros((queries, keys), bool)
+    for row, position in enumerate(range(offset, offset + queries)):
+        first = 0 if op.left_window is None else position - op.left_window
+        end = length if op.right_window is None else min(length, position + op.right_window + 1)
+        is_seen[row, max(first, 0) : max(end, 0)] = True
+    return is_seen
+
+
+def _shares(scores: np.ndarray, sink: float) -> np.ndarray:
+    weights = np.zeros_like(scores)
+    for i, row in enumerate(scores):
+        if (row > -np.inf).any():
+            top = max(row.max(), sink)
+            weights[i] = np.exp(row - top) / (np.exp(row - top).sum() + np.exp(sink - top))
+    return weights
+
+
+def _per_item(draw: Draw, batch: int, low: int, high: int) -> np.ndarray:
+    shape = draw.choice([(batch,), (1,), ()])
+    return draw.uniform(shape, low, high, draw.choice((DType.int64, DType.int32)))
+
+
+@cases(MultiHeadAttention, share=4)
+def grouped(draw: Draw) -> Call:
+    op = MultiHeadAttention.of(
+        scale=draw.maybe(draw.choice((0.5, 1.0, -0.75))),
+        softcap=draw.choice((0, 0, 0, 2.5)),
+        left_window=draw.choice((None, None, 0, 1, 3)),
+        right_window=draw.choice((None, 0, 0, 2)),
+        scores=draw.choice((*["none"] * 6, "scaled", "capped", "masked", "weights")),
+    )
+    batch, shared_heads, members = draw.integer(1, 2), draw.integer(1, 3), draw.integer(1, 3)
+    heads = shared_heads * members
+    queries, keys, depth, width = (draw.length() for _ in range(4))
+    query = draw.weights((batch, heads, queries, depth))
+    key, value = (draw.weights((batch, shared_heads, keys, n)) for n in (depth, width))
+    mask = draw.weights(draw.stretchable((batch, heads, queries, keys)))
+    if draw.one_in(2):
+        is_seen = np.asarray(draw.rng.random(mask.shape) < 0.7)
+        hidden = np.where(is_seen, mask, np.array(-np.inf, mask.dtype))
+        mask = is_seen if draw.one_in(2) else hidden
+    offsets, lengths = _per_item(draw, batch, -2, keys), _per_item(draw, batch, 0, keys)
+    sinks = draw.weights((heads,)) if draw.one_in(5) else None
+    return Call(op, query, key, value, *map(draw.maybe, (mask, offsets, lengths)), sinks)
+
+
+@edges(MultiHeadAttention)
+def decoder(data: Data) -> dict[str, Call]:
+    def step(op: MultiHeadAttention, queries: int, keys: int, *others: Any) -> Call:
+        cached = (data.weights((1, 3, keys, 64)) for _ in range(2))
+        return Call(op, data.weights((1, 9, queries, 64)), *cached, *others)
+
+    causal = MultiHeadAttention(right_window=0)
+    local = MultiHeadAttention(left_window=127, right_window=0, softcap=30.0)
+    lowest = np.full((5, 7), np.finfo(np.float32).min)  # which hides nothing, being everywhere
+    return {
+        "prompt": step(causal, 131, 131),
+        "token": step(causal, 1, 901, None, np.array([900])),
+        "token_in_a_buffer": step(causal, 1, 1024, None, np.array([300]), np.array([301])),
+        "window": step(local, 35, 301, None, np.array([266])),
+        "no_key_seen": step(MultiHeadAttention(), 5, 7, np.zeros((5, 7), bool)),
+        "lowest_mask": step(MultiHeadAttention(), 5, 7, lowest),
+    }
+
+
+@oracle(RotaryEmbedding)
+def rotate(op: RotaryEmbedding, x: np.ndarray, cos: np.ndarray, sin: np.ndarray) -> Near:
+    y, magnitude, pairs = x.copy(), np.zeros_like(x), cos.shape[-1]
+    for pair in range(pairs):
+        i, j = (2 * pair, 2 * pair + 1) if op.interleaved else (pair, pair + pairs)
+        point, turn = x[..., i] + 1j * x[..., j], cos[..., pair] + 1j * sin[..., pair]
+        y[..., i], y[..., j] = (point * turn).real, (point * turn).imag
+        magnitude[..., i] = magnitude[..., j] = abs(point) * abs(turn)
+    return summed(y, magnitude, 2, exact_if_whole=True)
+
+
+@cases(RotaryEmbedding, share=2)
+def pairs(draw: Draw) -> Call:
+    leading, count, left_over = draw.shape(0, 3), draw.length(empty=False), draw.choice((0, 0, 3))
+    rotary_dim = 2 * count if left_over or draw.one_in(2) else None
+    table = (*draw.stretchable(leading), count)
+    x = draw.weights((*leading, 2 * count + left_over))
+    op = draw.op(RotaryEmbedding, rotary_dim=rotary_dim)
+    return Call(op, x, draw.weights(table), draw.weights(table))
+
+
+@edges(RotaryEmbedding)
+def prompt(data: Data) -> dict[str, Call]:
+    angles = np.outer(np.arange(131), 1e4 ** -np.linspace(0, 1, 32)).astype(np.float32)
+    operands = data.weights((1, 9, 131, 64)), np.cos(angles), np.sin(angles)
+    return {
+        "halves": Call(RotaryEmbedding(), *operands),
+        "interleaved": Call(RotaryEmbedding(interleaved=True), *operands),
+    }
+
+
+@oracle(UpdateCache)
+def overwrite(op: UpdateCache, cache: np.ndarray, rows: np.ndarray, offsets: Any) -> np.ndarray:
+    updated = cache.copy()
+    for item, first in enumerate(np.broadcast_to(offsets, len(cache))):
+        updated[item, :, first : first + rows.shape[2]] = rows[item]
+    return updated
+
+
+@cases(UpdateCache)
+def appended(draw: Draw) -> Call:
+    batch, heads, room = draw.integer(1, 3), draw.integer(1, 3), draw.integer(0, 9)
+    count, depth = draw.length(), draw.length()
+    cache, rows = (draw.array((batch, heads, n, depth)) for n in (count + room, count))
+    return Call(UpdateCache(), cache, rows, _per_item(draw, batch, 0, room))
+
+
+@edges(UpdateCache)
+def buffer(data: Data) -> dict[str, Call]:
+    cache, token = data.weights((2, 3, 1024, 64)), data.weights((2, 3, 1, 64))
+    return {"first_and_last": Call(UpdateCache(), cache, token, np.array([0, 1023]))}

@@ -1,0 +1,67 @@
+"""Ops that are made of other ops, and yet stay one node.
+
+The decomposition is the only statement of such an op's meaning. The portable body runs it, the
+pipeline expands it for a backend that declines the op, and so does a writer.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from ...framework import Array, Builder, Graph, Kind, Namespace, Op, TensorType, Trait, Type, Value
+from ...framework.evaluate import evaluate
+from ...framework.op import check
+from .terms import GraphTerm, Term
+
+
+class Composite(Op):
+    """An op with a type rule and a decomposition. `decompose` declares its operands."""
+
+    traits = Trait.COMPOSITE
+
+    def decompose(self, *operands: Any, **_: Any) -> Term | tuple[Term, ...]:
+        """The meaning, on terms that `infer` accepted, whose lengths may be unknown.
+
+        Narrow floats arrive widened, and the results are rounded once, to the inferred dtypes.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def operand_parameters(cls) -> list[inspect.Parameter]:
+        return list(inspect.signature(cls.decompose).parameters.values())[1:]
+
+    def compute(self, xp: Namespace, *operands: Array) -> tuple[Array, ...]:
+        return run_decomposition(self, xp, *operands)
+
+
+def expand(op: Any, build: Builder, operands: Sequence[Value | None]) -> list[Value]:
+    """Add the decomposition of `op`, which has the trait COMPOSITE, and return its results.
+
+    Raises UnknownRankError if it needs the rank of an operand, and that is not known yet.
+    """
+    op, types = check(op, [value.type if value else None for value in operands])
+    terms = [value and GraphTerm(value, build) for value in operands]
+    if Trait.MOVES_DATA not in op.traits:
+        terms = [each.wide if each and each.dtype.kind is Kind.FLOAT else each for each in terms]
+    made = op.decompose(*terms)
+    results: Any = zip(made if isinstance(made, tuple) else (made,), types, strict=True)
+    return [result.cast(type.dtype).value for result, type in results]
+
+
+def decomposition(op: Op, types: Sequence[Type | None], sources: tuple[str, ...] = ()) -> Graph:
+    """The decomposition as a graph of its own, with an input for each operand that is given."""
+    build = Builder()
+    build.sources = sources
+    results = expand(op, build, [build.input("", type) if type else None for type in types])
+    return build.finish({str(i): value for i, value in enumerate(results)})
+
+
+def run_decomposition(op: Op, xp: Namespace, *operands: Array) -> tuple[Array, ...]:
+    types = tuple(None if x is None else TensorType.of(x) for x in operands)
+    return evaluate(_remembered(op, types), xp, [x for x in operands if x is not None])
+
+
+_remembered = lru_cache(maxsize=256)(decomposition)
