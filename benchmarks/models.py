@@ -14,7 +14,7 @@ import numpy as np
 
 import anyop
 
-from . import engines, zoo
+from . import engines, qdq_oracle, zoo
 from .harness import Timing, distance, race, ratio
 from .machine import peak_flops
 
@@ -39,9 +39,11 @@ def measure(name: str, threads: int, batch: int = 1) -> Row:
     else:
         path, feeds, rivals = name, _noise(name), (engines.anyop, engines.litert)
     timings = race({each.__name__: partial(each, path, feeds, threads) for each in rivals})
-    if name in zoo.MODELS:
+    if zoo.is_static_int8(name):
+        want, allowed = qdq_oracle.first_output(path, feeds), 0.0
+    elif name in zoo.MODELS:
         want = timings["onnxruntime"].result
-        # Where the peers disagree with each other (int8, saturated outputs), allow twice as much.
+        # Where the peers disagree (scales found at run time, saturated outputs), allow twice that.
         allowed = max(1e-4, 2 * distance(timings["openvino"].result, want))
     else:
         want = engines.litert(path, feeds, 1, "BUILTIN_REF")()

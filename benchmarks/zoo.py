@@ -130,6 +130,11 @@ MODELS["resnet50_seeded"] = (partial(resnet, None, [3, 4, 6, 3], True), square(2
 MODELS["resnet50_seeded_int8"] = (partial(int8, "resnet50_seeded"), square(224))
 
 
+def is_static_int8(name: str) -> bool:
+    """Whether `int8` makes the model, whose result is then fixed bit for bit."""
+    return name in MODELS and getattr(MODELS[name][0], "func", None) is int8
+
+
 def model(name: str) -> Path:
     path = CACHE / f"{name}.onnx"
     if not path.exists():
