@@ -7,6 +7,7 @@ import numpy as np
 
 import anyop
 from anyop.framework import Kind, OptionalType, SequenceType
+from anyop.framework.errors import LimitError
 from anyop.framework.graph import is_pure
 from anyop.ops.convolution import Convolution
 
@@ -14,7 +15,11 @@ _MOST_FED = 50_000  # elements of one input
 
 
 class Outcome(NamedTuple):
-    """How far a file got: "refused", "loaded", "ran", "compared" or "looping"; or the fault."""
+    """How far a file got, or else "fault".
+
+    It is "refused" at load, "loaded" but too large to try, "declined" by both backends, "ran" with
+    results that are not specified, "compared", or "looping". `details` has a refusal's reason.
+    """
 
     stage: str
     fault: str = ""
@@ -27,19 +32,25 @@ def trial(content, feeds):
     except anyop.AnyopError as error:
         if b"too little memory" in str(error).encode():  # a limit should have come first
             raise
-        return Outcome("refused")
+        return Outcome("refused", details=str(error))
     try:
         inputs = [_fed(v.type, feeds[i : i + 1]) for i, v in enumerate(graph.inputs)]
     except _TooLargeError:
         return Outcome("loaded")
     got, wanted = (_run(graph, backend, inputs) for backend in ("numpy", "portable"))
-    if got is None:
+    ops = " ".join(node.op.name for node in graph.nodes if node.op.name != "Constant")[:60]
+    refusals = [each for each in (got, wanted) if isinstance(each, anyop.AnyopError)]
+    if any(isinstance(each, LimitError) for each in refusals):  # each backend has its own needs
         return Outcome("loaded")
-    if wanted is None or not all(map(_is_specified, graph.nodes)):
+    if len(refusals) == 2:
+        return Outcome("declined", details=str(got))
+    if refusals:
+        backend = "numpy" if refusals[0] is got else "portable"
+        return Outcome("fault", f"only {backend} refuses {ops}", str(refusals[0]))
+    if not all(map(_is_specified, graph.nodes)):
         return Outcome("ran")
     if difference := _difference(got, wanted):
-        ops = " ".join(node.op.name for node in graph.nodes if node.op.name != "Constant")
-        return Outcome("fault", f"garbage from {ops[:60]}", difference)
+        return Outcome("fault", f"garbage from {ops}", difference)
     return Outcome("compared")
 
 
@@ -50,10 +61,11 @@ def _is_specified(node):
 
 
 def _run(graph, backend, inputs):
+    """The results, or the refusal."""
     try:
         return list(anyop.compile(graph, backend, threads=1)(*inputs).values())
-    except anyop.AnyopError:
-        return None
+    except anyop.AnyopError as error:
+        return error
 
 
 class _TooLargeError(Exception):
