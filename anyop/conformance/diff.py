@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,11 +19,13 @@ from ..framework import DType, Graph, Trait, Value
 from ..framework.errors import AnyopError, BackendError, UnsupportedError
 from .case import Case, flatten
 from .pieces import Arrays, Piece, count_reads, cut, kernel_ends
-from .subjects import Subject
+from .subjects import Float64, Subject
+from .ties import slack_at_ties
 from .tolerance import Expected, distance, divergence_limit, widen
 
 _RANDOM = "its results are random"
 _WHOLE_MODEL_MARGIN = 16  # a whole model rounds otherwise than its pieces, but not much worse
+_NON_FINITE = {"an infinity": np.isinf, "NaN": np.isnan}
 
 
 class Row(NamedTuple):
@@ -36,6 +38,8 @@ class Row(NamedTuple):
     inherited: float = 0.0
     total: float = 0.0
     note: str = ""  # why it has no figures
+    #: For "an infinity" and for "NaN": the sides on which its results have one, but not its inputs.
+    makes: Mapping[str, list[str]] = {}
 
     @property
     def title(self) -> str:
@@ -58,6 +62,8 @@ class Comparison:
     #: The first node that diverges by itself; or the first piece, if it does so only when fused.
     culprit: Row | None = None
     reproducer: Case | None = None
+    #: The first node that makes "an infinity", and the first that makes "NaN".
+    non_finite: dict[str, Row] = field(default_factory=dict)
     #: The error in each output when both run the whole model, or why they cannot.
     outputs: dict[str, float] | str = ""
 
@@ -74,6 +80,8 @@ class Comparison:
             self.rows.append(row)
             if row.diverges and not self.culprit:
                 self._blame(piece, row, right)
+            if row.makes.keys() - self.non_finite.keys():
+                self._locate_non_finite(piece, row, right)
         try:
             feeds = {value.name: x for value, x in given.items()}
             a, b = (each.prepare(graph)(feeds) for each in (self.reference, self.candidate))
@@ -99,6 +107,9 @@ class Comparison:
             yield f"The first node that diverges is {names} ({row.ops}): {cause}."
         else:
             yield f"None of {len(self.rows)} kernels diverges by itself."
+        for kind, row in self.non_finite.items():
+            names, sides = ", ".join(map(repr, row.names)), " and ".join(row.makes[kind])
+            yield f"The first node that makes {kind} is {names} ({row.ops}), on {sides}."
         if skipped := sum(bool(row.note) and not row.diverges for row in self.rows):
             yield f"{skipped} of them could not be compared."
         if isinstance(self.outputs, str):
@@ -119,7 +130,10 @@ class Comparison:
             row, carried = self._measure(piece, wanted, right, drifted)
             right.update(zip(piece.outputs, wanted, strict=True))
             drifted.update(zip(piece.outputs, carried, strict=True))
-            yield piece, row, right
+            sides = [(self.names[0], right)]
+            if carried is not wanted:
+                sides.append((self.names[1], drifted))
+            yield piece, row._replace(makes=_made_non_finite(piece, sides)), right
             reads.subtract(piece.inputs)
             for value in (*piece.inputs, *piece.outputs):
                 if not reads[value]:
@@ -149,22 +163,51 @@ class Comparison:
         except Exception as error:
             return row._replace(own=math.inf, note=_describe(error)), wanted
         limit = max(map(self._limit, flatten(wanted)), default=0.0)
-        own, total = _error(wanted, alone), _error(wanted, carried)
+        own, total = _error(wanted, alone, self._slack(piece, right)), _error(wanted, carried)
         row = row._replace(limit=limit, own=own, inherited=_error(alone, carried), total=total)
         return row, carried if _types(carried) == _types(wanted) else wanted
 
     def _limit(self, y: np.ndarray) -> float:
         return divergence_limit(DType.of(y.dtype)) if self.tolerance is None else self.tolerance
 
-    def _blame(self, piece: Piece, row: Row, right: Arrays) -> None:
+    def _slack(self, piece: Piece, right: Arrays) -> Sequence[np.ndarray] | None:
+        """Backends must agree on every code, but float64 may round a tie the other way."""
+        if not any(isinstance(each, Float64) for each in (self.reference, self.candidate)):
+            return None
+        return slack_at_ties(piece.graph(right), piece.feeds(right))
+
+    def _node_by_node(self, piece: Piece, right: Arrays) -> Iterator[tuple[Piece, Row, Arrays]]:
         singles = cut(piece.nodes, piece.inputs, set(piece.computing))
-        walk = self._walk(singles, count_reads(singles), {v: right[v] for v in piece.inputs})
-        piece, self.culprit, right = next((s for s in walk if s[1].diverges), (piece, row, right))
+        return self._walk(singles, count_reads(singles), {v: right[v] for v in piece.inputs})
+
+    def _blame(self, piece: Piece, row: Row, right: Arrays) -> None:
+        diverging = (each for each in self._node_by_node(piece, right) if each[1].diverges)
+        piece, self.culprit, right = next(diverging, (piece, row, right))
+        wanted = list(flatten(right[value] for value in piece.outputs))
+        slack = self._slack(piece, right) or [np.zeros(y.shape) for y in wanted]
         expected = [
-            Expected(DType.of(y.dtype), widen(y), np.full(y.shape, self._limit(y) * _scale(y)))
-            for y in flatten(right[value] for value in piece.outputs)
+            Expected(DType.of(y.dtype), widen(y), np.asarray(more + self._limit(y) * _scale(y)))
+            for y, more in zip(wanted, slack, strict=True)
         ]
         self.reproducer = Case(piece.graph(right), piece.feeds(right), expected)
+
+    def _locate_non_finite(self, piece: Piece, row: Row, right: Arrays) -> None:
+        """Name the whole piece only if none of its nodes does the same by itself."""
+        for found in (*(single for _, single, _ in self._node_by_node(piece, right)), row):
+            for kind in found.makes:
+                self.non_finite.setdefault(kind, found)
+
+
+def _made_non_finite(piece: Piece, sides: Sequence[tuple[str, Arrays]]) -> dict[str, list[str]]:
+    def has(kind: str, arrays: Arrays, values: Iterable[Value]) -> bool:
+        return any(_NON_FINITE[kind](x).any() for x in flatten(arrays[v] for v in values))
+
+    made: dict[str, list[str]] = {}
+    for kind in _NON_FINITE:
+        for name, arrays in sides:
+            if has(kind, arrays, piece.outputs) and not has(kind, arrays, piece.inputs):
+                made.setdefault(kind, []).append(name)
+    return made
 
 
 def _describe(error: Exception) -> str:
@@ -180,10 +223,16 @@ def _scale(y: np.ndarray) -> float:
     return float(size.max(initial=0, where=np.isfinite(size))) or 1.0
 
 
-def _error(wanted: Sequence[Any], actual: Sequence[Any]) -> float:
+def _error(
+    wanted: Sequence[Any], actual: Sequence[Any], slack: Sequence[np.ndarray] | None = None
+) -> float:
+    """The largest relative difference, beyond each element's `slack`."""
     if _types(wanted) != _types(actual):
         return math.inf
     worst = 0.0
-    for a, b in zip(flatten(wanted), flatten(actual), strict=True):
-        worst = max(worst, float(distance(widen(a), widen(b)).max(initial=0)) / _scale(a))
+    for i, (a, b) in enumerate(zip(flatten(wanted), flatten(actual), strict=True)):
+        gaps = distance(widen(a), widen(b))
+        if slack:
+            gaps = np.where(gaps > slack[i], gaps - np.nan_to_num(slack[i]), 0.0)
+        worst = max(worst, float(gaps.max(initial=0)) / _scale(a))
     return worst

@@ -13,14 +13,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..framework import Array, DType, Graph, Kind, Namespace, Op, Preferences, TensorType, Type
-from ..framework.errors import BackendError, DTypeError, UnsupportedError
+from ..framework.errors import BackendError
 from ..framework.evaluate import apply, evaluate
 from ..framework.graph import subgraphs
 from ..framework.namespace import HOST, namespace_of
 from ..framework.registry import get_backend, registered
 from ..ops.convolution import Convolution
 from ..ops.linear import MatMul
-from ..passes.qdq import QdqToIntegers
 from ..runtime.model import compile
 from .oracles import element_dtype, map_tensors
 from .tolerance import widen
@@ -78,11 +77,8 @@ class OnBackend(Subject):
         return f"the op definitions, on {library.__name__} {library.__version__}, {self.xp.device}"
 
     def prepare(self, graph: Graph) -> Run:
-        try:
-            for value in graph.values():
-                self.xp.stored_as(element_dtype(value))
-        except DTypeError as error:
-            raise UnsupportedError(str(error)) from None
+        for value in graph.values():
+            self.xp.stored_as(element_dtype(value))  # which declines a dtype that it lacks
         model = compile(graph, self.backend)
         dtypes = [element_dtype(value) for value in graph.outputs.values()]
 
@@ -115,15 +111,13 @@ def fits(values: np.ndarray, dtype: DType) -> bool:
 class Float64(Subject):
     """The op definitions in float64, with each node's results rounded once to their own dtypes.
 
-    Quantised groups are summed in integers, as on every backend.
+    It runs the graph as it is given, so that a fault in any pass shows against it.
     """
 
     def describe(self) -> str:
         return "the op definitions, in float64"
 
     def prepare(self, graph: Graph) -> Run:
-        graph = QdqToIntegers()(graph)
-
         def run(feeds: Mapping[str, Any]) -> list[Any]:
             results = evaluate(graph, HOST, [feeds[value.name] for value in graph.inputs], _wide)
             return [map_tensors(np.array, y) for y in results]

@@ -20,6 +20,10 @@ _NUMPY_ARRAYS = (np.ndarray, np.generic)
 _DLPACK_CPU = 1
 
 
+class MissingDTypeError(DTypeError, UnsupportedError):
+    """A valid dtype that a library or its device lacks."""
+
+
 class Namespace:
     """Every function of the array API, and the few things that the standard cannot say.
 
@@ -58,7 +62,7 @@ class Namespace:
         for candidate in (dtype, SHORTER_INDEX.get(dtype, dtype.carrier)):
             if self.native(candidate) is not None:
                 return candidate
-        raise DTypeError(f"{self.library.__name__} has no {dtype} on device {self.device}")
+        raise MissingDTypeError(f"{self.library.__name__} has no {dtype} on device {self.device}")
 
     def storage(self, dtype: DType) -> Any:
         """The library's dtype object for arrays that hold `dtype`."""

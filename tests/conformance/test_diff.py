@@ -10,8 +10,10 @@ from anyop.framework import Builder, DType, TensorType
 from anyop.framework.errors import UnsupportedError
 from anyop.ops.activation import Relu
 from anyop.ops.convolution import Conv
-from anyop.ops.elementwise import Add
+from anyop.ops.elementwise import Add, Exp, Subtract
 from anyop.ops.normalization import BatchNorm, Softmax
+from anyop.ops.quantization import Dequantize, Quantize
+from anyop.passes import integer_sums
 from tests.conformance.faults import FAULTS, Miscompiled, Planted
 
 rng = np.random.default_rng(0)
@@ -114,3 +116,48 @@ def test_only_live_tensors_are_held():
     tracemalloc.stop()
     assert len(comparison.rows) == 60
     assert peak < 30 * x.nbytes
+
+
+def quantized_layer():
+    """One sum in eight is a tie, which float32 scales of a tenth put to either side."""
+    build = Builder()
+    tenth, step = (build.constant(each, DType.float32) for each in (0.1, 0.08))
+    codes = build(Quantize(), build.input("x", TensorType.of(X)), tenth)
+    weight = build.constant(np.arange(8 * 8 * 9).reshape(8, 8, 3, 3) % 7 - 3, DType.int8)
+    operands = [build(Dequantize(), each, tenth) for each in (codes, weight)]
+    y = build.node(Conv(), operands, ("conv",)).output
+    return build.finish({"y": build(Dequantize(), build(Quantize(), y, step), step)})
+
+
+def test_a_code_at_a_tie_may_differ_from_float64_but_not_between_backends():
+    comparison = compared(OnBackend("numpy"), quantized_layer())
+    assert comparison.agrees and comparison.outputs["y"] > 0
+    assert compared(Float64(), quantized_layer(), reference=OnBackend("numpy")).agrees
+    spelt_out = Judging(lambda ops, y: y)
+    assert compared(spelt_out, quantized_layer(), reference=OnBackend("numpy")).culprit
+
+
+def test_a_fault_in_the_pass_that_makes_integer_sums_diverges(monkeypatch):
+    right = integer_sums.Requantize
+    monkeypatch.setattr(integer_sums, "Requantize", lambda dtype: right(dtype=dtype, high=30))
+    assert "conv" in compared(OnBackend("numpy"), quantized_layer()).culprit.names
+
+
+def test_the_first_nodes_that_make_an_infinity_and_nan_are_named():
+    build = Builder()
+    y = build.input("x", TensorType.of(X))
+    for name in ("fine", "large", "overflows", "inherits"):
+        y = build.node(Exp(), [y], (name,)).output
+    y = build.node(Subtract(), [y, y], ("cancels",)).output
+    comparison = compared(OnBackend("numpy"), build.finish({"y": build(Relu(), y)}), X * 0 + 2)
+    assert {
+        "The first node that makes an infinity is 'overflows' (Exp), on reference and candidate.",
+        "The first node that makes NaN is 'cancels' (Subtract), on reference and candidate.",
+    } <= set(comparison.summary())
+
+
+def test_a_node_that_makes_nan_on_one_side_only_is_named():
+    comparison = compared(Judging(lambda ops, y: y * np.nan if "BatchNorm" in ops else y))
+    assert {kind: (row.names, row.makes) for kind, row in comparison.non_finite.items()} == {
+        "NaN": (["norm0"], {"NaN": ["candidate"]})
+    }

@@ -1,13 +1,16 @@
 import itertools
 
+import array_api_strict as strict
 import numpy as np
 import pytest
 
+import anyop
 from anyop.conformance import Subject
 from anyop.conformance.case import make_case
 from anyop.conformance.declare import Call
 from anyop.conformance.judge import judge
-from anyop.ops.elementwise import Exp
+from anyop.framework import DType
+from anyop.ops.elementwise import Cast, Exp
 from anyop.ops.shape import Identity
 
 X = np.arange(4, dtype=np.float32)
@@ -38,3 +41,14 @@ def running(function):
 )
 def test_what_is_wrong_is_named(op, function, detail):
     assert judge(running(function), make_case(Call(op, X))())[:2] == ("wrong", detail)
+
+
+def test_a_dtype_that_a_library_lacks_is_unsupported_wherever_it_comes_up():
+    def on_a_device_without_float64(graph):
+        model, device = anyop.compile(graph, "portable"), strict.Device("no_x64")
+        return lambda feeds: model(strict.asarray(feeds["x0"], device=device))
+
+    subject = Subject()
+    subject.prepare = on_a_device_without_float64
+    outcome = judge(subject, make_case(Call(Cast(dtype=DType.float64), X))())
+    assert outcome.verdict == "unsupported" and "has no float64" in outcome.detail
