@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,15 @@ from ..framework import DType, Graph, Node
 from ..framework.errors import UnsupportedError
 from .oracles import element_dtype
 from .subjects import Run, Subject, fits
+
+# Neither runtime keeps a class of exception for what it lacks, so its words have to tell.
+_SAYS_UNSUPPORTED = re.compile(
+    r"NOT_IMPLEMENTED|No conversion rule|official support|unsupported"
+    r"|(not|n't) (currently registered or |yet )?support|\bonly\b[^.]*\bsupport|supports? only",
+    re.IGNORECASE,
+)
+# ONNX's own checks speak of "unsupported" types too, but mean that no runtime may take the file.
+_SAYS_INVALID = re.compile(r"INVALID_GRAPH|INVALID_PROTOBUF|invalid model|InferenceError")
 
 
 class Adapter(Subject):
@@ -42,6 +53,18 @@ def _needs_double_attribute(node: Node) -> bool:
     return is_double and any(float(np.float32(each)) != each for each in numbers)
 
 
+@contextmanager
+def _declining_what_it_lacks() -> Iterator[None]:
+    """Any other error, and above all one that calls the file invalid, stays a failure."""
+    try:
+        yield
+    except Exception as error:
+        message = " ".join(str(error).split())
+        if _SAYS_UNSUPPORTED.search(message) and not _SAYS_INVALID.search(message):
+            raise UnsupportedError(message) from None
+        raise
+
+
 class OnnxRuntime(Adapter):
     """On the CPU, with its default optimisations."""
 
@@ -58,12 +81,14 @@ class OnnxRuntime(Adapter):
         options = self.library.SessionOptions()
         options.log_severity_level = 4
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        errors = self.library.capi.onnxruntime_pybind11_state
-        try:
+        with _declining_what_it_lacks():
             session = self.library.InferenceSession(model, options, ["CPUExecutionProvider"])
-        except (errors.NotImplemented, errors.InvalidGraph, errors.Fail) as error:
-            raise UnsupportedError(str(error).strip()) from None
-        return lambda feeds: list(session.run(None, dict(feeds)))
+
+        def run(feeds: Mapping[str, Any]) -> list[Any]:
+            with _declining_what_it_lacks():
+                return list(session.run(None, dict(feeds)))
+
+        return run
 
 
 class OpenVino(Adapter):
@@ -87,15 +112,14 @@ class OpenVino(Adapter):
         return dtype is not DType.float64
 
     def load(self, model: bytes) -> Run:
-        try:
+        with _declining_what_it_lacks():
             read = self.core.read_model(model)
             compiled = self.core.compile_model(read, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-        except Exception as error:  # its front ends raise classes of their own
-            raise UnsupportedError(" ".join(str(error).split())) from None
 
         def run(feeds: Mapping[str, Any]) -> list[Any]:
             # By position, since it renames an input that leads straight to an output.
-            results = compiled([np.array(x, order="C") for x in feeds.values()])
+            with _declining_what_it_lacks():
+                results = compiled([np.array(x, order="C") for x in feeds.values()])
             return [np.array(results[output]) for output in compiled.outputs]
 
         return run
