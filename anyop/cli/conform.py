@@ -36,7 +36,8 @@ def conform(
         ),
     ] = None,
     ops: Annotated[
-        list[str] | None, typer.Option(help="Op classes or patterns, such as Conv,*Pool.")
+        list[str] | None,
+        typer.Option(help="Op classes or patterns, such as Conv,*Pool; Graph is the whole graphs."),
     ] = None,
     seed: Annotated[int, typer.Option(help="Another seed draws other cases.")] = 0,
     examples: Annotated[
@@ -62,18 +63,23 @@ def conform(
         tuple[Path, Path] | None,
         typer.Option(metavar="A.json B.json", help="Show where two earlier runs differ."),
     ] = None,
+    graphs: Annotated[
+        int | None, typer.Option(min=0, help="Random graphs of many nodes to draw. Default: 25.")
+    ] = None,
 ) -> None:
-    """Test backends or other runtimes against independent oracles, op by op."""
+    """Test backends or other runtimes against independent oracles, op by op and on whole graphs."""
     with needing_extra("conformance"):
         from hypothesis.configuration import set_hypothesis_home_dir
 
         from ..conformance import pages, suite, worker
+        from ..conformance.graphs import GRAPH, GRAPHS
         from ..conformance.known import read_known
         from ..conformance.results import Report
         from ..conformance.runner import Runner
     names = list(dict.fromkeys(options.split_commas(backend))) or [requested() or "numpy"]
     timeout = worker.TIMEOUT if timeout is None else timeout
-    if (compare or replay) and any((ops, seed, examples, known, json, html, junit, markdown)):
+    draws = any((ops, seed, examples, known)) or graphs is not None
+    if (compare or replay) and (draws or any((json, html, junit, markdown))):
         raise InputError("--compare and --replay draw no cases and write no reports")
     if compare and replay:
         raise InputError("--compare and --replay cannot be used together")
@@ -83,13 +89,18 @@ def conform(
         raise typer.Exit(not _replay(replay, names, timeout))
 
     check_outputs([json, html, junit, markdown], read=[known], reproducers=failures)
-    chosen = suite.op_names(options.split_commas(ops))
+    chosen = suite.op_names(options.split_commas(ops), besides=[GRAPH])
+    if graphs and GRAPH not in chosen:
+        raise InputError(
+            "--ops leaves out the graphs", hint=f"Add {GRAPH} to it, or drop --graphs."
+        )
+    graphs = GRAPHS if graphs is None else graphs
     listed = read_known(known) if known else []
     with unwinding_on_signals(), ExitStack() as stack:
         set_hypothesis_home_dir(stack.enter_context(TemporaryDirectory()))  # not the user's folder
         stack.callback(set_hypothesis_home_dir, None)
         workers = [stack.enter_context(worker.Worker(name, timeout)) for name in names]
-        runner = Runner(workers, failures, seed, examples or suite.EXAMPLES, listed)
+        runner = Runner(workers, failures, seed, examples or suite.EXAMPLES, listed, graphs)
         report = Report(seed, runner.examples, {each.name: each.about for each in workers})
         for op in with_progress(chosen):
             results = list(runner.run(op))
@@ -108,7 +119,7 @@ def conform(
 def _show(report: Report) -> None:
     firsts = {(each.backend, each.op): each for each in reversed(report.failures)}
     shown = list(reversed(firsts.values()))[:_SHOWN]
-    for text in (*map(str, shown), *report.stale):
+    for text in (*map(str, shown), *report.complaints):
         say_block(text)
         say()
     if hidden := len(report.failures) - len(shown):
@@ -119,6 +130,7 @@ def _show(report: Report) -> None:
 
 
 def _replay(path: Path, names: Sequence[str], timeout: float) -> bool:
+    from ..conformance.judge import Verdict
     from ..conformance.reproducer import read_reproducer
     from ..conformance.worker import Worker
 
@@ -128,7 +140,7 @@ def _replay(path: Path, names: Sequence[str], timeout: float) -> bool:
         with Worker(name, timeout) as worker:
             outcome = worker.judge(case)
         say_block(": ".join(filter(None, (name, outcome.verdict, outcome.detail))))
-        passed &= not outcome.verdict.is_failure
+        passed &= outcome.verdict is Verdict.PASS
     return passed
 
 

@@ -98,9 +98,9 @@ def junit(report: Report) -> str:
             if result.verdict is not Verdict.PASS:
                 tag = "failure" if result.verdict is Verdict.WRONG else "error"
                 _note(test, tag if result.is_failure else "skipped", f"{result.known}\n{result}")
-    if report.stale:
-        suite = ElementTree.SubElement(root, "testsuite", name="known failures")
-        for text in report.stale:
+    if report.complaints:
+        suite = ElementTree.SubElement(root, "testsuite", name="the whole run")
+        for text in report.complaints:
             _note(ElementTree.SubElement(suite, "testcase", name=text), "failure", text)
     for suite in root:
         suite.set("tests", str(len(suite)))

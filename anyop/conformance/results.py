@@ -6,7 +6,7 @@ import json
 import math
 import platform
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -74,11 +74,23 @@ class Cell(NamedTuple):
 
     @property
     def text(self) -> str:
-        """The worst error if all that ran passed, or else how many cases failed."""
+        """The worst error, or else how many cases failed; and how many were declined."""
+        total, declined = len(self.results), self.counts["unsupported"]
+        parts = []
         if self.state == "pass":
-            return f"{self.worst:.2f}" if self.worst else "exact"
-        failed = sum(each.verdict.is_failure for each in self.results)
-        return f"{self.state} {failed}/{len(self.results)}" if failed else self.state
+            parts.append(f"{self.worst:.2f}" if self.worst else "exact")
+        elif failed := sum(each.verdict.is_failure for each in self.results):
+            parts.append(f"{self.state} {failed}/{total}")
+        if declined:
+            parts.append(f"declined {declined}/{total}")
+        return ", ".join(parts)
+
+
+def declining(results: Sequence[Result]) -> list[str]:
+    """A complaint about each backend that ran none of its cases, and so has shown nothing."""
+    tried = Counter(each.backend for each in results)
+    ran = {each.backend for each in results if each.verdict is not Verdict.UNSUPPORTED}
+    return [f"{k} declined all of its {count} cases" for k, count in tried.items() if k not in ran]
 
 
 def this_machine() -> dict[str, str]:
@@ -102,8 +114,13 @@ class Report:
         return [each for each in self.results if each.is_failure]
 
     @property
+    def complaints(self) -> list[str]:
+        """What fails the run, other than its cases."""
+        return [*self.stale, *declining(self.results)]
+
+    @property
     def passed(self) -> bool:
-        return not self.failures and not self.stale
+        return not self.failures and not self.complaints
 
     def total(self, backend: str) -> Cell:
         return Cell([each for each in self.results if each.backend == backend])

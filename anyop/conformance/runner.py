@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from .case import Case
+from .graphs import GRAPH, GRAPHS, graph_entries
 from .judge import Outcome, Verdict
 from .known import Known
 from .reproducer import write_reproducer
@@ -15,7 +18,16 @@ from .results import Result
 from .suite import EXAMPLES, Entry, entries
 from .worker import Worker
 
-_SHRINK_SECONDS = 5.0
+
+class _Effort(NamedTuple):
+    """How many failures of one op, backend and verdict are shrunk, and for how long each."""
+
+    failures: int
+    seconds: float
+
+
+_FOR_AN_OP = _Effort(1, 5.0)
+_FOR_GRAPHS = _Effort(3, 20.0)  # whose failures are less alike, and take more steps
 
 
 @dataclass(frozen=True)
@@ -25,10 +37,12 @@ class Runner:
     seed: int = 0
     examples: int = EXAMPLES
     known: Sequence[Known] = ()
+    graphs: int = GRAPHS
 
     def run(self, op: str) -> Iterator[Result]:
-        """Each case on each backend. Of failures that are alike, only the first is shrunk."""
-        shrunk: set[tuple[str, Verdict]] = set()
+        """Each case of an op, or each whole graph, on each backend."""
+        effort = _FOR_GRAPHS if op == GRAPH else _FOR_AN_OP
+        shrunk: Counter[tuple[str, Verdict]] = Counter()
         for entry, case, outcomes in self._judged(op):
             fingerprint = case.fingerprint
             for worker, outcome in zip(self.workers, outcomes, strict=True):
@@ -43,18 +57,22 @@ class Runner:
                 if verdict.is_failure and reasons:
                     result = replace(result, known=reasons[0], graph=str(case.graph))
                 elif verdict.is_failure:
-                    small = case
-                    if verdict is not Verdict.TIMEOUT and (worker.name, verdict) not in shrunk:
-                        small, detail = _shrink(entry, worker, verdict) or (case, detail)
-                    if small is not case:
-                        shrunk.add((worker.name, verdict))
+                    small, alike = case, (worker.name, verdict)
+                    if verdict is not Verdict.TIMEOUT and shrunk[alike] < effort.failures:
+                        found = _shrink(entry, worker, verdict, effort.seconds)
+                        small, detail = found or (case, detail)
+                    shrunk[alike] += small is not case
                     replay = write_reproducer(small, self.folder, worker.name, entry.name)
                     result = replace(result, detail=detail, graph=str(small.graph), replay=replay)
                 yield result
 
     def _judged(self, op: str) -> Iterator[tuple[Entry, Case, list[Outcome]]]:
         """The workers run a case side by side, while this process makes the next."""
-        made = ((entry, entry.make()) for entry in entries(op, self.seed, self.examples))
+        if op == GRAPH:
+            listed = graph_entries(self.seed, self.graphs)
+        else:
+            listed = entries(op, self.seed, self.examples)
+        made = ((entry, entry.make()) for entry in listed)
         upcoming = next(made, None)
         while upcoming:
             entry, case = upcoming
@@ -74,7 +92,9 @@ class Runner:
         ]
 
 
-def _shrink(entry: Entry, worker: Worker, verdict: Verdict) -> tuple[Case, str] | None:
+def _shrink(
+    entry: Entry, worker: Worker, verdict: Verdict, seconds: float
+) -> tuple[Case, str] | None:
     """A simpler case with the same verdict, and what goes wrong in it."""
     failures: list[tuple[Case, Outcome]] = []
 
@@ -84,9 +104,14 @@ def _shrink(entry: Entry, worker: Worker, verdict: Verdict) -> tuple[Case, str] 
         return outcome.verdict is verdict
 
     if entry.shrink:
-        entry.shrink(fails, _SHRINK_SECONDS)
+        entry.shrink(fails, seconds)
     if not failures:
         return None
-    # Hypothesis ends on its simplest case, unless time ran out.
-    case, outcome = min(reversed(failures), key=lambda each: sum(x.size for x in each[0].arrays))
+    # Of cases of one size, the last that was offered is the simplest.
+    case, outcome = min(reversed(failures), key=lambda each: _size(each[0]))
     return case, outcome.detail
+
+
+def _size(case: Case) -> tuple[int, int]:
+    """The nodes that compute, and the elements that they are given."""
+    return sum(bool(node.operands) for node in case.graph.nodes), sum(x.size for x in case.arrays)

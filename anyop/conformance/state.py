@@ -6,6 +6,7 @@ in range, a variance stays positive, and whole numbers stay whole.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -63,10 +64,10 @@ def _larger_shape(graph: Graph, spelt: Mapping[Node, Op]) -> tuple[int, ...]:
     """The first input's shape, longer along each axis for which the ops allow that."""
     first = graph.inputs[0].tensor
     shape = first.sizes
-    most = max(2 * np.prod(shape), _SMALL)
+    most = max(2 * math.prod(shape), _SMALL)
     for axis in reversed(range(len(shape))):
         larger = (*shape[:axis], shape[axis] + _GROWTH, *shape[axis + 1 :])
-        if np.prod(larger) <= most and _takes(graph, spelt, first.reshaped(larger)):
+        if math.prod(larger) <= most and _takes(graph, spelt, first.reshaped(larger)):
             shape = larger
     return shape
 
@@ -86,4 +87,4 @@ def _takes(graph: Graph, spelt: Mapping[Node, Op], first: TensorType) -> bool:
 
 
 def _size(value: Value) -> int:
-    return int(np.prod(value.tensor.sizes)) if value.tensor.is_static else 0
+    return math.prod(value.tensor.sizes) if value.tensor.is_static else 0

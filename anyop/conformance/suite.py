@@ -39,10 +39,11 @@ def load_families() -> None:
         import_module(f"{families.__name__}.{module.name}")
 
 
-def op_names(patterns: Sequence[str] = ()) -> list[str]:
+def op_names(patterns: Sequence[str] = (), *, besides: Sequence[str] = ()) -> list[str]:
     """The ops with cases whose names match any of `patterns`, in any letter case; else all."""
     load_families()
     names = sorted({each.op.__name__ for each in RECIPES} | {op.__name__ for op, _ in EDGES})
+    names += besides
     chosen = set()
     for pattern in patterns or ["*"]:
         matches = [name for name in names if fnmatchcase(name.lower(), pattern.lower())]

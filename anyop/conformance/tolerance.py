@@ -17,6 +17,10 @@ from ..framework import DType, Kind
 #: Steps that a library's exp, log, tanh or erf may be off, with the few operations round it.
 FUNCTION_STEPS = 8.0
 _KERNEL_STEPS = 256
+#: In a whole graph: the steps of a tensor's largest element that regrouping may add at each node,
+REGROUPING_STEPS = 4
+#: and how many times the effect of noise as large as each node's tolerance a result may be off.
+NOISE_MARGIN = 4
 
 
 @dataclass(frozen=True)

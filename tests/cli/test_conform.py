@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from xml.etree import ElementTree
 
@@ -6,6 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from anyop.cli.app import app
+from anyop.conformance.reproducer import write_reproducer
+from anyop.conformance.suite import entries
 from anyop.framework.errors import AnyopError
 
 MOODY = "tests.conformance.faults:Moody"
@@ -48,6 +51,7 @@ def test_the_reports_agree(run):
     ]:
         assert int(suite.get(attribute)) == verdicts.count(verdict) > 0
     assert "| Abs | exact | crash 4/4 |" in (folder / "markdown").read_text()
+    assert re.search(r"\| Exp \| \S+ \| declined (\d+)/\1 \|", (folder / "markdown").read_text())
     page = (folder / "html").read_text()
     assert "&lt;b&gt;no&lt;/b&gt;" in page and "<b>no" not in page and "http" not in page
 
@@ -63,6 +67,21 @@ def test_compare_shows_where_two_runs_differ(run, tmp_path):
     assert result.exit_code == 1
     assert "different bits" in result.output and "pass against timeout" in result.output
     assert "2 of 31 cases differ; 2 are in only one of the runs" in result.output
+
+
+def test_a_backend_that_declines_everything_fails(tmp_path):
+    arguments = ("-b", MOODY, "--examples", 1, "--junit", tmp_path / "junit")
+    result = conform(*arguments, "--ops", "Exp")
+    assert result.exit_code == 1 and "declined all of its" in result.output
+    assert ElementTree.parse(tmp_path / "junit").find("testsuite/testcase/failure") is not None
+    assert conform(*arguments, "--ops", "Exp,Sqrt").exit_code == 0
+    write_reproducer(next(entries("Exp")).make(), tmp_path, "some", "case")
+    assert conform("-b", MOODY, "--replay", tmp_path / "some-case.zip").exit_code == 1
+
+
+def test_graphs_are_not_asked_for_in_vain():
+    with pytest.raises(AnyopError, match="--ops leaves out the graphs"):
+        conform("--ops", "Relu", "--graphs", 100)
 
 
 def test_known_failures_are_strict(tmp_path):

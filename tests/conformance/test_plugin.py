@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,8 +8,15 @@ TESTS = """
 pytest_plugins = ["anyop.conformance.plugin"]
 PLANTED = "tests.conformance.faults:Planted"
 
+from anyop.conformance import Subject
+from anyop.framework.errors import UnsupportedError
+
+class Declining(Subject):
+    def prepare(self, graph): raise UnsupportedError("no")
+
 def test_planted(conform): conform(PLANTED, examples=1)
 def test_known(conform): conform(PLANTED, examples=1, known="k.toml")
+def test_declining(conform): conform("test_theirs:Declining", examples=1)
 def test_missing(conform): conform("missing")
 """
 KNOWN = """
@@ -30,6 +38,7 @@ def test_another_repository_runs_the_suite(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert "3 failed, 3 passed" in run.stdout.splitlines()[-1]
+    assert re.search("3 failed, 5 passed, .* 1 error", run.stdout.splitlines()[-1])
+    assert "test_theirs:Declining declined all of its" in run.stdout
     assert "Round/special_values: wrong" in run.stdout
     assert "there is no backend named 'missing'" in run.stdout
