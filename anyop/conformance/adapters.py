@@ -20,7 +20,8 @@ from .subjects import Run, Subject, fits
 # Neither runtime keeps a class of exception for what it lacks, so its words have to tell.
 _SAYS_UNSUPPORTED = re.compile(
     r"NOT_IMPLEMENTED|No conversion rule|official support|unsupported"
-    r"|(not|n't) (currently registered or |yet )?support|\bonly\b[^.]*\bsupport|supports? only",
+    r"|(not|n't) (currently registered or |yet )?support|\bonly\b[^.]*\bsupport|supports? only"
+    r"|(batch size|channel count) is zero",  # OpenVINO has no pools of empty tensors
     re.IGNORECASE,
 )
 # ONNX's own checks speak of "unsupported" types too, but mean that no runtime may take the file.
