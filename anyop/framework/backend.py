@@ -105,6 +105,8 @@ class Backend:
 
     def override(self, op: Op, xp: Namespace, inputs: Sequence[Array]) -> Override | None:
         found = self.overrides.get(type(op))
+        if found and Trait.COMPOSITE in op.traits & ~type(op).traits:
+            return None  # an attribute made it a composite, which the override does not expect
         return found if found and (not found.takes or found.takes(op, xp, *inputs)) else None
 
     def run(

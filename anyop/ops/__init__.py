@@ -4,7 +4,7 @@ A result has the library and device of the inputs, unless a backend is named. Th
 package hold the op classes, one family each.
 """
 
-from . import accumulation, attention, structure  # noqa: F401  (ops that have no plain function)
+from . import accumulation, attention, blocked, structure  # noqa: F401  (they have no functions)
 from .activation import clip, gelu, hard_sigmoid, hard_swish, relu, sigmoid
 from .conv_params import ConvParams, PaddingType, conv_with_params, multiplier_and_shift
 from .convolution import conv, conv_transpose

@@ -23,7 +23,7 @@ from ..framework.types import (
 from .activation import Tanh
 from .addressing import ScatterND
 from .elementwise import Equal, Minimum, Select, Sqrt
-from .indexing import Concat, Slice, Split
+from .indexing import Concat, Split
 from .linear import Attention, MatMul
 from .normalization import Softmax
 from .reduction import ReduceMax
@@ -31,8 +31,6 @@ from .shape import Expand
 from .support.composite import Composite
 from .support.terms import Term
 from .support.vocabulary import Count
-
-_TO_THE_END = 2**31 - 1
 
 
 @op
@@ -223,10 +221,10 @@ class RotaryEmbedding(Composite):
     def decompose(self, x: Term, cos: Term, sin: Term) -> Term:
         if self.rotary_dim and self.rotary_dim != x.shape[-1]:
             whole = replace(self, rotary_dim=None)
-            rotated = whole.decompose(_between(x, 0, self.rotary_dim), cos, sin)
-            return rotated.apply(Concat(axis=-1), _between(x, self.rotary_dim))
+            rotated = whole.decompose(x.slice(-1, 0, self.rotary_dim), cos, sin)
+            return rotated.apply(Concat(axis=-1), x.slice(-1, self.rotary_dim))
         if self.interleaved:
-            a, b = _between(x, 0, step=2), _between(x, 1, step=2)
+            a, b = x.slice(-1, 0, step=2), x.slice(-1, 1, step=2)
         else:
             a, b = x.apply_all(Split(parts=2, axis=-1))
         first, second = a * cos - b * sin, a * sin + b * cos
@@ -295,13 +293,8 @@ def _softmax(scores: Term, sinks: Term | None) -> Term:
     if not sinks:
         return scores.apply(Softmax())
     column = sinks.hosted(Expand, sinks, shape=sinks.vector([*scores.lengths()[:-1], 1]))
-    return _between(column.apply(Concat(axis=-1), scores).apply(Softmax()), 1)
+    return column.apply(Concat(axis=-1), scores).apply(Softmax()).slice(-1, 1)
 
 
 def _zero_rows(x: Term, is_blind: Term | None) -> Term:
     return is_blind.apply(Select(), x.constant(0), x) if is_blind else x
-
-
-def _between(x: Term, start: int, end: int = _TO_THE_END, step: int = 1) -> Term:
-    """x[..., start:end:step]."""
-    return x.apply(Slice(starts=(start,), ends=(end,), steps=(step,), axes=(-1,)))

@@ -1,14 +1,17 @@
 """Between real numbers and codes: real = (code - zp) * scale.
 
-Scales and zero points simply broadcast, so both ops are elementwise, and fuse. Per-channel and
-per-group parameters are reshaped or repeated first, by the plain functions or by a format.
+Scales and zero points simply broadcast, so both ops are elementwise, and fuse. Per-channel
+parameters are reshaped first, by the plain functions or by a loader. With a `group_shape` an op is
+instead a composite, made of reshapes round the elementwise form.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from ..framework import Array, DType, Kind, Namespace, TensorType, op
+from ..framework import Array, DType, Kind, Namespace, TensorType, Trait, op
 from ..framework.eager import call, literal, type_of
 from ..framework.errors import DTypeError
 from ..framework.types import common_dtype
@@ -22,13 +25,38 @@ from .elementwise import (
     to_integer,
 )
 from .reduction import ReduceMax, ReduceMin
-from .support.granularity import Granularity
+from .support.composite import run_decomposition
+from .support.granularity import Granularity, in_groups, require_groups
 from .support.terms import ArrayTerm, Term
-from .support.vocabulary import Ints
+from .support.vocabulary import Counts, Ints
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Grouped(Elementwise):
+    """What Quantize and Dequantize share: parameters that may serve whole blocks of elements."""
+
+    #: The shape of a block, with an entry for each axis. The last block of an axis may be short.
+    #: The scales and zero points then broadcast to the number of blocks along each axis.
+    group_shape: Counts | None = None
+
+    @classmethod
+    def traits_given(cls, attributes: Mapping[str, Any]) -> Trait:
+        return cls.traits if attributes.get("group_shape") is None else Trait.COMPOSITE
+
+    def infer(self, *operands: Any) -> TensorType:
+        if self.group_shape is None:
+            return super().infer(*operands)
+        x, *parameters = filter(None, operands)
+        require_groups(x, self.group_shape, *parameters)
+        return TensorType(self.result_dtype(*operands), x.dims(len(self.group_shape)))
+
+    def decompose(self, x: Term, scales: Term, zps: Term | None = None) -> Term:
+        assert self.group_shape is not None
+        return in_groups(replace(self, group_shape=None), self.group_shape, x, scales, zps)
 
 
 @op
-class Quantize(Elementwise):
+class Quantize(_Grouped):
     """round(x / scales) + zps, saturated to the integer `dtype`. NaN becomes the zero point.
 
     For a float8 `dtype` it is x / scales + zps, cast as Cast does with `saturate`. A quotient of
@@ -64,7 +92,13 @@ class Quantize(Elementwise):
         _check_zero_points(self.dtype, zps)
         return self.dtype
 
+    def decompose(self, x: Term, scales: Term, zps: Term | None = None) -> Term:
+        real = self.precision or x.dtype  # which the operands had before they were widened
+        return super().decompose(x.cast(real), scales.cast(real), zps)
+
     def compute(self, xp: Namespace, x: Array, scales: Array, zps: Array | None = None) -> Array:
+        if self.group_shape is not None:
+            return run_decomposition(self, xp, x, scales, zps)
         if self.arithmetic == "affine":
             steps = xp.rounded(x * xp.divide(xp.filled((), 1, scales), scales))
         else:
@@ -85,7 +119,7 @@ class Quantize(Elementwise):
 
 
 @op
-class Dequantize(Elementwise):
+class Dequantize(_Grouped):
     """(codes - zps) * scales, in the dtype of the scales, never fused with a sum that follows."""
 
     def result_dtype(
@@ -97,6 +131,8 @@ class Dequantize(Elementwise):
     def compute(
         self, xp: Namespace, codes: Array, scales: Array, zps: Array | None = None
     ) -> Array:
+        if self.group_shape is not None:
+            return run_decomposition(self, xp, codes, scales, zps)
         steps = xp.astype(codes, scales.dtype)
         return xp.rounded((steps if zps is None else steps - xp.astype(zps, steps.dtype)) * scales)
 
@@ -153,6 +189,8 @@ def quantize(
     zps = granularity.spread("zps", literal(zps, op.dtype))
     if dtype_of_x.is_narrow and type_of(scales).dtype is DType.float32:
         x = call(Cast(dtype=DType.float32), x, backend=backend)  # a scale may not fit a half type
+    if granularity.blocks:
+        op = replace(op, group_shape=granularity.blocks)
     return call(op, x, scales, zps, backend=backend)
 
 
@@ -172,7 +210,7 @@ def dequantize(
     granularity = Granularity(type_of(codes), axis, group_shape, backend)
     scales = granularity.spread("scales", literal(scales, DType.float32))
     zps = granularity.spread("zps", literal(zps, type_of(codes).dtype))
-    return call(Dequantize(), codes, scales, zps, backend=backend)
+    return call(Dequantize.of(group_shape=granularity.blocks), codes, scales, zps, backend=backend)
 
 
 def dynamic_quantize(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..framework import DType, Node, Op, Value
+from ..framework import DType, Node, Op, Trait, Value
 from ..framework.graph import produced_by
 from ..ops.quantization import Dequantize
 from ..ops.support.granularity import collapsed
@@ -29,6 +29,8 @@ class Coded(NamedTuple):
         scale, zp = node.input(1).constant, node.optional(2)
         zps = zp.constant if zp else np.zeros((), dtype.numpy)
         if scale is None or zps is None or node.input(0).shape != node.output.shape:
+            return None
+        if Trait.ELEMENTWISE not in node.op.traits:  # its parameters serve blocks
             return None
         if scale.dtype != np.float32 or zps.dtype != dtype.numpy:
             return None

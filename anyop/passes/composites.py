@@ -6,6 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..framework import Graph, Node, Op, Trait
+from ..framework.evaluate import run_node
+from ..framework.limits import Limit
+from ..framework.namespace import HOST
+from ..ops.blocked import UnpackCodes
 from ..ops.support.composite import expand
 from ..ops.support.terms import UnknownRankError
 from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
@@ -14,6 +18,11 @@ from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
 @rule(Trait.COMPOSITE, exact=True)
 def expand_composite(op: Op, node: Node, build: Rewriter) -> Replacement:
     """The decomposition is the definition. One that needs a rank waits until that is known."""
+    if isinstance(op, UnpackCodes) and (packed := node.input(0).constant) is not None:
+        # Folding would refuse a result that is larger, and every call would unpack the weight.
+        build.growth += node.output.tensor.nbytes - packed.nbytes
+        Limit.constant_bytes.require(build.growth, f"the constants unpacked up to {node.label}")
+        return build.constant(run_node(node, HOST, [packed])[0])
     try:
         return expand(op, build, node.inputs)
     except UnknownRankError:

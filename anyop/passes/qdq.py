@@ -17,7 +17,7 @@ from ..framework.graph import is_pure, produced_by
 from ..framework.namespace import HOST
 from ..ops.activation import Clip, Relu
 from ..ops.elementwise import Cast
-from ..ops.indexing import Concat, Gather, Pad
+from ..ops.indexing import Concat, Pad
 from ..ops.linear import Gemm
 from ..ops.quantization import Dequantize, Quantize
 from ..ops.reduction import Sum
@@ -45,17 +45,6 @@ def expand_on_codes(op: Op, node: Node, build: Rewriter) -> Replacement:
     """The rules for sums of codes work on the pieces."""
     reads_codes = any(map(dequantized, node.inputs))
     return expand_composite.function(op, node, build) if reads_codes else None
-
-
-@rule(Dequantize, exact=True)
-def fold_blocked_weight(op: Dequantize, node: Node, build: Rewriter) -> Replacement:
-    """Scales repeated over blocks are too large to fold, but the weight that they make is not."""
-    gathers = [found[1] for value in node.operands[1:] if (found := produced_by(value, Gather))]
-    leaves = [v for each in (*gathers, node) for v in each.operands if v.producer not in gathers]
-    if not gathers or any(value.constant is None for value in leaves):
-        return None
-    graph = extract([*gathers, node], leaves, node.outputs)
-    return build.constant(evaluate(graph, HOST, [value.constant for value in leaves])[0])
 
 
 @rule(Dequantize, exact=True)
@@ -200,7 +189,6 @@ class QdqToIntegers(RulePass):
             *(each for each in Simplify().rules() if each is not fold_constant_operands),
             fold_all_but_dequantize,
             expand_on_codes,
-            fold_blocked_weight,
             widen_codes_to_bytes,
             transpose_codes,
             select_codes,

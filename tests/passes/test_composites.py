@@ -5,18 +5,21 @@ import pytest
 
 import anyop
 from anyop.formats.onnx.save import write_model
-from anyop.framework import Backend, DType, Override, Preferences, TensorType, verify
+from anyop.framework import Backend, DType, Override, Preferences, TensorType, Trait, verify
 from anyop.framework.evaluate import evaluate
 from anyop.framework.namespace import HOST
 from anyop.ops.attention import MultiHeadAttention, RotaryEmbedding, UpdateCache
+from anyop.ops.blocked import BlockGather, BlockMatMul
 from anyop.ops.linear import Gemm
 from anyop.ops.normalization import LocalResponseNorm, RMSNorm
+from anyop.ops.quantization import Dequantize, Quantize
 from anyop.ops.reduction import Mean
 from anyop.passes import ExpandComposites, default_pipeline
 from tests.formats.onnx.models import assert_same, normal, parse, run, run_peer
 from tests.passes.graphs import Sketch, assert_untouched, names
 
 QKV = normal(2, 6, 3, 4), normal(2, 2, 5, 4), normal(2, 2, 5, 8)
+CODES = np.arange(0, 240, 10, np.uint8).reshape(3, 8)
 CALLS = {
     "gemm": (Gemm(alpha=0.5, transpose_b=True), normal(2, 3), normal(4, 3), normal(4)),
     "mean": (Mean(), normal(2, 3), normal(3), normal(2, 1)),
@@ -37,6 +40,10 @@ CALLS = {
         *(normal(2, 3, 7), normal(3, 2), normal(1, 2)),
     ),
     "cache": (UpdateCache(), normal(2, 3, 6, 4), normal(2, 3, 2, 4), np.array([0, 4])),
+    "product": (BlockMatMul(depth=13, block_size=8), normal(2, 13), CODES, normal(3, 2)),
+    "gather": (BlockGather(block_size=8, bits=4), CODES, np.array([[2, -1, 3]]), normal(3, 2)),
+    "dequantize": (Dequantize(group_shape=(2, 3)), CODES, normal(2, 3), CODES[:1, :3]),
+    "quantize": (Quantize(group_shape=(1, 4)), normal(3, 7), normal(3, 2) / 10),
 }
 SHAPES = {
     "static": lambda shape: shape,
@@ -59,7 +66,8 @@ def test_an_expansion_needs_no_lengths_and_waits_for_ranks(name, shapes):
     wanted = list(evaluate(one_node(op, *arrays), HOST, arrays))
     expanded = ExpandComposites()(one_node(op, *arrays, shapes=shapes))
     verify(expanded)
-    assert op.name not in names(expanded) or shapes == "no_rank"
+    is_whole = any(Trait.COMPOSITE in node.op.traits for node in expanded.nodes)
+    assert shapes == "no_rank" or not is_whole
     assert_same(run(expanded, *arrays, backend="portable"), wanted)
 
 
@@ -91,6 +99,22 @@ def test_grouped_heads_reach_the_attention_kernel_unrepeated():
     graph = default_pipeline(Preferences())(one_node(*CALLS["causal"]))
     (attention,) = (node for node in graph.nodes if node.op.name == "Attention")
     assert [each.shape[1:3] for each in attention.operands[:3]] == [(2, 3), (2, 1), (2, 1)]
+
+
+def test_packed_weights_are_dequantised_once_however_large():
+    g = Sketch()
+    codes, scales = g.constant(np.zeros((512, 256), np.uint8)), g.weight(512, 16)
+    graph = g.done(g(BlockMatMul(depth=512, block_size=32), g.x("n", 512), codes, scales))
+    assert names(default_pipeline(Preferences())(graph)) == ["MatMul"]
+
+
+def test_an_elementwise_override_is_not_given_blocks():
+    class Overriding(Backend):
+        overrides = {Dequantize: Override(lambda op, xp, *operands: None)}  # noqa: RUF012
+
+    op, *arrays = CALLS["dequantize"]
+    assert Overriding().override(Dequantize(), HOST, arrays)
+    assert not Overriding().override(op, HOST, arrays)
 
 
 def test_a_file_keeps_its_composites_through_saving():

@@ -6,13 +6,13 @@ import onnxruntime
 import pytest
 
 import anyop
-from anyop.framework import Builder, DType, TensorType
+from anyop.framework import Builder, DType, Preferences, TensorType
 from anyop.framework.evaluate import evaluate
 from anyop.framework.namespace import HOST
 from anyop.ops.activation import Clip, Relu, Sigmoid
 from anyop.ops.convolution import Conv, ConvTranspose
 from anyop.ops.elementwise import Add, Multiply
-from anyop.ops.indexing import Concat, Gather, Pad
+from anyop.ops.indexing import Concat, Pad
 from anyop.ops.linear import MatMul
 from anyop.ops.pooling import AvgPool, MaxPool
 from anyop.ops.quantization import Dequantize, Quantize
@@ -226,11 +226,10 @@ def test_sums_that_could_overflow_stay_real():
 
 def test_a_large_weight_in_blocks_is_dequantised_once():
     g = Group((1, 512))
-    blocks = g.constant(np.arange(512) // 32)
-    scales = g(Gather(), g.float(g.rng.uniform(1, 2, (16, 256))), blocks)
-    weight = g(Dequantize(), g.constant(np.ones((512, 256)), DType.int4), scales)
+    scales = g.float(g.rng.uniform(1, 2, (16, 256)))
+    weight = g(Dequantize(group_shape=(32, 1)), g.constant(np.ones((512, 256)), DType.int4), scales)
     graph = g.finish({"y": g(MatMul(), g.x, weight)})
-    assert op_names(default_pipeline()(graph)) == "Dequantize MatMul"
+    assert op_names(default_pipeline(Preferences())(graph)) == "Dequantize MatMul"
 
 
 @pytest.mark.parametrize("batch", [2, "batch"])

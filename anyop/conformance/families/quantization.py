@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +21,20 @@ def _carried(x: np.ndarray) -> np.ndarray:
     return x.astype(DType.of(x.dtype).carrier.numpy)
 
 
+def of_each_element(parameter: Any, shape: Sequence[int], group_shape: Sequence[int] | None) -> Any:
+    """A parameter that has an entry for each block, repeated for the elements of the block."""
+    if parameter is None or group_shape is None:
+        return parameter
+    counts = [math.ceil(n / block) for n, block in zip(shape, group_shape, strict=True)]
+    parameter = np.broadcast_to(parameter, counts)
+    for axis, block in enumerate(group_shape):
+        parameter = parameter.repeat(block, axis)
+    return parameter[tuple(map(slice, shape))]
+
+
 @oracle(Quantize, raw=True)
 def nearest_code(op: Quantize, x: np.ndarray, scales: np.ndarray, zps: Any = None) -> np.ndarray:
+    scales, zps = (of_each_element(each, x.shape, op.group_shape) for each in (scales, zps))
     x, scales, is_affine = _carried(x), _carried(scales), op.arithmetic == "affine"
     steps = np.asarray(x * (1 / scales) if is_affine else x / scales)
     steps = steps.astype(op.precision.numpy).astype(x.dtype) if op.precision else steps
@@ -38,6 +52,7 @@ def nearest_code(op: Quantize, x: np.ndarray, scales: np.ndarray, zps: Any = Non
 
 @oracle(Dequantize, raw=True)
 def real_value(op: Dequantize, codes: np.ndarray, scales: np.ndarray, zps: Any = None) -> Any:
+    scales, zps = (of_each_element(each, codes.shape, op.group_shape) for each in (scales, zps))
     scales = _carried(scales)
     return (codes.astype(scales.dtype) - (0 if zps is None else zps.astype(scales.dtype))) * scales
 
@@ -68,6 +83,31 @@ def any_codes(draw: Draw) -> Call:
 def from_any_codes(draw: Draw) -> Call:
     shape, codes = draw.shape(), draw.choice(_CODES)
     return Call(Dequantize(), draw.array(shape, codes), *_parameters(draw, shape, codes))
+
+
+def _groups(draw: Draw, codes: DType) -> tuple[tuple[int, ...], tuple[int, ...], tuple[Any, Any]]:
+    """The shape of an array, that of its blocks, and their parameters."""
+    shape = draw.shape(1)
+    group_shape = tuple(draw.choice((2, 1, 1, 3, 16)) for _ in shape)
+    counts = [math.ceil(n / block) for n, block in zip(shape, group_shape, strict=True)]
+    counts = list(draw.stretchable(counts))
+    zps = draw.weights(draw.choice((counts, counts, ())), codes)
+    return shape, group_shape, (draw.uniform(counts, 0.003, 0.3), draw.maybe(zps))
+
+
+@cases(Quantize)
+def in_blocks(draw: Draw) -> Call:
+    codes = draw.choice((*_INTEGERS, DType.float8_e4m3fn))
+    shape, group_shape, parameters = _groups(draw, codes)
+    op = Quantize(dtype=codes, precision=draw.maybe(draw.dtype), group_shape=group_shape)
+    return Call(op, draw.array(shape), *parameters)
+
+
+@cases(Dequantize, name="in_blocks")
+def from_blocks(draw: Draw) -> Call:
+    codes = draw.choice((*_INTEGERS, DType.float8_e4m3fn))
+    shape, group_shape, parameters = _groups(draw, codes)
+    return Call(Dequantize(group_shape=group_shape), draw.array(shape, codes), *parameters)
 
 
 def fixed(scale: Any, zp: Any, dtype: DType) -> tuple[Fixed, Fixed]:

@@ -37,22 +37,21 @@ class Composite(Op):
         return run_decomposition(self, xp, *operands)
 
 
-def expand(op: Any, build: Builder, operands: Sequence[Value | None]) -> list[Value]:
+def expand(op: Op, build: Builder, operands: Sequence[Value | None]) -> list[Value]:
     """Add the decomposition of `op`, which has the trait COMPOSITE, and return its results.
 
     Raises UnknownRankError if it needs the rank of an operand, and that is not known yet.
     """
     op, types = check(op, [value.type if value else None for value in operands])
-    terms = [value and GraphTerm(value, build) for value in operands]
+    terms = [GraphTerm(value, build) if value else None for value in operands]
     if Trait.MOVES_DATA not in op.traits:
         terms = [each.wide if each and each.dtype.kind is Kind.FLOAT else each for each in terms]
-    made = op.decompose(*terms)
-    results: Any = zip(made if isinstance(made, tuple) else (made,), types, strict=True)
+    results: Any = zip(_decompose(op, terms), types, strict=True)
     return [result.cast(type.dtype).value for result, type in results]
 
 
 def decomposition(op: Op, types: Sequence[Type | None], sources: tuple[str, ...] = ()) -> Graph:
-    """The decomposition as a graph of its own, with an input for each operand that is given."""
+    """The expansion as a graph of its own, with an input for each operand that is given."""
     build = Builder()
     build.sources = sources
     results = expand(op, build, [build.input("", type) if type else None for type in types])
@@ -60,8 +59,19 @@ def decomposition(op: Op, types: Sequence[Type | None], sources: tuple[str, ...]
 
 
 def run_decomposition(op: Op, xp: Namespace, *operands: Array) -> tuple[Array, ...]:
+    """The portable body of an op that has the trait COMPOSITE."""
     types = tuple(None if x is None else TensorType.of(x) for x in operands)
-    return evaluate(_remembered(op, types), xp, [x for x in operands if x is not None])
+    return evaluate(_body(op, types), xp, [x for x in operands if x is not None])
 
 
-_remembered = lru_cache(maxsize=256)(decomposition)
+@lru_cache(maxsize=256)
+def _body(op: Op, types: tuple[TensorType | None, ...]) -> Graph:
+    """Unlike `decomposition`, this leaves widening and rounding to the caller of `compute`."""
+    build = Builder()
+    terms = [GraphTerm(build.input("", type), build) if type else None for type in types]
+    return build.finish({str(i): each.value for i, each in enumerate(_decompose(op, terms))})
+
+
+def _decompose(op: Any, terms: Sequence[Term | None]) -> tuple[Term, ...]:
+    made = op.decompose(*terms)
+    return made if isinstance(made, tuple) else (made,)

@@ -9,20 +9,56 @@ import numpy as np
 from ...framework import Array, Op, TensorType
 from ...framework.eager import Literal, call, type_of
 from ...framework.errors import InvalidAttributeError, ShapeError
-from ...framework.limits import Limit
 from ...framework.namespace import HOST
 from ...framework.op import normalize_axis
-from ...framework.types import format_shape
-from ..indexing import Gather, Pad
+from ...framework.types import format_shape, stretches
+from ..indexing import Pad
 from ..shape import Reshape
 from .slicing import along
+from .terms import Term
 from .vocabulary import Ints
 
 
-def block_indices(size: int, block: int) -> np.ndarray:
-    """The block that each place of an axis is in. The last block may be short."""
-    Limit.constant_bytes.spend(8 * size, "the indices of blocks")
-    return np.arange(size, dtype=np.int64) // block
+def count_blocks(length: Any, block: int) -> Any:
+    """How many blocks a length, known or a term, is cut into. The last may be short."""
+    return (length + (block - 1)) // block
+
+
+def require_groups(x: TensorType, group_shape: tuple[int, ...], *parameters: TensorType) -> None:
+    """Refuse parameters that do not broadcast to the numbers of blocks of x."""
+    dims = x.dims(len(group_shape))
+    if len(dims) != len(group_shape):
+        raise ShapeError(f"group_shape={group_shape} does not list the axes of {x}")
+    counts = tuple(
+        count_blocks(dim, block) if isinstance(dim, int) else None
+        for dim, block in zip(dims, group_shape, strict=True)
+    )
+    for each in parameters:
+        if not stretches(each.dims(0), counts):
+            blocks = f"{format_shape(counts)} blocks of {format_shape(group_shape)}"
+            raise ShapeError(f"{each} does not broadcast to the {blocks} in {x}")
+
+
+def in_groups(op: Op, group_shape: tuple[int, ...], x: Term, *given: Term | None) -> Term:
+    """An elementwise `op` on x and on parameters that have one entry for each block of x.
+
+    The elements of a block get an axis of their own, along which the parameters broadcast.
+    """
+    parameters = [each.unsqueeze(*range(x.rank - each.rank)) for each in given if each]
+    for axis, block in enumerate(group_shape):
+        if block == 1 or all(each.shape[axis] == 1 for each in parameters):
+            continue
+        length = x.length(axis)
+        count = count_blocks(length, block)
+        is_whole = isinstance(length, int) and length % block == 0
+        if not is_whole:
+            x = x.hosted(Pad, x, pads_begin=0, pads_end=count * block - length, axes=axis)
+        rest = (*group_shape[:axis], 1, 1, *group_shape[axis + 1 :])
+        split = x.regroup(axis, axis + 1, count, block)
+        y = in_groups(op, rest, split, *(each.unsqueeze(axis + 1) for each in parameters))
+        y = y.regroup(axis, axis + 2, count * block)
+        return y if is_whole else y.slice(axis, 0, length)
+    return x.apply(op, *parameters)
 
 
 def collapsed(values: np.ndarray) -> np.ndarray:
@@ -53,11 +89,11 @@ class Granularity:
     def counts(self) -> tuple[int, ...]:
         """The shape of the parameters."""
         if self.blocks is not None:
-            return tuple(-(-n // block) for n, block in zip(self.shape, self.blocks, strict=True))
+            return tuple(map(count_blocks, self.shape, self.blocks))
         return () if self.axis is None else (self.shape[self.axis],)
 
     def spread(self, name: str, given: Any) -> Any:
-        """Scales or zero points in a shape that broadcasts to x. A single one serves everywhere."""
+        """Scales or zero points in the shape that the op takes. A single one serves everywhere."""
         if given is None or not (shape := type_of(given).sizes):
             return given
         if self.axis is None and self.blocks is None:
@@ -73,10 +109,6 @@ class Granularity:
             raise ShapeError(f"{name} must have the shape {wanted}, not {format_shape(shape)}")
         if self.axis is not None:
             return self._run(Reshape(shape=along(self.axis, len(self.shape), shape[0])), given)
-        for axis, (count, block) in enumerate(zip(shape, self.blocks or (), strict=False)):
-            if count > 1 and block > 1:
-                indices = Literal(block_indices(self.shape[axis], block))
-                given = self._run(Gather(axis=axis), given, indices)
         return given
 
     def gather_groups(self, x: Array) -> tuple[Array, tuple[int, ...]]:
@@ -89,7 +121,7 @@ class Granularity:
         split = tuple(n for pair in pairs for n in pair)
         return self._run(Reshape(shape=split), x), tuple(range(1, len(split), 2))
 
-    def _run(self, op: Op, x: Any, *others: Literal) -> Any:
+    def _run(self, op: Op, x: Any) -> Any:
         if isinstance(x, Literal):  # it stays on the host until it meets x
-            return Literal(op.compute(HOST, x.values, *(each.values for each in others)))
-        return call(op, x, *others, backend=self.backend)
+            return Literal(op.compute(HOST, x.values))
+        return call(op, x, backend=self.backend)

@@ -35,7 +35,7 @@ from ..elementwise import (
     Select,
     Subtract,
 )
-from ..indexing import Concat
+from ..indexing import Concat, Slice
 from ..logic import Logical
 from ..shape import Reshape, ShapeOf, Transpose, Unsqueeze
 from .slicing import along
@@ -43,6 +43,8 @@ from .slicing import along
 #: The length of an axis: a number, or else an int64 vector of one element that the graph computes.
 #: Arithmetic works on both.
 Length: TypeAlias = "int | Term"
+
+_TO_THE_END = 2**63 - 1
 
 
 class UnknownRankError(ShapeError):
@@ -165,6 +167,11 @@ class Term:
             # The leading axes keep their lengths, and their names, with no shape arithmetic.
             return self.apply(Reshape.of(shape=[0] * start + rest, special_zero=True))
         return self.reshape([*map(self.length, range(start)), *rest])
+
+    def slice(self, axis: int, start: Length, end: Length = _TO_THE_END, step: int = 1) -> Self:
+        """`start:end:step` along `axis`."""
+        bounds = {"starts": self.vector([start]), "ends": self.vector([end])}
+        return self.hosted(Slice, self, steps=step, axes=axis, **bounds)
 
     def unsqueeze(self, *axes: int) -> Self:
         return self.apply(Unsqueeze(axes=axes)) if axes else self

@@ -7,10 +7,8 @@ import numpy as np
 from ....framework import DType, Kind
 from ....framework.errors import DTypeError, InvalidAttributeError, ShapeError
 from ....framework.types import differ, product, require_shape
-from ....ops.indexing import Gather
 from ....ops.quantization import Dequantize, Quantize
 from ....ops.shape import inverse
-from ....ops.support.granularity import block_indices
 from ....ops.support.terms import Term
 from ....ops.support.vocabulary import layout_order
 from ..schema import Site, kind
@@ -37,10 +35,6 @@ def _by_block(name: str, given: Term, x: Term, group_shape: tuple[int, ...]) -> 
         raise InvalidAttributeError(f"group_shape={group_shape} does not divide {x.type}")
     counts = tuple(size // block for size, block in zip(x.sizes, group_shape, strict=True))
     require_shape(name, given.type, counts)
-    for axis, block in enumerate(group_shape):
-        if block > 1 and counts[axis] > 1:
-            indices = given.constant(block_indices(x.sizes[axis], block), DType.int64)
-            given = given.apply(Gather(axis=axis), indices)
     return given
 
 
@@ -88,7 +82,7 @@ def dynamic_dequantize(
         else _placed(name, each, x, qtype, axis)
         for name, each in zip(("scales", "zps"), parameters, strict=False)
     )
-    return x.apply(Dequantize(), *placed)
+    return x.apply(Dequantize(group_shape=group_shape or None), *placed)
 
 
 @kind("Quantize", f"f32 -> {_CODES}", _UNGROUPED)

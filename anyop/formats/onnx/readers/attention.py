@@ -117,7 +117,7 @@ def _hiding_the_rest(mask: Term, key: Term) -> Term:
     if isinstance(missing, int) and missing <= 0:
         return mask  # the op refuses one that is too long
     fill = mask.constant(False if mask.dtype is DType.bool else -math.inf)
-    return mask.hosted(Pad, mask, fill, pads_end=missing, axes=(-1,))
+    return mask.hosted(Pad, mask, fill, pads_begin=0, pads_end=missing, axes=(-1,))
 
 
 def rotated(node: SourceNode, x: Term, cos: Term, sin: Term) -> Term:

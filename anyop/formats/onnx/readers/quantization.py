@@ -6,14 +6,12 @@ from ....framework import DType, Kind, Value
 from ....framework.errors import FormatError, UnsupportedError
 from ....framework.op import normalize_axis
 from ....framework.types import differ
-from ....ops.creation import Range
 from ....ops.elementwise import Divide, Multiply
-from ....ops.indexing import Gather
 from ....ops.integer import IntegerConv, IntegerMatMul, Requantize
 from ....ops.linear import MatMul
 from ....ops.quantization import Dequantize, Quantize, measure_parameters
-from ....ops.shape import Reshape, ShapeOf, vector_length
-from ....ops.support.granularity import block_indices, collapsed
+from ....ops.shape import Reshape, vector_length
+from ....ops.support.granularity import collapsed, count_blocks
 from ....ops.support.slicing import along
 from ....ops.support.terms import Term
 from ..source import Results, SourceNode, reads
@@ -35,6 +33,7 @@ def quantize(node: SourceNode) -> Value:
         dtype=dtype,
         saturate=bool(node.attribute("saturate", 1)) or dtype.kind is not Kind.FLOAT,
         precision=precision if precision.is_narrow else None,
+        group_shape=_group_shape(node),
     )
     parameters = _spread(node, cast_to(node, scales, precision), zps)
     return node.build(op, cast_to(node, x, precision), *parameters)
@@ -46,7 +45,11 @@ def dequantize(node: SourceNode) -> Value:
     dtype = _dtype(node, "output_dtype", scales.dtype)
     if dtype is not scales.dtype:
         scales = cast_to(node, scales, DType.float32)
-    y = node.build(Dequantize(), node.input(0), *_spread(node, scales, node.optional(2)))
+    y = node.build(
+        Dequantize(group_shape=_group_shape(node)),
+        node.input(0),
+        *_spread(node, scales, node.optional(2)),
+    )
     return cast_to(node, y, dtype)
 
 
@@ -55,8 +58,20 @@ def _dtype(node: SourceNode, attribute: str, default: DType) -> DType:
     return read_dtype(code) if code else default
 
 
+def _group_shape(node: SourceNode) -> tuple[int, ...] | None:
+    block = node.attribute("block_size", 0)
+    if block <= 0 or _is_single(node.input(1)):
+        return None
+    rank = node.rank()
+    return along(_axis(node.attribute("axis", 1), rank), rank, block)
+
+
+def _axis(axis: int, rank: int) -> int:
+    return normalize_axis(axis, rank) if rank != 1 else 0
+
+
 def _spread(node: SourceNode, *parameters: Value | None) -> list[Value | None]:
-    """The scales and zero points, in shapes that broadcast to the first input."""
+    """The scales and zero points, in shapes that broadcast to the first input or to its blocks."""
     axis, block = node.attribute("axis", 1), node.attribute("block_size", 0)
     if block < 0:
         raise FormatError(f"block_size is {block}")
@@ -70,21 +85,16 @@ def _along_axis(node: SourceNode, parameter: Value, axis: int, block: int) -> Va
     x, rank = node.input(0), node.rank()
     if parameter.rank is None:
         raise UnsupportedError(f"{node.op_type} with parameters of unknown rank")
-    axis = normalize_axis(axis, rank) if rank != 1 else 0
+    axis = _axis(axis, rank)
     size, shape = x.tensor.dims(rank)[axis], parameter.tensor.dims(rank)
     if not block:
         if len(shape) != 1 or differ(shape[0], size):
             raise FormatError(f"{parameter.type} is not a vector along axis {axis} of {x.type}")
         return node.build(Reshape(shape=along(axis, rank)), parameter)
-    count = -(-size // block) if isinstance(size, int) else None
+    count = count_blocks(size, block) if isinstance(size, int) else None
     if len(shape) != rank or differ(shape[axis], count):
         raise FormatError(f"{parameter.type} is not blocks of {block} on axis {axis} of {x.type}")
-    if isinstance(size, int):
-        indices = node.build.constant(block_indices(size, block))
-    else:
-        places = node.hosted(Range, limit=node.build(ShapeOf(axes=(axis,)), x))
-        indices = node.build(Divide(), places, node.constant(block, DType.int64))
-    return node.build(Gather(axis=axis), parameter, indices)
+    return parameter
 
 
 def _is_single(parameter: Value) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ....framework import DType, Kind
 from ....framework.errors import UnsupportedError
 from ....ops.attention import MultiHeadAttention, RotaryEmbedding, UpdateCache
+from ....ops.blocked import BlockGather, BlockMatMul, UnpackCodes
 from ....ops.linear import Attention, Gemm, MatMul
 from ....ops.normalization import LocalResponseNorm, RMSNorm
 from ....ops.reduction import Mean, Sum
@@ -15,7 +16,7 @@ from ....ops.support.terms import UnknownRankError
 from ..target import TargetNode, writes
 
 
-@writes(Attention, RotaryEmbedding, UpdateCache)
+@writes(Attention, BlockGather, BlockMatMul, UnpackCodes, RotaryEmbedding, UpdateCache)
 def decomposed(node: TargetNode) -> Sequence[str]:
     types = [value.type if value else None for value in node.node.inputs]
     try:

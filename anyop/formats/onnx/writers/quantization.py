@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,11 @@ import numpy as np
 from ....framework import DType, Kind, Value
 from ....framework.graph import produced_by
 from ....framework.types import Shape
-from ....ops.indexing import Gather
 from ....ops.quantization import Dequantize, Quantize
 from ....ops.shape import Reshape
-from ....ops.support.granularity import block_indices
 from ..target import TargetNode, writes
 from ..tensors import write_dtype
+from .composite import decomposed
 
 _REALS = (DType.float32, DType.float16, DType.bfloat16)
 _OPSETS = {DType.float4_e2m1fn: 23, DType.int2: 25, DType.uint2: 25}
@@ -24,7 +24,7 @@ Parameters = tuple[list[str], dict[str, Any]]
 
 
 @writes(Quantize)
-def quantize(node: TargetNode) -> str:
+def quantize(node: TargetNode) -> str | Sequence[str]:
     op: Quantize = node.op
     real = op.precision or node.node.input(0).dtype.carrier
     is_standard = real is node.node.input(0).dtype and real in _REALS and op.is_usual
@@ -33,7 +33,7 @@ def quantize(node: TargetNode) -> str:
         attributes["output_dtype"] = None if names[1:] else write_dtype(op.dtype)
         attributes["saturate"] = None if op.saturate else 0
         return node("QuantizeLinear", node.inputs[0], *names, **attributes)
-    return _by_arithmetic(node, op, real.carrier)
+    return _by_arithmetic(node, op, real.carrier) if op.group_shape is None else decomposed(node)
 
 
 def _by_arithmetic(node: TargetNode, op: Quantize, real: DType) -> str:
@@ -58,7 +58,7 @@ def _by_arithmetic(node: TargetNode, op: Quantize, real: DType) -> str:
 
 
 @writes(Dequantize)
-def dequantize(node: TargetNode) -> str:
+def dequantize(node: TargetNode) -> str | Sequence[str]:
     codes, real = node.node.input(0).dtype, node.node.output.dtype
     is_standard = codes.bits <= (8 if codes.kind is Kind.FLOAT else 16) and real in _REALS
     if codes is DType.int32 and real in _REALS:  # for which a zero point has to be 0
@@ -67,6 +67,8 @@ def dequantize(node: TargetNode) -> str:
         is_standard = zeros is not None and not zeros.any()
     if parameters := _parameters(node, codes, is_standard):
         return node("DequantizeLinear", node.inputs[0], *parameters[0], **parameters[1])
+    if node.op.group_shape is not None:
+        return decomposed(node)
     steps = node.input_as(0, real.carrier)
     steps = node("Sub", steps, node.input_as(2, real.carrier)) if node.optional(2) else steps
     y = node("Mul", steps, node.input_as(1, real.carrier))
@@ -114,9 +116,11 @@ def _parameters(node: TargetNode, codes: DType, is_standard: bool) -> Parameters
         return None
     if all(value.rank == 0 for value in given):
         return list(node.inputs[1:]), {}
+    if node.op.group_shape is not None:
+        return _blocked(node, x, given)
     if x.shape is None or x.shape != node.node.output.shape:
         return None
-    return _blocked(node, x, given) or _per_axis(node, x.shape, given)
+    return _per_axis(node, x.shape, given)
 
 
 def _per_axis(node: TargetNode, shape: Shape, given: list[Value]) -> Parameters | None:
@@ -134,17 +138,14 @@ def _per_axis(node: TargetNode, shape: Shape, given: list[Value]) -> Parameters 
 
 
 def _blocked(node: TargetNode, x: Value, given: list[Value]) -> Parameters | None:
-    names, forms = [], set()
+    """ONNX has blocks along one axis, and parameters that do not broadcast along the others."""
+    group_shape = node.op.group_shape
+    axis, *others = [i for i, block in enumerate(group_shape) if block > 1] or [0]
+    dims = x.tensor.dims(len(group_shape))
     for value in given:
-        found = produced_by(value, Gather)
-        indices = found[1].input(1).constant if found else None
-        if not found or indices is None or value.shape != x.shape:
+        if others or value.shape is None or value.shape != given[0].shape or value.rank != x.rank:
             return None
-        block, source = max(int(np.sum(indices == 0)), 1), found[1].input(0)
-        is_whole = (source.shape or ())[found[0].axis :][:1] == (-(-indices.size // block),)
-        if not (is_whole and np.array_equal(indices, block_indices(indices.size, block))):
-            return None
-        names.append(node.out.names[source])
-        forms.add((found[0].axis, block))
-    axis, block = forms.pop()
-    return None if forms else (names, {"axis": axis, "block_size": block})
+        for own, dim, block in zip(value.shape, dims, group_shape, strict=True):
+            if own == 1 and not (isinstance(dim, int) and dim <= block):
+                return None
+    return list(node.inputs[1:]), {"axis": axis, "block_size": group_shape[axis]}
