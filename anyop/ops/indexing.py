@@ -15,7 +15,7 @@ from ..framework.eager import call, literal, type_of
 from ..framework.errors import InvalidAttributeError, ShapeError
 from ..framework.limits import Limit
 from ..framework.op import normalize_axis
-from ..framework.types import common_dtype, differ, format_shape, unify
+from ..framework.types import Shape, common_dtype, differ, format_shape, unify
 from .addressing import wrapped
 from .shape import vector_length
 from .support.slicing import pad_axis, slice_axis
@@ -123,7 +123,7 @@ class Split(Op):
 
 @op
 class Concat(Op):
-    """The parts joined along `axis`."""
+    """The parts joined along `axis`. One that is empty along it may have any other lengths."""
 
     axis: Axis = 0
 
@@ -132,18 +132,45 @@ class Concat(Op):
     def canonical(self, *parts: TensorType) -> Self:
         if not parts:
             raise ShapeError("there is nothing to join")
-        return super().canonical(*(part for part in parts if part.shape is not None))
+        kept = (parts[i] for i in self.joined([part.shape for part in parts]))
+        return super().canonical(*(part for part in kept if part.shape is not None))
+
+    def joined(self, shapes: Sequence[Shape | None]) -> list[int]:
+        """The indices of all parts but the empty ones that do not fit the rest."""
+        ranked = [shape for shape in shapes if shape is not None]
+        model = next((shape for shape in ranked if 0 not in shape), ranked[0] if ranked else ())
+        is_model_unknown = None in shapes and 0 in model
+        if not -len(model) <= self.axis < len(model):
+            return list(range(len(shapes)))
+        axis = self.axis % len(model)
+
+        def is_left_out(shape: Shape | None) -> bool:
+            if shape is None or 0 not in shape:
+                return False
+            if len(shape) != len(model):
+                return True
+            pairs = enumerate(zip(shape, model, strict=True))
+            may_differ = is_model_unknown or any(a != b for i, (a, b) in pairs if i != axis)
+            return shape[axis] == 0 and may_differ
+
+        return [i for i, shape in enumerate(shapes) if not is_left_out(shape)]
 
     def infer(self, *parts: TensorType) -> TensorType:
         dtype = common_dtype(*parts)
+        parts = tuple(parts[i] for i in self.joined([part.shape for part in parts]))
         ranks = {part.rank for part in parts if part.rank is not None}
         if not ranks:
             return TensorType(dtype, None)
         shapes = [part.dims(max(ranks)) for part in parts]
+        # Where lengths conflict, the parts that may yet turn out to be empty have no say.
+        sure = [s for s in shapes if len(ranks) > 1 or isinstance(s[self.axis], int)]
         shape: list[Dim] = []
         for axis, dims in enumerate(zip(*shapes, strict=False)):
             sizes = [dim for dim in dims if isinstance(dim, int)]
-            if len(ranks) > 1 or (axis != self.axis and len(set(sizes)) > 1):
+            if axis != self.axis and len(set(sizes)) > 1:
+                dims = tuple(each[axis] for each in sure) or (None,)
+            known = {dim for dim in dims if isinstance(dim, int)}
+            if len(ranks) > 1 or (axis != self.axis and len(known) > 1):
                 break
             total = sum(sizes) if len(sizes) == len(dims) else None
             shape.append(total if axis == self.axis else reduce(unify, dims))
@@ -153,7 +180,8 @@ class Concat(Op):
         return TensorType(dtype, tuple(shape))
 
     def compute(self, xp: Namespace, *parts: Array) -> Array:
-        return xp.concat(list(parts), axis=self.axis)
+        joined = [parts[i] for i in self.joined([part.shape for part in parts])]
+        return xp.concat(joined, axis=self.axis)
 
 
 @op

@@ -22,6 +22,7 @@ from ..framework import (
 )
 from ..framework.eager import call
 from ..framework.errors import GraphError, ShapeError
+from ..framework.op import normalize_axis
 from ..framework.types import broadcast, common_dtype
 from .support.composite import Composite
 from .support.slicing import slice_axis
@@ -42,7 +43,10 @@ class Reduce(Op):
     def canonical(self, x: TensorType) -> Self:
         if self.axes is None and x.rank is not None:
             return replace(self, axes=tuple(range(x.rank)))
-        return super().canonical(x)
+        if self.axes and x.rank is not None:  # an axis that is named twice counts once
+            axes = tuple(dict.fromkeys(normalize_axis(axis, x.rank) for axis in self.axes))
+            return self if axes == self.axes else replace(self, axes=axes)
+        return self
 
     @classmethod
     def outline(cls, known: Mapping[str, Any], x: TensorType, axes: TensorType) -> TensorType:

@@ -1,4 +1,4 @@
-"""Ops that hold graphs."""
+"""Ops that hold graphs, and the check that stands in for a branch which cannot run."""
 
 from __future__ import annotations
 
@@ -27,11 +27,15 @@ from ..framework import (
     op,
 )
 from ..framework.builder import retype
-from ..framework.errors import GraphError, InputError, ShapeError
+from ..framework.errors import GraphError, InputError, InvalidAttributeError, ShapeError
 from ..framework.evaluate import evaluate
 from ..framework.types import common_dtype, differ, either, require_shape, unify
 from .shape import vector_length
 from .support.vocabulary import Count
+
+#: The errors of a graph that does not fit the sizes or constants that it is given. In a branch of
+#: an If they are faults only when that branch is taken.
+MISFITS = (ShapeError, InputError, InvalidAttributeError)
 
 
 @op
@@ -97,6 +101,22 @@ class If(Op):
 
 
 @op
+class Require(Op):
+    """x, if the condition holds. Otherwise the run ends with an error that says `fault`."""
+
+    fault: str = "a condition of the model does not hold"
+
+    def infer(self, x: TensorType, condition: TensorType) -> TensorType:
+        require_single("condition", condition, Kind.BOOL)
+        return x
+
+    def compute(self, xp: Namespace, x: Array, condition: Array) -> Array:
+        if not xp.holds(condition):
+            raise ShapeError(self.fault)
+        return xp.copy(x)
+
+
+@op
 class Loop(Op):
     """Runs `body` at most `trip_count` times, while a condition holds. Either may be omitted.
 
@@ -152,7 +172,7 @@ class Loop(Op):
             state = results[1 : 1 + self.carried]
             rows.append(results[1 + self.carried :])
         if not rows:
-            return (*state, *_no_rows(xp, self.body, 1 + self.carried))
+            return (*state, *_no_rows(xp, self.body, 1 + self.carried, operands))
         if any(len({x.shape for x in column}) > 1 for column in zip(*rows, strict=True)):
             raise ShapeError("a result to be stacked changes its shape between iterations")
         return (*state, *(xp.stack(list(column)) for column in zip(*rows, strict=True)))
@@ -189,7 +209,7 @@ class Scan(Op):
         end = self.carried + self.scanned
         state, sequences = operands[: self.carried], operands[self.carried : end]
         if sequences[0].shape[0] == 0:
-            return (*state, *_no_rows(xp, self.body, self.carried))
+            return (*state, *_no_rows(xp, self.body, self.carried, operands))
 
         def step(state: Sequence[Array], items: Sequence[Array]) -> tuple[Any, Any]:
             results = _run(self.body, xp, [*state, *items, *operands[end:]])
@@ -237,7 +257,16 @@ def _loop_types(initial: Sequence[Type], results: Sequence[Value], trips: Dim) -
     )
 
 
-def _no_rows(xp: Namespace, body: Graph, first: int) -> Iterator[Array]:
+def _no_rows(xp: Namespace, body: Graph, first: int, operands: Sequence[Array]) -> Iterator[Array]:
+    """Empty stacks of the body's results from `first` on, with whichever lengths are known.
+
+    `operands` stand for the body's last inputs. One that is scanned has another axis in front.
+    """
+    lengths: dict[Dim, int] = {}
+    for value, x in zip(body.inputs[::-1], operands[::-1], strict=False):
+        if isinstance(value.type, TensorType) and value.shape and hasattr(x, "shape"):
+            lengths.update(zip(value.shape[::-1], x.shape[::-1], strict=False))
+    lengths[None] = 0
     for value in list(body.outputs.values())[first:]:
-        sizes = (dim if isinstance(dim, int) else 0 for dim in value.shape or ())
+        sizes = (dim if isinstance(dim, int) else lengths.get(dim, 0) for dim in value.shape or ())
         yield xp.constant(np.zeros((0, *sizes)), value.dtype)

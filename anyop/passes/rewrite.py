@@ -12,7 +12,7 @@ from ..framework import Builder, Graph, Node, Op, Trait, Type, Value
 from ..framework.errors import GraphError
 from ..framework.graph import subgraphs
 from ..framework.types import TensorType, differ
-from ..ops.structure import Fused
+from ..ops.structure import MISFITS, Fused
 from .journal import permits
 from .rebuild import Rebuilder
 from .sensitivity import Sensitivity
@@ -154,12 +154,18 @@ class Pass:
         for node in graph.nodes:
             if bodies := branches(node.op):
                 with sensitivity.inside(node):
-                    inner: dict[str, Any] = {name: self(body) for name, body in bodies.items()}
+                    inner: dict[str, Any] = {k: self._run_on_body(v) for k, v in bodies.items()}
                 copy = build.node(replace(node.op, **inner), build.inputs_of(node), node.sources)
                 build.substitute(node, copy.outputs)
             else:
                 build.keep(node)
         return build.rebuilt()
+
+    def _run_on_body(self, body: Graph) -> Graph:
+        try:
+            return self(body)
+        except MISFITS:  # folding has met a fault, which is raised again if the body ever runs
+            return body
 
 
 def branches(op: Op) -> dict[str, Graph]:

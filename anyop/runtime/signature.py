@@ -91,6 +91,8 @@ def _admit(wanted: Type, xp: Namespace, x: Array) -> Array:
             f"got {TensorType.of(x)}, but the model takes {wanted}",
             hint=f"Convert it to {wanted.dtype}, for example with astype.",
         )
+    if wanted.shape == () and x.shape == (1,):  # as callers of ONNX Runtime often give a scalar
+        return xp.reshape(x, ())
     if not _fits(x.shape, wanted):
         fact = f"got {TensorType.of(x)}, but the model takes {wanted}"
         raise ShapeError(fact, hint=_remedy(tuple(x.shape), wanted))

@@ -13,9 +13,9 @@ from ...ops.elementwise import Add, Less, Maximum, Multiply, Negative, Subtract
 from ...ops.indexing import Pad, Slice, Split
 from ...ops.reduction import ReduceSum
 from ...ops.shape import Expand, Reshape, Squeeze, Unsqueeze
-from ...ops.structure import Fused, If, Loop, Scan
+from ...ops.structure import Fused, If, Loop, Require, Scan
 from ..declare import RECIPES
-from . import Call, Draw, cases, nested, oracle
+from . import Call, Draw, Fixed, cases, nested, oracle
 from .containers import EXACT
 from .shape import MOVABLE
 
@@ -56,6 +56,16 @@ def branches(draw: Draw) -> Call:
     x = draw.array(draw.shape())
     op = If(then_branch=_body(draw, x), else_branch=_body(draw, x))
     return Call(op, np.array(draw.one_in(2)), x, draw.array(x.shape))
+
+
+@oracle(Require)
+def pass_on(op: Require, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
+    return x
+
+
+@cases(Require, share=0.25)
+def met(draw: Draw) -> Call:
+    return Call(Require(), draw.array(draw.shape()), Fixed(np.array(True)))
 
 
 @cases(Deferred, [DType.float32])

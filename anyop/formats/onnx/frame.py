@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ...framework import Builder, Node, Op, Trait, Value
+from ...framework import Builder, Graph, Node, Op, Trait, Value
 from ...framework.errors import AnyopError
 from ...framework.evaluate import can_fold, is_static, run_node
 from ...framework.namespace import HOST
@@ -66,6 +67,18 @@ class Frame(Builder):
         if Trait.MOVES_DATA in node.op.traits and (sizes := numbers(node.output)):
             return (np.array(sizes, np.int64).reshape(node.output.tensor.sizes),)
         return ()
+
+
+def close(
+    readings: Sequence[tuple[str, Frame, Sequence[Value]]],
+) -> tuple[list[Graph], list[Value]]:
+    """Named frames with their results as graphs, and the outer values that they all take last."""
+    captured = list(dict.fromkeys(value for _, frame, _ in readings for value in frame.captured))
+    graphs = []
+    for name, frame, results in readings:
+        frame.inputs += (frame.captured.get(v) or Value(v.type, v.name) for v in captured)
+        graphs.append(frame.finish({str(i): v for i, v in enumerate(results)}, name))
+    return graphs, captured
 
 
 def _is_small(value: Value) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from onnx import GraphProto, NodeProto
+from onnx import GraphProto, NodeProto, TensorProto
 
 from ...framework.errors import FormatError
 
@@ -26,6 +26,18 @@ def names_read(node: NodeProto) -> set[str]:
         defined = {each.name for each in (*graph.input, *graph.initializer)}
         names |= read - defined.union(*(inner.output for inner in graph.node))
     return names - {""}
+
+
+def unread_strings(graph: GraphProto) -> set[str]:
+    """The initializers and Constant nodes of strings that nothing reads, such as class labels."""
+    names = {tensor.name for tensor in graph.initializer if tensor.data_type == TensorProto.STRING}
+    for node in (node for node in graph.node if node.op_type == "Constant"):
+        for each in node.attribute:
+            if each.name.startswith("value_string") or each.t.data_type == TensorProto.STRING:
+                names.update(node.output)
+    if names:
+        names -= {port.name for port in graph.output}.union(*map(names_read, graph.node))
+    return names
 
 
 def in_running_order(nodes: Sequence[NodeProto]) -> Sequence[NodeProto]:

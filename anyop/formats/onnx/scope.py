@@ -12,13 +12,15 @@ from ...framework import DType, TensorType, Type, Value
 from ...framework.errors import FormatError, UnsupportedError
 from ...framework.limits import Limit
 from ...ops.shape import Identity
-from ...ops.support.terms import Term
+from ...ops.support.terms import Term, UnknownRankError
 from ..unsupported import Unsupported
 from .attributes import Attribute, read_attributes
 from .frame import Frame
 from .functions import find_schema, has_body, schema_body
-from .names import domain_of, in_running_order, node_name
-from .source import Bound, Results, SourceNode, find_reader
+from .names import domain_of, in_running_order, node_name, unread_strings
+from .ranks import read_for_each_rank
+from .refusals import reason_for
+from .source import Bound, RankNeeded, Results, SourceNode, find_reader
 from .survey import Functions
 from .tensors import TensorReader, read_shape, read_type
 
@@ -75,13 +77,15 @@ class Scope:
     def read_graph(self, graph: GraphProto, types: Sequence[Type] | None = None) -> list[Value]:
         """Add all of `graph` and return its outputs. `types` replace those of its inputs."""
         tensors, build = self.file.tensors, self.frame
-        for tensor in graph.initializer:
+        unread = unread_strings(graph)
+        for tensor in (each for each in graph.initializer if each.name not in unread):
             with self._noting(tensor.name, [tensor.name]):
                 self._define(tensor.name, build.constant(tensors.dense(tensor), name=tensor.name))
         for sparse in graph.sparse_initializer:
             with self._noting(name := sparse.values.name, [name]):
                 self._define(name, build.constant(tensors.sparse(sparse).dense(), name=name))
-        ports = [port for port in graph.input if port.name not in self.values]  # nor are weights
+        weights = {*self.values, *unread}
+        ports = [port for port in graph.input if port.name not in weights]
         if types is not None and len(types) != len(ports):
             raise FormatError(f"its graph takes {len(ports)} inputs, but is given {len(types)}")
         for i, port in enumerate(ports):
@@ -91,7 +95,7 @@ class Scope:
         for info in graph.value_info:
             if (shape := read_shape(info.type.tensor_type)) is not None:
                 self.ranks[info.name] = len(shape)
-        self._read_nodes(graph.node)
+        self._read_nodes([node for node in graph.node if unread.isdisjoint(node.output)])
         return [self._result(port.name) for port in graph.output]
 
     def call(self, function: FunctionProto, node: SourceNode, *, is_local: bool) -> Results:
@@ -128,10 +132,18 @@ class Scope:
         schema = find_schema(node.op_type, version, node.domain)
         if not (schema and has_body(schema)):
             at = f" at opset {version}" if find_reader(node.full_type) else ""
-            raise UnsupportedError(f"the op {node.full_type}{at}")
+            raise UnsupportedError(
+                f"the op {node.full_type}{at}{reason_for(node.domain, node.op_type)}"
+            )
         attributes = [bound.attribute for bound in node.attributes.values()]
         types = [value.type if value else None for value in node.optionals()]
-        return self.call(schema_body(schema, node.proto, attributes, types), node, is_local=False)
+        try:
+            body = schema_body(schema, node.proto, attributes, types)
+        except UnsupportedError:  # some bodies are made from the ranks of the inputs
+            for index in _unranked(node)[:1]:
+                raise RankNeeded(index) from None
+            raise
+        return self.call(body, node, is_local=False)
 
     def _read_nodes(self, nodes: Sequence[NodeProto]) -> None:
         # The survey cannot count the bodies that schemas give, nor a function's default graphs.
@@ -151,18 +163,41 @@ class Scope:
             raise FormatError(f"its output {name!r} is an omitted input")
         return value
 
-    def _read_node(self, node: SourceNode) -> None:
-        first, version = len(self.frame.nodes), self.opsets.get(node.domain, 1)
+    def _translate(self, node: SourceNode) -> Sequence[Value | None]:
+        version = self.opsets.get(node.domain, 1)
+        function = self.file.functions.get((node.domain, node.op_type, node.proto.overload))
         result: Value | Term | Results
-        if function := self.file.functions.get((node.domain, node.op_type, node.proto.overload)):
-            result = self.call(function, node, is_local=True)
-        elif reader := find_reader(node.full_type, version):
-            result = reader(node)
-        else:
-            result = self.expand(node, version)
+        try:
+            if function:
+                result = self.call(function, node, is_local=True)
+            elif reader := find_reader(node.full_type, version):
+                result = reader(node)
+            else:
+                result = self.expand(node, version)
+        except RankNeeded as need:
+            return self._translate_for_each_rank(node, need.index)
+        except UnknownRankError:  # of a term, which cannot tell from which input it comes
+            for index in _unranked(node)[:1]:
+                return self._translate_for_each_rank(node, index)
+            raise
         listed = [result] if isinstance(result, Value | Term) else result
-        results = [each.value if isinstance(each, Term) else each for each in listed]
-        node.check_all_read(len(results))
+        node.check_all_read(len(listed))
+        return [each.value if isinstance(each, Term) else each for each in listed]
+
+    def _translate_for_each_rank(self, node: SourceNode, index: int) -> Sequence[Value | None]:
+        def read(frame: Frame, ranked: Value) -> list[Value]:
+            Limit.expanded_nodes.spend(1, "the model, with a node for each rank,")
+            inner = self.nested(frame, self.depth)
+            inner.values[node.proto.input[index]] = ranked
+            results = inner._translate(SourceNode(node.proto, inner, node.name, node.domain))
+            return [value for i, value in enumerate(results) if value and node.wants(i)]
+
+        found = iter(read_for_each_rank(self.frame, node.input(index), read))
+        return [next(found, None) if name else None for name in node.proto.output]
+
+    def _read_node(self, node: SourceNode) -> None:
+        first = len(self.frame.nodes)
+        results = self._translate(node)
         for name, value in zip(node.proto.output, results, strict=False):
             if not (name and value):
                 continue
@@ -186,3 +221,9 @@ class Scope:
             self.values.update({each: self.frame.input(each, anything) for each in outputs})
 
         return self.file.unsupported.noting(name, stand_in, where)
+
+
+def _unranked(node: SourceNode) -> list[int]:
+    """The inputs that are tensors of unknown rank."""
+    types = (value.type if value else None for value in node.optionals())
+    return [i for i, type in enumerate(types) if isinstance(type, TensorType) and type.rank is None]

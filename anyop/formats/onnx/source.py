@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from onnx import AttributeProto, GraphProto, NodeProto
 
 from ...framework import DType, Graph, Op, Type, Value
-from ...framework.errors import FormatError, ShapeError, UnsupportedError
+from ...framework.errors import FormatError, UnsupportedError
 from ...ops.support.terms import GraphTerm, Term
 from .attributes import Attribute, kind_name
-from .frame import Frame
+from .frame import Frame, close
 from .functions import NEWEST_OPSET, attribute_kinds, find_schema
 from .tensors import Sparse
 
@@ -42,6 +42,13 @@ def find_reader(op_type: str, opset: int = NEWEST_OPSET) -> Reader | None:
     versions = READERS.get(op_type) or READERS.get(f"{op_type.rpartition('.')[0]}.*", {})
     usable = [since for since in versions if since <= opset]
     return versions[max(usable)] if usable else None
+
+
+class RankNeeded(Exception):
+    """A reader cannot go on without the rank of the input at `index`."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
 
 
 class Surroundings(Protocol):
@@ -113,11 +120,10 @@ class SourceNode:
         return self.term(index) if self.optional(index) else None
 
     def rank(self, index: int = 0) -> int:
-        """The rank of an input, for ops that cannot be translated without it."""
+        """The rank of an input. If it is not known, the node is read again for each rank."""
         rank = self.input(index).rank
         if rank is None:
-            fact = f"the rank of its input {index} is needed, but is not known"
-            raise ShapeError(fact, hint="Declare the shapes of the model's inputs.")
+            raise RankNeeded(index)
         return rank
 
     def wants(self, output: int) -> bool:
@@ -154,13 +160,8 @@ class SourceNode:
     ) -> tuple[list[Graph], list[Value]]:
         """Graph attributes, and the outer values that they all take after their own inputs."""
         frames = [Frame(self.build) for _ in names]
-        outputs = [self.inline(name, each, types) for name, each in zip(names, frames, strict=True)]
-        captured = list(dict.fromkeys(value for frame in frames for value in frame.captured))
-        graphs = []
-        for name, frame, results in zip(names, frames, outputs, strict=True):
-            frame.inputs += (frame.captured.get(v) or Value(v.type, v.name) for v in captured)
-            graphs.append(frame.finish({str(i): v for i, v in enumerate(results)}, name))
-        return graphs, captured
+        pairs = zip(names, frames, strict=True)
+        return close([(name, frame, self.inline(name, frame, types)) for name, frame in pairs])
 
     def inline(self, name: str, frame: Frame, types: Sequence[Type] | None = ()) -> list[Value]:
         """Add a graph attribute's nodes to `frame`, and return its outputs."""

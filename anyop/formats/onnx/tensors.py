@@ -15,6 +15,7 @@ from ...framework.errors import FormatError, ShapeError, UnsupportedError
 from ...framework.limits import Limit
 from ...framework.types import Shape, require_possible
 from .external import ExternalData
+from .refusals import NO_STRINGS
 
 
 @cache
@@ -23,7 +24,8 @@ def read_dtype(code: int) -> DType:
         raise FormatError(f"{code} is not an ONNX element type")
     name = helper.tensor_dtype_to_np_dtype(code).name
     if name not in DType.__members__:
-        raise UnsupportedError(f"the element type {TensorProto.DataType.Name(code)}")
+        reason = f" ({NO_STRINGS})" if code == TensorProto.STRING else ""
+        raise UnsupportedError(f"the element type {TensorProto.DataType.Name(code)}{reason}")
     return DType[name]
 
 
@@ -58,6 +60,8 @@ def read_type(proto: TypeProto) -> Type:
                 return OptionalType(element)
         case None:
             raise FormatError("a value has no type")
+        case "map_type":
+            raise UnsupportedError("maps (the array API has no place for them)")
     raise UnsupportedError(f"values of this {proto.WhichOneof('value')}")
 
 

@@ -60,12 +60,33 @@ _NETWORKS = (
                 float[2] r) { d = Identity(c)  s = Add(a, x)  r = Neg(s) }>
     }""",
     "g (float[2] x, bool c) => (float[2] y) { y = f.Outer<slope=2.0>(x, c) }" + FUNCTIONS,
+    """g (float[1,2,n] x, bool c) => (float[] y) <int64[1] last = {2}, float[2] s = {1,2}> {
+        z = If(c) <then_branch = a () => (p) { p = Unsqueeze(x, last) },
+            else_branch = b () => (q) { q = Neg(x) }>
+        n = InstanceNormalization(z, s, s)  y = GlobalAveragePool(n)
+    }""",
+    """g (float[n,3] x) => (float[] y) <int64[1] wrong = {7}, int64 n = {2}, float zero = {0}> {
+        z = Loop(n, "") <body = l (int64 i, bool c) => (bool d, float[3] r) {
+            r = Gather(x, i)  d = Less(i, n) }>
+        a = Abs(z)  s = ReduceSum<keepdims=0>(a)  c = Less(s, zero)
+        y = If(c) <then_branch = t () => (p) { p = Reshape(s, wrong) },
+            else_branch = e () => (q) { q = Concat<axis=0>(z, x) }>
+    }""",
 )
+_AT_OPSET_8 = """g (float[1,2,4,5] x) => (float[] y) <int64[1] a = {0}, int64[1] b = {2},
+        float[2,3,2] s = {1,2,3,4,5,6,1,2,3,4,5,6}> {
+    i = ImageScaler<scale=0.5, bias=[1.0,2.0]>(x)  c = Crop<border=[1,1,0,0], scale=[3,2]>(i)
+    f = Affine<alpha=2.0, beta=1.0>(c)  m = MeanVarianceNormalization<across_channels=1>(f)
+    n = BatchNormalization<spatial=0>(m, s, s, s, s)  t = ScaledTanh<alpha=2.0, beta=0.5>(n)
+    p = ParametricSoftplus<alpha=2.0, beta=0.5>(t)  r = ThresholdedRelu<alpha=0.0>(p)
+    k = Scale<scale=2.0>(r)  y = DynamicSlice(k, a, b, b)
+}"""
 
 
 def onnx_seeds(corpus, is_wide):
     """A wide run also has ONNX's operator tests, which are slow to collect."""
     networks = [_with_weights(parse(text, domains=', "f": 1')) for text in _NETWORKS]
+    networks.append(parse(_AT_OPSET_8, 8))
     seeds = [Seed(model.SerializeToString()) for model in networks]
     optimise = default_pipeline(NumpyBackend.preferences)
     for seed in [*seeds, *(onednn_seeds(None, False)[::3] if is_wide else ())]:

@@ -32,13 +32,13 @@ def test_one_error_lists_every_unsupported_op_and_attribute_value():
     with pytest.raises(UnsupportedError) as caught:
         anyop.load(model)
     assert [line.strip() for line in str(caught.value).splitlines()[1:]] == [
-        "the element type STRING: 's'",
+        "the element type STRING (the array API has no strings): 's'",
         "the op my.Thing: 'first', 'second'",
         "Gelu with approximate='sigmoid': 'act'",
         "MaxPool with auto_pad='SIDEWAYS': 'pad'",
         "Relu with the attribute slope: 'odd'",
         "the op Swish: 'new'",
-        "the op StringNormalizer: 'text'",
+        "the op StringNormalizer (the array API has no strings): 'text'",
     ]
 
 
@@ -51,7 +51,7 @@ def test_every_version_of_every_op_since_opset_7_can_be_read():
         if not (find_reader(schema.name, opset) or has_body(defs.get_schema(schema.name, opset)))
     }
     assert lacking == {
-        *("StringConcat", "StringNormalizer", "StringSplit", "RegexFullMatch", "TfIdfVectorizer"),
+        *("StringConcat", "StringNormalizer", "StringSplit", "RegexFullMatch"),
         *("ImageDecoder", "DequantizePacked"),
     }
 

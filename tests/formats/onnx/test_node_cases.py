@@ -19,10 +19,8 @@ from tests.formats.onnx.models import assert_same, run
 #: Cases that are refused at load. docs/onnx.md gives the same reasons.
 REFUSED = {
     "strings": ["string_*", "strnormalizer_*", "regex_*", "equal_string*"],
-    "text features": ["tfidfvectorizer_*"],
     "image decoding": ["image_decoder_*"],
     "the ai.onnx.ml domain": ["ai_onnx_ml_*"],
-    "the training domain": ["adagrad*", "adam*", "momentum*", "nesterov_momentum"],
     "GGUF's packed formats": ["dequantizepacked_*"],
     "float8e8m0": ["cast_e8m0_*"],
 }

@@ -11,10 +11,13 @@ from . import (  # noqa: F401
     indexing,
     network,
     normalization,
+    optimizers,
     quantization,
     random,
     reduction,
     resampling,
+    retired,
     signal,
+    statistics,
     tensor,
 )

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ....framework import Builder, DType, Graph, Op, TensorType, Type, Value
-from ....framework.errors import FormatError, UnsupportedError
+from ....framework.errors import AnyopError, FormatError, UnsupportedError
+from ....framework.graph import produced_by
 from ....framework.op import normalize_axis
-from ....framework.types import differ, either
+from ....framework.types import Shape, differ, either
+from ....ops.elementwise import Equal, Maximum, Select
 from ....ops.indexing import Slice
+from ....ops.logic import Not
 from ....ops.recurrent import ACTIVATIONS, Recurrent
-from ....ops.shape import Transpose, inverse
-from ....ops.structure import If, Loop, Scan
+from ....ops.shape import Identity, Reshape, ShapeOf, Transpose, inverse
+from ....ops.structure import MISFITS, If, Loop, Require, Scan
 from ....ops.support.vocabulary import per_axis
+from ..frame import Frame, close
+from ..ranks import read_for_each_rank
 from ..source import SourceNode, reads
 from ..tensors import read_shape
+from .indexing import length_of
 
 #: The activations that take an alpha, and those that take a beta, with their defaults.
 ALPHAS = {
@@ -36,9 +43,33 @@ def if_(node: SourceNode) -> Sequence[Value]:
     if known is not None and known.size == 1:
         node.ignore(*names)  # the other one never runs, and need not fit these shapes
         return node.inline(names[0 if known.item() else 1], node.build)
-    (then_branch, else_branch), captured = node.branches(*names, types=())
-    op = If(then_branch=then_branch, else_branch=else_branch)
+    readings, faults = [], {}
+    for name in names:
+        frame = Frame(node.build)
+        try:
+            readings.append((name, frame, node.inline(name, frame)))
+        except MISFITS as fault:
+            faults[name] = fault
+    graphs, captured = close(readings)
+    if faults:
+        return _sound_branch(node, graphs, captured, *faults.popitem())
+    op = If(then_branch=graphs[0], else_branch=graphs[1])
     return node.build.node(op, [node.input(0), *captured]).outputs
+
+
+def _sound_branch(
+    node: SourceNode, sound: list[Graph], captured: list[Value], name: str, fault: AnyopError
+) -> list[Value]:
+    """An If whose branch `name` cannot run is the other branch, with a check that it is taken."""
+    results = node.build.inline(sound[0], captured) if sound else []
+    if not any(isinstance(value.type, TensorType) for value in results):
+        raise fault
+    condition = node.input(0) if name == "else_branch" else node.build(Not(), node.input(0))
+    check = Require(fault=f"its {name} is taken, but cannot run: {fault}")
+    return [
+        node.build(check, value, condition) if isinstance(value.type, TensorType) else value
+        for value in results
+    ]
 
 
 def _body(
@@ -62,8 +93,50 @@ def loop(node: SourceNode) -> Sequence[Value]:
         types.append(TensorType(dtype, (1,) * len(read_shape(port.type.tensor_type) or ())))
     all_types: list[Type] = [*types, *(value.type for value in initial)]
     body, captured = _body(node, all_types, slice(2, None), slice(1, 1 + len(initial)))
-    operands = [node.optional(0), node.optional(1), *initial, *captured]
-    return node.build.node(Loop(body=body, carried=len(initial)), operands).outputs
+    condition = node.optional(1)
+    if not condition and _may_stop(body):
+        # The specification ignores the body's condition here. ONNX Runtime heeds it, and exporters
+        # write a counted loop with a break this way.
+        condition = node.constant(True, DType.bool)
+    ports = node.attribute("body").output[1 + len(initial) :]
+    declared = [read_shape(port.type.tensor_type) for port in ports]
+    op = Loop(body=_with_ranks(body, declared), carried=len(initial))
+    results = node.build.node(op, [node.optional(0), condition, *initial, *captured]).outputs
+    stacks = zip(results[len(initial) :], declared, strict=True)
+    return [*results[: len(initial)], *(_with_lengths_if_empty(node, *each) for each in stacks)]
+
+
+def _may_stop(body: Graph) -> bool:
+    """Whether the body gives a condition of its own, not just true or the one that it is given."""
+    condition = next(iter(body.outputs.values()), None)
+    while found := produced_by(condition, Identity):
+        condition = found[1].input(0)
+    if condition is None or condition in body.inputs[1:2]:
+        return False
+    return condition.constant is None or not condition.constant.all()
+
+
+def _with_ranks(body: Graph, declared: Sequence[Shape | None]) -> Graph:
+    """`body`, whose last results have the ranks of `declared` where inference has found none."""
+    build, outputs = Builder(), dict(body.outputs)
+    for name, shape in zip(reversed(list(outputs)), reversed(declared), strict=False):
+        if shape and outputs[name].rank is None:
+            outputs[name] = build(Identity(symbols=("",) * len(shape)), outputs[name])
+    return replace(body, nodes=(*body.nodes, *build.nodes), outputs=outputs)
+
+
+def _with_lengths_if_empty(node: SourceNode, stack: Value, declared: Shape | None) -> Value:
+    """A loop that never ran has measured nothing, so its stack takes the lengths in the file."""
+    if stack.shape is None or declared is None or len(declared) + 1 != stack.rank:
+        return stack
+    pairs = zip(stack.shape[1:], declared, strict=True)
+    news = [0, *(d if isinstance(d, int) and not isinstance(own, int) else 0 for own, d in pairs)]
+    if not any(news):
+        return stack
+    is_empty = node.apply(Equal(), length_of(node, stack, 0), 0)
+    missing = node.apply(Select(), is_empty, node.constant(news, DType.int64), 0)
+    shape = node.build(Maximum(), node.build(ShapeOf(), stack), missing)
+    return node.hosted(Reshape, stack, shape=shape)
 
 
 def _item(value: Value) -> TensorType:
@@ -119,11 +192,15 @@ def scan(node: SourceNode) -> Sequence[Value]:
     def move(x: Value, axis: int, *, to_front: bool) -> Value:
         if axis == 0:
             return x
+
+        def transpose(build: Frame, x: Value) -> list[Value]:
+            moved = normalize_axis(axis, x.rank or 0)
+            order = (moved, *(i for i in range(x.rank or 0) if i != moved))
+            return [build(Transpose(order=order if to_front else inverse(order)), x)]
+
         if x.rank is None:
-            raise UnsupportedError("Scan along a later axis of a value of unknown rank")
-        axis = normalize_axis(axis, x.rank)
-        order = (axis, *(i for i in range(x.rank) if i != axis))
-        return node.build(Transpose(order=order if to_front else inverse(order)), x)
+            return read_for_each_rank(node.build, x, transpose)[0]
+        return transpose(node.build, x)[0]
 
     sequences = [
         move(x, axis, to_front=True) for x, axis in each("scan_input_axes", operands[carried:])

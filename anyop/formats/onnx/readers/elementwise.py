@@ -141,9 +141,14 @@ def clip_by_attributes(node: SourceNode) -> Value:
 
 @reads("Clip", since=11)
 def clip(node: SourceNode) -> Value:
-    bounds = (node.optional(i) for i in (1, 2))
-    scalars = (node.build(Reshape(shape=()), b) if b and b.rank != 0 else b for b in bounds)
-    return node.build(act.Clip(), node.input(0), *scalars)
+    """An omitted bound is the type's finite limit, so an infinity is clipped all the same."""
+    x, bounds = node.input(0), [node.optional(1), node.optional(2)]
+    for i, bound in enumerate(bounds):
+        if bound and bound.rank != 0:
+            bounds[i] = node.build(Reshape(shape=()), bound)
+        elif not bound and x.dtype.kind is Kind.FLOAT:
+            bounds[i] = node.constant(x.dtype.limits[i], x.dtype)
+    return node.build(act.Clip(), x, *bounds)
 
 
 @reads("LeakyRelu", since=6)

@@ -82,6 +82,8 @@ def deform_conv(node: SourceNode) -> Value:
 
 def _pool(node: SourceNode) -> dict[str, Any]:
     attributes = window(node) | {"kernel": node.attribute("kernel_shape")}
+    if attributes["auto_pad"] != "none":  # exporters write both, and runtimes go by auto_pad
+        attributes |= {"pads_begin": (), "pads_end": ()}
     is_ceil = node.choice("ceil_mode", 0, [0, 1]) and attributes["auto_pad"] == "none"
     return attributes | {"rounding_type": "ceil" if is_ceil else "floor"}  # as auto_pad's formulas
 

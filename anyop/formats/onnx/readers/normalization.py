@@ -18,18 +18,21 @@ from ....ops.reduction import ArgMax, ReduceSum
 from ....ops.shape import Flatten, Reshape, ShapeOf
 from ....ops.support.terms import Term
 from ....ops.training.normalization import moments
-from ..source import SourceNode, reads
+from ..source import Results, SourceNode, reads
 from ..tensors import read_dtype
 from .elementwise import cast_to
 from .indexing import positions
 
 
 @reads("BatchNormalization", since=7)
-def batch_norm(node: SourceNode) -> list[Term]:
-    node.choice("spatial", 1, [1])
+def batch_norm(node: SourceNode) -> Results:
     op = BatchNorm(epsilon=node.attribute("epsilon", 1e-5))
     x, gamma, beta, *running = (node.term(i) for i in range(5))
     momentum = node.attribute("momentum", 0.9)
+    if not node.choice("spatial", 1, [0, 1]):  # each position of each channel has statistics
+        vectors = (each.apply(Reshape(shape=(-1,))) for each in (gamma, beta, *running))
+        y = x.apply(Flatten()).apply(op, *vectors)
+        return [node.hosted(Reshape, y.value, shape=x.apply(ShapeOf()).value)]
     if not node.attribute("training_mode", 0):
         return [x.apply(op, gamma, beta, *running)]
     measured = moments(x.wide, (0, *range(2, node.rank())))

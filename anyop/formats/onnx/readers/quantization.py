@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....framework import DType, Kind, Value
-from ....framework.errors import FormatError, UnsupportedError
+from ....framework.errors import FormatError
 from ....framework.op import normalize_axis
 from ....framework.types import differ
 from ....ops.elementwise import Divide, Multiply
@@ -75,6 +75,8 @@ def _spread(node: SourceNode, *parameters: Value | None) -> list[Value | None]:
     axis, block = node.attribute("axis", 1), node.attribute("block_size", 0)
     if block < 0:
         raise FormatError(f"block_size is {block}")
+    for i in (i for i, parameter in enumerate(parameters, 1) if parameter):
+        node.rank(i)  # it tells one number from a vector
     return [
         _scalar(node, v) if v is None or _is_single(v) else _along_axis(node, v, axis, block)
         for v in parameters
@@ -83,8 +85,6 @@ def _spread(node: SourceNode, *parameters: Value | None) -> list[Value | None]:
 
 def _along_axis(node: SourceNode, parameter: Value, axis: int, block: int) -> Value:
     x, rank = node.input(0), node.rank()
-    if parameter.rank is None:
-        raise UnsupportedError(f"{node.op_type} with parameters of unknown rank")
     axis = _axis(axis, rank)
     size, shape = x.tensor.dims(rank)[axis], parameter.tensor.dims(rank)
     if not block:

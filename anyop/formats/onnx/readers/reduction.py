@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 
 from ....framework import DType, Kind, Value
-from ....framework.errors import UnsupportedError
 from ....ops import elementwise as ew
+from ....ops.creation import Range
+from ....ops.indexing import Concat
 from ....ops.reduction import (
     ArgMax,
     Cumulative,
@@ -19,7 +20,7 @@ from ....ops.reduction import (
     ReduceSum,
     TopK,
 )
-from ....ops.shape import vector_length
+from ....ops.shape import Reshape, ShapeOf, vector_length
 from ..source import SourceNode, reads
 from .elementwise import cast_to
 from .tensor import attribute_or_input
@@ -34,11 +35,19 @@ def _reducer(node: SourceNode) -> Callable[..., Value]:
     axes = attribute_or_input(node, "axes", 1, since=13 if node.op_type == "ReduceSum" else 18)
     is_noop, keeps = node.attribute("noop_with_empty_axes", 0), node.attribute("keepdims", 1)
     count = vector_length(axes.tensor) if isinstance(axes, Value) else len(axes or ())
-    if count is None and not is_noop:
-        raise UnsupportedError(f"{node.op_type} over an unknown number of axes")
+    if isinstance(axes, Value) and count is None and not is_noop:
+        axes = _all_if_empty(node, node.build(Reshape(shape=(-1,)), axes))
     if count == 0:
         axes = () if is_noop else None
     return lambda kind, x, keep_dims=keeps: node.hosted(kind, x, axes=axes, keep_dims=keep_dims)
+
+
+def _all_if_empty(node: SourceNode, axes: Value) -> Value:
+    """A list of axes whose length only a run will tell, or else every axis of the first input."""
+    rank = node.build(ShapeOf(), node.build(ShapeOf(), node.input(0)))
+    is_empty = node.apply(ew.Equal(), node.build(ShapeOf(), axes), 0)
+    added = node.hosted(Range, limit=node.apply(ew.Select(), is_empty, rank, 0))
+    return node.build(Concat(), cast_to(node, axes, DType.int64), added)
 
 
 def _as_float(node: SourceNode, x: Value) -> Value:

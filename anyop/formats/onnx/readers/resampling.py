@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ....framework import Value
-from ....framework.errors import FormatError
+from ....framework.errors import ShapeError
 from ....ops.resampling import Resample
 from ....ops.shape import vector_length
 from ..source import SourceNode, reads
@@ -69,6 +69,6 @@ def _resample(node: SourceNode, **attributes: Any) -> Value:
     for name, given in ("scales", attributes["factors"]), ("sizes", attributes.get("sizes", ())):
         count = vector_length(given.tensor) if isinstance(given, Value) else len(given)
         if count and axes and count != len(axes):
-            raise FormatError(f"its {name} have {count} entries for {len(axes)} axes")
+            raise ShapeError(f"its {name} have {count} entries for {len(axes)} axes")
     # As in ONNX Runtime: 10 times the float32 nearest to 0.7 is 7, which is what exporters mean.
     return node.hosted(Resample, x, axes=axes, length_rounding="floor_float32", **attributes)

@@ -28,7 +28,7 @@ def _scalar(node: SourceNode, index: int, dtype: DType) -> Value:
 @reads("STFT", since=17)
 def stft(node: SourceNode) -> Value:
     signal, window, column = node.input(0), node.optional(2), Unsqueeze(axes=(1,))
-    if signal.rank == 2:  # as torch exports a real signal
+    if node.rank() == 2:  # as torch exports a real signal
         signal = node.build(Unsqueeze(axes=(2,)), signal)
     width = total = length_of(node, signal, 1)
     if window or node.optional(3):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....framework import DType, Value
 from ....framework.errors import FormatError, UnsupportedError
+from ....framework.op import normalize_axis
 from ....ops.creation import Range
 from ....ops.indexing import Concat, Pad, Slice, Split
 from ....ops.reduction import ReduceProd
@@ -23,6 +24,7 @@ from ....ops.shape import (
     Unsqueeze,
 )
 from ..functions import NEWEST_OPSET
+from ..refusals import NO_STRINGS
 from ..source import Results, SourceNode, reads
 
 _CONSTANT_FORMS = {
@@ -47,7 +49,7 @@ def constant(node: SourceNode) -> Value:
     for name, dtype in _CONSTANT_FORMS.items():
         if node.has(name):
             return node.build.constant(node.attribute(name), dtype)
-    raise UnsupportedError("a Constant that holds strings")
+    raise UnsupportedError(f"a Constant that holds strings ({NO_STRINGS})")
 
 
 @reads("ConstantOfShape", since=9)
@@ -88,6 +90,12 @@ def flatten(node: SourceNode) -> Value:
 def squeeze(node: SourceNode) -> Value:
     axes = attribute_or_input(node, "axes", 1, since=13)
     is_empty = axes.shape == (0,) if isinstance(axes, Value) else not axes  # which means all
+    listed = node.build.known(axes) if isinstance(axes, Value) else axes
+    if listed is not None and np.size(listed) > 1:  # an axis may be named twice
+        unique = dict.fromkeys(np.ravel(listed).tolist())
+        if min(unique) < 0 <= max(unique) and (rank := node.input(0).rank):
+            unique = dict.fromkeys(normalize_axis(axis, rank) for axis in unique)
+        axes = tuple(unique)
     return node.hosted(Squeeze, node.input(0), axes=None if is_empty else axes)
 
 
@@ -108,7 +116,8 @@ def expand(node: SourceNode) -> Value:
 
 @reads("Concat", since=4)
 def concat(node: SourceNode) -> Value:
-    return node.build(Concat(axis=node.attribute("axis")), *node.inputs())
+    op, parts = Concat(axis=node.attribute("axis")), node.inputs()
+    return node.build(op, *(parts[i] for i in op.joined([part.shape for part in parts])))
 
 
 @reads("Slice")

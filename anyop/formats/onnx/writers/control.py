@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ....framework import DType, Graph, Kind, Value
@@ -10,7 +11,7 @@ from ....ops import containers
 from ....ops.elementwise import Add
 from ....ops.linear import MatMul
 from ....ops.recurrent import Recurrent
-from ....ops.structure import Fused, If, Loop, Scan
+from ....ops.structure import Fused, If, Loop, Require, Scan
 from ..readers.containers import SAME
 from ..readers.control import ALPHAS, BETAS
 from ..target import TargetNode, writes
@@ -43,10 +44,23 @@ def if_(node: TargetNode) -> Sequence[str]:
     return node.several("If", condition, **branches)
 
 
+@writes(Require)
+def require(node: TargetNode) -> str:
+    """ONNX has no assertion. Where the condition fails, this takes item 1 of a stack of one."""
+    x, condition = node.inputs
+    failed = node("Reshape", node.cast(node("Not", condition), DType.int64), node.constant([]))
+    return node("Gather", node("Unsqueeze", x, node.constant([0])), failed)
+
+
 @writes(Loop)
 def loop(node: TargetNode) -> Sequence[str]:
     trip_count, end = node.inputs[0] and node.input_as(0, DType.int64), 2 + node.op.carried
-    body = node.out.branch(node.op.body, node.inputs[end:])
+    graph = node.op.body
+    if not node.optional(1):  # runtimes would heed the body's condition even so
+        graph = replace(
+            graph, outputs={**graph.outputs, next(iter(graph.outputs)): graph.inputs[1]}
+        )
+    body = node.out.branch(graph.pruned(), node.inputs[end:])
     outputs = len(node.node.outputs)
     proto = node.out.node("Loop", [], outputs, body=body)
     proto.input[:] = [trip_count, node.optional(1), *node.inputs[2:end]]  # even if omitted
