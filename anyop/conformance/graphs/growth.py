@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from random import Random
 from typing import NamedTuple
@@ -85,6 +86,7 @@ class Theme(NamedTuple):
     favours: dict[Block, int]
     blocks: tuple[int, int] = (7, 16)  # the least and the most
     most_elements: int = 40_000
+    freedom: float = 0.5  # the chance that a dim that may be free is
 
 
 _BATCH, _SIDE = (1, 1, 2, 3), (5, 7, 8, 14, 15, 20)
@@ -102,8 +104,14 @@ _THEMES = (
 )
 #: Larger than a cache, and so drawn more seldom.
 _LARGE = Theme(
-    ((1,), (16,), (72, 81), (88,)), (2, 3), {windows.inverted_residual: 10_000}, (1, 1), 800_000
+    ((1,), (16,), (72, 81), (88,)),
+    (2, 3),
+    {windows.inverted_residual: 10_000},
+    blocks=(1, 1),
+    most_elements=800_000,
+    freedom=1,
 )
+_MOST_LATER = 20_000  # elements of the first input after the first run, if free sizes allow that
 _LARGE_EVERY = 25
 _MEMORIES: tuple[Memory, ...] = ("plain", "plain", "strided", "reversed", "read-only")
 _TRIES = 30  # for each block
@@ -114,7 +122,7 @@ def random_graph(seed: int, index: int) -> Part:
     random = Random(f"{seed}/random/{index}")
     theme = _LARGE if index % _LARGE_EVERY == _LARGE_EVERY - 1 else _THEMES[index % len(_THEMES)]
     shape = [random.choice(options) for options in theme.dims]
-    free = [axis for axis in theme.free if random.random() < 0.5]
+    free = [axis for axis in theme.free if random.random() < theme.freedom]
     g = Draft(random, _runs(random, shape, free), theme.most_elements)
     last = g.input([f"d{axis}" if axis in free else n for axis, n in enumerate(shape)])
     weights = _BLOCKS | theme.favours
@@ -144,6 +152,12 @@ def _runs(random: Random, shape: list[int], free: list[int]) -> list[dict[str, i
     may_be_empty = [f"d{axis}" for axis in free if axis == 0 or len(shape) < 4]
     if may_be_empty and random.random() < 0.5:
         least[random.choice(may_be_empty)] = 0
+    for sizes in (others, least):
+        while math.prod(sizes.get(f"d{axis}", n) for axis, n in enumerate(shape)) > _MOST_LATER:
+            longest = max(sizes, key=sizes.__getitem__)
+            if sizes[longest] == 1:
+                break
+            sizes[longest] //= 2
     return [first, others, least]
 
 
