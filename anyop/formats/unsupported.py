@@ -16,6 +16,7 @@ class Unsupported:
 
     def __init__(self) -> None:
         self._nodes: dict[str, list[str]] = defaultdict(list)
+        self._hints: dict[str, None] = {}  # in order, and each once
 
     def add(self, what: str, node: str) -> None:
         self._nodes[what].append(node)
@@ -28,6 +29,7 @@ class Unsupported:
         except AnyopError as error:
             if isinstance(error, UnsupportedError):
                 self.add(error.args[0], node)
+                self._hints[error.hint] = None
             elif isinstance(error, LimitError) or not self._nodes:  # else a stand-in's fault
                 error.where = where or error.where
                 raise
@@ -37,7 +39,8 @@ class Unsupported:
         """Raise the one error, if there is anything to list."""
         if lines := [f"{what}: {_listed(nodes)}" for what, nodes in self._nodes.items()]:
             headline = "the model needs what anyop does not have:"
-            raise UnsupportedError("\n  ".join([headline, *lines]))
+            hints = "\n  ".join(filter(None, self._hints))
+            raise UnsupportedError("\n  ".join([headline, *lines]), hint=hints)
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -39,6 +39,7 @@ class UnpackCodes(Composite):
         return packed.reshaped(shape and (*shape[:-1], product((shape[-1], 8 // self.bits))))
 
     def decompose(self, packed: Term) -> Term:
+        first: Term
         first, *others = (
             (packed.apply(Shift(direction="right"), start) & (2**self.bits - 1)).unsqueeze(-1)
             for start in range(0, 8, self.bits)
@@ -148,6 +149,7 @@ class BlockGather(Composite):
 
     def decompose(self, codes: Term, indices: Term, scales: Term, zps: Term | None = None) -> Term:
         indices = indices.cast(DType.int64)
+        codes, zps = codes.wide, zps and zps.wide  # few libraries gather less than a byte
         length = codes.index(codes.length(self.axis)).reshape(())
         is_inside = (indices >= -length) & (indices < length)
         places = indices.apply(Remainder(), length)  # which brings every index inside

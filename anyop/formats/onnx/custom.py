@@ -11,6 +11,7 @@ from ...framework import DType, Op, Value
 from ...framework.attributes import attributes_of
 from ...framework.errors import InvalidAttributeError, UnsupportedError
 from ...framework.op import OpT, op
+from . import microsoft  # noqa: F401  (first, so that a custom op replaces a reader of ours)
 from .attributes import Attribute, write_attribute
 from .source import SourceNode, reads
 from .target import TargetNode, writes

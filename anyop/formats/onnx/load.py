@@ -9,7 +9,7 @@ from onnx import ModelProto, ValueInfoProto
 from ...framework import Builder, Graph, TensorType, Value
 from ...framework.errors import InputError, UnsupportedError
 from ...ops.shape import Identity
-from . import native, readers  # noqa: F401  (they fill the table)
+from . import microsoft, native, readers  # noqa: F401  (they fill the table)
 from .frame import Frame
 from .functions import NEWEST_OPSET
 from .names import domain_of

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +19,7 @@ from .tensors import Sparse
 
 Results: TypeAlias = Sequence[Value | Term | None]  # None for one that the node omits
 Reader: TypeAlias = Callable[["SourceNode"], Value | Term | Results]
+ReaderT = TypeVar("ReaderT", bound=Reader)
 
 #: For each op type, its reader from each opset version at which its meaning changed. An op of
 #: another domain is "domain.type", and "domain.*" reads every op of that domain.
@@ -27,10 +28,10 @@ READERS: dict[str, dict[int, Reader]] = {}
 _REQUIRED: Any = object()
 
 
-def reads(*op_types: str, since: int = 1) -> Callable[[Reader], Reader]:
+def reads(*op_types: str, since: int = 1) -> Callable[[ReaderT], ReaderT]:
     """Enter a reader in the table, for opsets from `since` until the next entry."""
 
-    def register(reader: Reader) -> Reader:
+    def register(reader: ReaderT) -> ReaderT:
         for op_type in op_types:
             READERS.setdefault(op_type, {})[since] = reader
         return reader

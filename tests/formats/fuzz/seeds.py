@@ -12,6 +12,7 @@ from anyop.formats.onnx.save import write_model
 from anyop.passes import default_pipeline
 from tests.formats.onednn.cases import RECIPES
 from tests.formats.onednn.graphs import Values
+from tests.formats.onnx import microsoft_cases
 from tests.formats.onnx.models import normal, parse
 from tests.formats.onnx.test_load import FUNCTIONS
 from tests.formats.onnx.test_node_cases import REFUSED, as_value, is_listed
@@ -94,6 +95,7 @@ def onnx_seeds(corpus, is_wide):
         seeds.append(Seed(native.SerializeToString(), seed.feeds))
     if is_wide:
         seeds = seeds * 6 + list(_operator_tests())
+    seeds += _microsoft_seeds(is_wide)
     return _small([*seeds, *_files(corpus, "reported/*/*.onnx")])
 
 
@@ -110,6 +112,13 @@ def onednn_seeds(corpus, is_wide):
     seeds = [Seed(case.text.encode(), tuple(case.feeds.values())) for case in cases]
     real = _files(corpus, "onednn-graphs/pattern/*/*.json")[::4]
     return _small([*seeds, *real])
+
+
+def _microsoft_seeds(is_wide):
+    """Every case of ONNX Runtime's own ops, or else the last one of each op."""
+    cases = microsoft_cases.CASES.values()
+    cases = cases if is_wide else {case.op_type: case for case in cases}.values()
+    return [Seed(case.model().SerializeToString(), tuple(case.feeds)) for case in cases]
 
 
 def _with_weights(model):

@@ -217,12 +217,16 @@ def scan(node: SourceNode) -> Sequence[Value]:
 
 @reads("RNN", "GRU", "LSTM", since=7)
 def recurrent(node: SourceNode) -> Sequence[Value]:
+    return recurrent_layer(node, node.op_type, node.optionals())
+
+
+def recurrent_layer(node: SourceNode, cell: str, given: Sequence[Value | None]) -> Sequence[Value]:
     spellings = {name.lower(): name for name in ACTIVATIONS}
     names = [spellings.get(name.lower(), name) for name in node.attribute("activations", ())]
     if unknown := set(names) - set(ACTIVATIONS):
         raise UnsupportedError(f"{node.op_type} with the activation {unknown.pop()!r}")
     direction = node.choice("direction", "forward", ["forward", "reverse", "bidirectional"])
-    if node.op_type == "RNN" and direction != "bidirectional":
+    if cell == "RNN" and direction != "bidirectional":
         names = names[:1]  # the schema's default lists two whatever the direction
 
     def parameters(attribute: str, defaults: dict[str, float]) -> list[float]:
@@ -231,7 +235,7 @@ def recurrent(node: SourceNode) -> Sequence[Value]:
         return [next(given, defaults[name]) if name in defaults else 0.0 for name in names]
 
     op = Recurrent.of(
-        cell=node.op_type,
+        cell=cell,
         direction=direction,
         activations=names,
         alphas=parameters("activation_alpha", ALPHAS),
@@ -240,13 +244,13 @@ def recurrent(node: SourceNode) -> Sequence[Value]:
         linear_before_reset=bool(node.attribute("linear_before_reset", 0)),
         input_forget=bool(node.attribute("input_forget", 0)),
     )
-    if differ(node.attribute("hidden_size", None), (node.input(2).shape or [None])[-1]):
+    recurrence = given[2] if any(given[2:3]) else None
+    hidden = recurrence.shape[-1] if recurrence and recurrence.shape else None
+    if differ(node.attribute("hidden_size", None), hidden):
         raise FormatError(f"hidden_size does not fit its recurrence, {node.input(2).type}")
     if not node.choice("layout", 0, [0, 1]):
-        return node.build.node(op, node.optionals()).outputs
+        return node.build.node(op, given).outputs
     swap = Transpose(order=(1, 0, 2))  # batch first to time first, or directions first
-    operands = [
-        node.build(swap, v) if v and i in (0, 5, 6) else v for i, v in enumerate(node.optionals())
-    ]
+    operands = [node.build(swap, v) if v and i in (0, 5, 6) else v for i, v in enumerate(given)]
     every, *last = node.build.node(op, operands).outputs
     return [node.build(Transpose(order=(2, 0, 1, 3)), every), *(node.build(swap, v) for v in last)]

@@ -80,7 +80,7 @@ def deform_conv(node: SourceNode) -> Value:
     return node.build(op, *node.optionals())
 
 
-def _pool(node: SourceNode) -> dict[str, Any]:
+def pool_window(node: SourceNode) -> dict[str, Any]:
     attributes = window(node) | {"kernel": node.attribute("kernel_shape")}
     if attributes["auto_pad"] != "none":  # exporters write both, and runtimes go by auto_pad
         attributes |= {"pads_begin": (), "pads_end": ()}
@@ -90,22 +90,22 @@ def _pool(node: SourceNode) -> dict[str, Any]:
 
 @reads("MaxPool")
 def max_pool(node: SourceNode) -> list[Value]:
-    ops: list[Op] = [MaxPool.of(**_pool(node))]
+    ops: list[Op] = [MaxPool.of(**pool_window(node))]
     column_major = node.choice("storage_order", 0, [0, 1])
     if node.wants(1):
-        ops.append(ArgMaxPool.of(column_major=column_major, **_pool(node)))
+        ops.append(ArgMaxPool.of(column_major=column_major, **pool_window(node)))
     return [node.build(op, node.input(0)) for op in ops]
 
 
 @reads("AveragePool")
 def average_pool(node: SourceNode) -> Value:
     exclude_pad = not node.attribute("count_include_pad", 0)
-    return node.build(AvgPool.of(exclude_pad=exclude_pad, **_pool(node)), node.input(0))
+    return node.build(AvgPool.of(exclude_pad=exclude_pad, **pool_window(node)), node.input(0))
 
 
 @reads("LpPool", since=2)
 def lp_pool(node: SourceNode) -> Value:
-    return node.build(LpPool.of(p=node.attribute("p", 2), **_pool(node)), node.input(0))
+    return node.build(LpPool.of(p=node.attribute("p", 2), **pool_window(node)), node.input(0))
 
 
 @reads("GlobalAveragePool", "GlobalMaxPool")
@@ -185,12 +185,15 @@ def matmul(node: SourceNode) -> Value:
     return node.build(MatMul(), *node.inputs())
 
 
-@reads("Gemm", since=7)
-def gemm(node: SourceNode) -> Value:
-    op = Gemm(
+def gemm_op(node: SourceNode) -> Gemm:
+    return Gemm(
         alpha=node.attribute("alpha", 1.0),
         beta=node.attribute("beta", 1.0),
         transpose_a=bool(node.attribute("transA", 0)),
         transpose_b=bool(node.attribute("transB", 0)),
     )
-    return node.build(op, node.input(0), node.input(1), node.optional(2))
+
+
+@reads("Gemm", since=7)
+def gemm(node: SourceNode) -> Value:
+    return node.build(gemm_op(node), node.input(0), node.input(1), node.optional(2))

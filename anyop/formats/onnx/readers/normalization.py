@@ -50,13 +50,13 @@ def instance_norm(node: SourceNode) -> Term:
     return node.term(0).apply(op) * scale + shift
 
 
-@reads("LayerNormalization")  # before opset 17, ONNX Runtime's tools wrote it with the same meaning
+@reads("LayerNormalization", since=17)
 def layer_norm(node: SourceNode) -> list[Term]:
     x, gamma, beta = node.term(0), node.term(1), node.optional_term(2)
     op = LayerNorm(
         begin_norm_axis=node.attribute("axis", -1), epsilon=node.attribute("epsilon", 1e-5)
     )
-    stash = _stash_type(node)
+    stash = stash_type(node)
     first = op.begin_norm_axis
     count = -first if first < 0 else (x.type.rank or 0) - first  # of the normalised axes
     ranks = [each.type.rank for each in (gamma, beta) if each]
@@ -66,29 +66,32 @@ def layer_norm(node: SourceNode) -> list[Term]:
         y = x.apply(op) * gamma + beta if beta else x.apply(op) * gamma
     if not (node.wants(1) or node.wants(2)):
         return [y]
-    axes = tuple(range(x.axis(first), node.rank()))
-    mean, variance = (each.unsqueeze(*axes) for each in moments(x.wide, axes))
-    return [y, mean.cast(stash), (1 / (variance + op.epsilon).apply(Sqrt())).cast(stash)]
+    return [y, *(each.cast(stash) for each in statistics(op, x.wide))]
+
+
+def statistics(op: LayerNorm, x: Term) -> tuple[Term, Term]:
+    """The mean and the reciprocal of the standard deviation, with the rank of x."""
+    axes = tuple(range(x.axis(op.begin_norm_axis), x.rank))
+    mean, variance = (each.unsqueeze(*axes) for each in moments(x, axes))
+    return mean, 1 / (variance + op.epsilon).apply(Sqrt())
 
 
 @reads("RMSNormalization", since=23)
-@reads("SimplifiedLayerNormalization")  # its name in ONNX Runtime, which also gives 1 / rms
-def rms_norm(node: SourceNode) -> list[Term]:
-    x, gamma, stash = node.term(0), node.term(1), _stash_type(node)
-    op = RMSNorm(
-        begin_norm_axis=node.attribute("axis", -1), epsilon=node.attribute("epsilon", 1e-5)
-    )
-    if stash is DType.float64:
-        x = x.cast(stash)
+def rms_norm(node: SourceNode) -> Term:
+    x, gamma = node.term(0), node.term(1)
+    if stash_type(node) is DType.float64:
+        x = x.cast(DType.float64)
     elif x.dtype is not gamma.dtype:  # the result has the type of gamma
         x = x.wide
-    results = [x.apply(op, gamma).cast(gamma.dtype)]
-    if node.wants(1) and node.op_type == "SimplifiedLayerNormalization":
-        results.append((1 / op.root_mean_square(x.wide)).cast(stash))
-    return results
+    return x.apply(rms_norm_op(node), gamma).cast(gamma.dtype)
 
 
-def _stash_type(node: SourceNode) -> DType:
+def rms_norm_op(node: SourceNode) -> RMSNorm:
+    axis, epsilon = node.attribute("axis", -1), node.attribute("epsilon", 1e-5)
+    return RMSNorm(begin_norm_axis=axis, epsilon=epsilon)
+
+
+def stash_type(node: SourceNode) -> DType:
     """The type of a normalisation's statistics. They are never computed in less than float32."""
     return read_dtype(node.attribute("stash_type", 1))
 

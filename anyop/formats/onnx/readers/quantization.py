@@ -14,6 +14,7 @@ from ....ops.shape import Reshape, vector_length
 from ....ops.support.granularity import collapsed, count_blocks
 from ....ops.support.slicing import along
 from ....ops.support.terms import Term
+from ....ops.support.vocabulary import channel_axis
 from ..source import Results, SourceNode, reads
 from ..tensors import read_dtype
 from .elementwise import cast_to
@@ -134,11 +135,13 @@ def conv_integer(node: SourceNode) -> Value:
 
 
 @reads("QLinearConv", since=10)
-def qlinear_conv(node: SourceNode) -> Value:
+def qlinear_conv(node: SourceNode, data_format: str = "NCX") -> Value:
     x, weight, bias = node.input(0), node.input(3), node.optional(8)
     zps = (_zero_point(node, i) for i in (2, 5))
-    sums = node.build(IntegerConv.of(**convolution(node, weight)), x, weight, bias, *zps)
-    by_channel = node.build(Reshape(shape=along(1, node.rank(3))), node.input(4))
+    op = IntegerConv.of(data_format=data_format, **convolution(node, weight))
+    sums, rank = node.build(op, x, weight, bias, *zps), node.rank(3)
+    shape = along(channel_axis(op.data_format, rank), rank)
+    by_channel = node.build(Reshape(shape=shape), node.input(4))
     return _requantize(node, sums, _scalar(node, node.input(1)), _scalar(node, by_channel))
 
 
