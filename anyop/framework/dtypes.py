@@ -34,6 +34,7 @@ class FloatFormat(NamedTuple):
     largest: float
     overflow: float  # what a magnitude beyond `largest` becomes
     signed_zero: bool = True
+    is_positive: bool = False  # it has no sign and no zero
 
 
 class DType(Enum):
@@ -57,6 +58,7 @@ class DType(Enum):
     float8_e4m3fnuz = (Kind.FLOAT, 8, FloatFormat(3, -7, 240.0, np.nan, signed_zero=False))
     float8_e5m2 = (Kind.FLOAT, 8, FloatFormat(2, -14, 57344.0, np.inf))
     float8_e5m2fnuz = (Kind.FLOAT, 8, FloatFormat(2, -15, 57344.0, np.nan, signed_zero=False))
+    float8_e8m0fnu = (Kind.FLOAT, 8, FloatFormat(0, -127, 2.0**127, np.nan, is_positive=True))
     float16 = (Kind.FLOAT, 16, FloatFormat(10, -14, 65504.0, np.inf))
     bfloat16 = (Kind.FLOAT, 16, FloatFormat(7, -126, (2 - 2**-7) * 2.0**127, np.inf))
     float32 = (Kind.FLOAT, 32)
@@ -113,7 +115,7 @@ class DType(Enum):
             return False, True
         narrow = self.narrow_format
         largest = narrow.largest if narrow else float(np.finfo(self.numpy).max)
-        return -largest, largest
+        return 2.0**narrow.min_exponent if narrow and narrow.is_positive else -largest, largest
 
 
 @lru_cache(maxsize=256, typed=True)

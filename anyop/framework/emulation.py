@@ -66,6 +66,8 @@ def round_float(xp: Any, x: Array, target: FloatFormat) -> Array:
     rounded = xp.round(x / step) * step
     rounded = xp.where(rounded > target.largest, target.overflow, rounded)
     rounded = xp.where(rounded < -target.largest, -target.overflow, rounded)
+    if target.is_positive:
+        rounded = xp.where(x > 0, xp.maximum(rounded, 2.0**target.min_exponent), math.nan)
     if target.overflow == target.largest:  # a type that has no infinity or NaN
         rounded = xp.where(xp.isnan(rounded), -0.0, rounded)
     return rounded if target.signed_zero else rounded + 0.0

@@ -96,6 +96,8 @@ def convert(op: ops.Cast, x: np.ndarray) -> Any:
     if op.dtype.kind is Kind.BOOL:
         return x != 0
     y = np.clip(x * 1.0, low, high) if op.saturate and op.dtype.kind is Kind.FLOAT else x * 1.0
+    if op.dtype is DType.float8_e8m0fnu:  # having no zero, it holds what is tiny as its least value
+        y = np.where(y > 0, np.maximum(y, low), y)
     if x.dtype.kind in "iu" and np.any(abs(y) > 2**24):  # may be rounded by way of float32
         return Near(y, 1)
     return y

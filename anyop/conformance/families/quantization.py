@@ -14,7 +14,12 @@ from . import Call, Data, Draw, Fixed, cases, edges, oracle
 
 BYTES = (DType.uint8, DType.int8)
 _INTEGERS = (*BYTES, DType.int16, DType.uint16, DType.int4, DType.uint4, DType.int2, DType.uint2)
-_CODES = (*BYTES, *_INTEGERS, DType.int32, *(d for d in DType if d.narrow_format and d.bits == 8))
+_CODES = (
+    *BYTES,
+    *_INTEGERS,
+    DType.int32,
+    *(d for d in DType if d.name.startswith(("float8_e4", "float8_e5"))),
+)
 
 
 def _carried(x: np.ndarray) -> np.ndarray:

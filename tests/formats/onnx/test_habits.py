@@ -189,3 +189,16 @@ def test_what_stays_out_is_refused_with_the_reason(node, reason):
     domains = ', "ai.onnx.ml": 1, "com.microsoft": 1'
     with pytest.raises(UnsupportedError, match=reason):
         anyop.load(parse(f"g (float[2] x) => (y) {{ y = {node} }}", 21, domains))
+
+
+@pytest.mark.parametrize("above", ["Greater", "GreaterOrEqual"])
+def test_the_atan2_that_torch_exports_is_zero_at_the_origin(above):
+    model = parse(f"""g (float[5,1] y, float[4] x) => (z) <float zero = {{0}},
+        float pi = {{3.1415927}}> {{ slope = Div(y, x) a = Atan(slope) up = {above}(y, zero)
+        plus = Add(a, pi) minus = Sub(a, pi) turned = Where(up, plus, minus)
+        left = Less(x, zero) z = Where(left, turned, a) }}""")
+    y, x = np.float32([[-2], [-0.0], [0], [1e-3], [5]]), np.float32([-3, -1e-3, 0, 4])
+    (theirs,) = run_peer(model, y, x)
+    assert np.isnan(theirs).sum() == 2
+    assert_same(run(model, y, x), [np.nan_to_num(theirs)])
+    assert_same(run_peer(write_model(anyop.load(model)), y, x), [np.nan_to_num(theirs)])

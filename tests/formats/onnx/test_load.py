@@ -52,7 +52,7 @@ def test_every_version_of_every_op_since_opset_7_can_be_read():
     }
     assert lacking == {
         *("StringConcat", "StringNormalizer", "StringSplit", "RegexFullMatch"),
-        *("ImageDecoder", "DequantizePacked"),
+        "ImageDecoder",
     }
 
 

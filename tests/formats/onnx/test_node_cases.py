@@ -21,8 +21,6 @@ REFUSED = {
     "strings": ["string_*", "strnormalizer_*", "regex_*", "equal_string*"],
     "image decoding": ["image_decoder_*"],
     "the ai.onnx.ml domain": ["ai_onnx_ml_*"],
-    "GGUF's packed formats": ["dequantizepacked_*"],
-    "float8e8m0": ["cast_e8m0_*"],
 }
 #: Cases whose expected values are at fault.
 AT_FAULT = {

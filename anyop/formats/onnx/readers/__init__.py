@@ -4,6 +4,7 @@ An op that has no reader here is expanded from the function body in its schema.
 """
 
 from . import (  # noqa: F401
+    angles,
     attention,
     containers,
     control,
@@ -12,6 +13,7 @@ from . import (  # noqa: F401
     network,
     normalization,
     optimizers,
+    packed,
     quantization,
     random,
     reduction,

@@ -42,7 +42,6 @@ SAME: dict[str, tuple[type[Op], int]] = {
     "Sub": (ew.Subtract, 7),
     "Sum": (Sum, 6),
     "Tanh": (act.Tanh, 6),
-    "Where": (ew.Select, 9),
 }
 
 
@@ -182,7 +181,25 @@ def mish(node: SourceNode) -> Value:
 @reads("Cast", "CastLike", since=6)
 def cast(node: SourceNode) -> Value:
     dtype = read_dtype(node.attribute("to")) if node.op_type == "Cast" else node.input(1).dtype
-    node.ignore("round_mode")  # it applies only to float8e8m0, which read_dtype refuses
+    if dtype is DType.float8_e8m0fnu:
+        return _to_power_of_two(node)
+    node.ignore("round_mode")  # it applies to no other type
     is_float8 = dtype.kind is Kind.FLOAT and dtype.bits == 8
     saturate = bool(node.attribute("saturate", 1)) and is_float8
     return node.build(ew.Cast(dtype=dtype, saturate=saturate), node.input(0))
+
+
+def _to_power_of_two(node: SourceNode) -> Value:
+    """Cast rounds to the nearest. ONNX by default rounds these scales up, and saturates them."""
+    dtype, x = DType.float8_e8m0fnu, node.term(0)
+    x = (x if x.dtype is DType.float64 else x.cast(DType.float32)).apply(ew.Abs())
+    inside = x.apply(act.Clip(), *dtype.limits)
+    power = inside.cast(dtype).cast(x.dtype)
+    match node.choice("round_mode", "up", ["up", "down", "nearest"]):
+        case "up":
+            power = (power * 2).where(power < inside, power)
+        case "down":
+            power = (power / 2).where(power > inside, power)
+    if not node.attribute("saturate", 1):
+        power = power.where(inside.apply(ew.Equal(), x), math.nan)
+    return node.build(ew.Cast(dtype=dtype), power.value)

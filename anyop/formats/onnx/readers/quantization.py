@@ -28,6 +28,8 @@ def quantize(node: SourceNode) -> Value:
     if zps and zps.dtype is not dtype:
         raise FormatError(f"output_dtype is {dtype}, but the zero point is {zps.dtype}")
     precision = _dtype(node, "precision", scales.dtype)
+    if precision is DType.float8_e8m0fnu:  # it holds scales, but no quotient
+        precision = x.dtype
     if precision.kind is not Kind.FLOAT:
         precision = DType.float64  # holds any int32 exactly
     op = Quantize(

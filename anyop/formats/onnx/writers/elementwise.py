@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ....framework import Kind
+from ....framework import DType, Kind
 from ....ops import activation as act
 from ....ops import elementwise as ew
 from ....ops.logic import BitCast, Logical, Not, Shift
@@ -16,6 +16,7 @@ _OP_TYPES = {kind: op_type for op_type, (kind, _) in SAME.items()} | {
     ew.Maximum: "Max",
     ew.Minimum: "Min",
     ew.Pow: "Pow",
+    ew.Select: "Where",
     act.Elu: "Elu",
     act.HardSigmoid: "HardSigmoid",
 }
@@ -123,9 +124,26 @@ def gelu(node: TargetNode) -> str:
 @writes(ew.Cast)
 def cast(node: TargetNode) -> str:
     (x,), dtype = node.inputs, node.op.dtype
+    if dtype is DType.float8_e8m0fnu:
+        return _to_power_of_two(node)
     if dtype.kind is Kind.FLOAT and dtype.bits == 8:
         return node("Cast", x, to=write_dtype(dtype), saturate=int(node.op.saturate))
     x = node.cast(x, dtype)
     if node.op.saturate and dtype.kind is Kind.FLOAT and dtype.bits > 8:
         return node("Clip", x, *(node.constant(limit, dtype) for limit in dtype.limits))
     return x
+
+
+def _to_power_of_two(node: TargetNode) -> str:
+    """ONNX leaves negative numbers open, and differs on those next to the type's limits."""
+    node.out.require_opset(24)
+    dtype = DType.float8_e8m0fnu
+    real = DType.float64 if node.node.input(0).dtype is DType.float64 else DType.float32
+    x = node.input_as(0, real)
+    least, most = (node.constant(limit, real) for limit in dtype.limits)
+    inside = node("Clip", x, least, most)
+    if not node.op.saturate:
+        overflows_at = node.constant(1.5 * dtype.limits[1], real)
+        fits = node("And", node("Less", node.constant(0, real), x), node("Less", x, overflows_at))
+        inside = node("Where", fits, inside, node.constant(math.nan, real))
+    return node("Cast", inside, to=write_dtype(dtype), round_mode="nearest")
