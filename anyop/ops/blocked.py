@@ -39,15 +39,12 @@ class UnpackCodes(Composite):
         return packed.reshaped(shape and (*shape[:-1], product((shape[-1], 8 // self.bits))))
 
     def decompose(self, packed: Term) -> Term:
-        first: Term
-        first, *others = (
+        parts: list[Term] = [
             (packed.apply(Shift(direction="right"), start) & (2**self.bits - 1)).unsqueeze(-1)
             for start in range(0, 8, self.bits)
-        )
-        length = packed.length(-1) * (8 // self.bits)
-        return first.apply(Concat(axis=-1), *others).regroup(
-            packed.rank - 1, packed.rank + 1, length
-        )
+        ]
+        joined = parts[0].apply(Concat(axis=-1), *parts[1:])
+        return joined.regroup(packed.rank - 1, packed.rank + 1, packed.length(-1) * len(parts))
 
 
 @op

@@ -40,9 +40,7 @@ def overflowing():
 
 
 def with_foreign_ops():
-    norms = (
-        f"[norm_{i + 1}] x{i + 1} = com.microsoft.SkipLayerNormalization (x{i})" for i in range(12)
-    )
+    norms = (f"[norm_{i + 1}] x{i + 1} = com.example.FusedNorm (x{i})" for i in range(12))
     return parsed(f"""g (float[4] x0) => (float[4] y) {{
         {" ".join(norms)} [act] y = Gelu <approximate = "sigmoid"> (x12)
     }}""")
