@@ -14,10 +14,13 @@ from ..framework import Array, AtLeast, DType, Kind
 from ..framework.attributes import attributes_of
 from ..framework.eager import call, literal, type_of
 from ..framework.errors import InvalidAttributeError, ShapeError
+from ..framework.types import require_shape
 from .activation import clip
 from .convolution import Conv
 from .integer import IntegerConv, Requantize
+from .integer_wide import Codes, RequantizeWide, wide_sums
 from .support.fixed_point import split_scale
+from .support.terms import ArrayTerm, Term
 from .support.vocabulary import Amounts, Count
 
 
@@ -109,7 +112,8 @@ def conv_with_params(
 
     The kernels take the padding at the bottom and right from their output's (height, width). That
     is `output_size`; without it, NONE pads both ends alike. `rounding` is "double", "double-up" or
-    "single".
+    "single". An int16 `x` is summed in int64, which has one rounding of its own, unless the bias
+    is int32.
     """
     dtype = type_of(x).dtype
     geometry = _geometry(params, type_of(x).sizes, type_of(weight).sizes, output_size)
@@ -120,21 +124,40 @@ def conv_with_params(
     requantize = Requantize.of(rounding=rounding, dtype=dtype, low=low, high=high)
     if requantize.rounding in ("fp32", "f64"):
         raise InvalidAttributeError(f"rounding={rounding!r} takes a real scale: use requantize")
-    x_zp = _zero_point("input_offset", params.input_offset, dtype)
-    weight_zp = _zero_point("weights_offset", params.weights_offset, type_of(weight).dtype)
+    image = _codes(ArrayTerm(x, backend), "input_offset", params.input_offset)
+    filters = _codes(ArrayTerm(weight, backend), "weights_offset", params.weights_offset)
     multiplier, shift = (
         _per_channel(name, getattr(params, name), weight.shape[0])
         for name in ("output_multiplier", "output_shift")
     )
-    sums = call(IntegerConv(**geometry), x, weight, bias, x_zp, weight_zp, backend=backend)
+    sums = _sums(
+        IntegerConv(**geometry), image, filters, None if bias is None else ArrayTerm(bias, backend)
+    )
+    op = RequantizeWide(low=low, high=high) if sums.dtype is DType.int64 else requantize
     zp = literal(params.output_offset, dtype)
-    return call(requantize, sums, multiplier, shift, zp, backend=backend)
+    return call(op, sums.value, multiplier, shift, zp, backend=backend)
 
 
-def _zero_point(name: str, offset: int, dtype: DType) -> Any:
+def _sums(conv: IntegerConv, image: Codes, filters: Codes, bias: Term | None) -> Term:
+    """Those of an int16 image have the type of the bias, and int64 if there is none."""
+
+    def convolve(a: Codes, b: Codes, bias: Term | None = None) -> Term:
+        return a.values.apply(conv, b.values, bias, a.zp_term, b.zp_term)
+
+    if image.values.dtype is not DType.int16:
+        return convolve(image, filters, bias)
+    sums = wide_sums(convolve, image, filters)
+    if bias is None:
+        return sums
+    require_shape("the bias", bias.type, filters.values.shape[:1])
+    return (sums.cast(DType.int32) if bias.dtype is DType.int32 else sums) + bias
+
+
+def _codes(values: Term, name: str, offset: int) -> Codes:
+    dtype = values.dtype
     if not dtype.limits[0] <= -offset <= dtype.limits[1]:
         raise InvalidAttributeError(f"{name} is minus a zero point of {dtype}, so not {offset}")
-    return literal(-offset, dtype)
+    return Codes(values, -offset)
 
 
 def _per_channel(name: str, values: tuple[int, ...], channels: int) -> Any:

@@ -154,24 +154,15 @@ class IntegerMatMul(Op):
         return MatMul().flops(a, TensorType(a.dtype, b.shape))
 
 
-@op
-class Requantize(Elementwise):
-    """int32 sums times a scale, rounded, plus zp, and clamped to `dtype` and to [low, high].
+@dataclass(frozen=True, kw_only=True)
+class Saturating(Elementwise):
+    """An op that gives codes, clamped to `dtype` and to [low, high]."""
 
-    For "fp32" the scale is the float32 `multiplier`. For the other roundings it is
-    multiplier * 2**(shift - 31), both int32; "f64" takes its 22 further bits from `tail`.
-    `split_scale` makes these operands. An int32 result has no zero point.
-    """
-
-    rounding: Rounding = "fp32"
     dtype: DType = DType.int8
     low: int | None = None
     high: int | None = None
 
     def validate(self) -> None:
-        is_short = self.dtype.kind in Kind.INTEGER and self.dtype.bits <= 16
-        if not is_short and (self.dtype is not DType.int32 or self.rounding in ("fp32", "f64")):
-            raise DTypeError(f"rounding={self.rounding!r} does not give {self.dtype}")
         if self.bounds[0] > self.bounds[1]:
             raise InvalidAttributeError(f"no {self.dtype} lies in [{self.low}, {self.high}]")
 
@@ -185,6 +176,35 @@ class Requantize(Elementwise):
         )
         return max(least, low), min(most, high)
 
+    def require_dtypes(
+        self, rounding: str, *operands: tuple[str, TensorType | None, DType | None]
+    ) -> None:
+        """Each operand is its name, its type and the dtype that it must have; None is omitted."""
+        for name, given, wanted in operands:
+            if (given and given.dtype) is not wanted:
+                raise DTypeError(
+                    f"with rounding={rounding!r} and dtype={self.dtype}, {name} must be "
+                    f"{wanted or 'omitted'}, not {given.dtype if given else 'omitted'}"
+                )
+
+
+@op
+class Requantize(Saturating):
+    """int32 sums times a scale, rounded, plus zp, and clamped to `dtype` and to [low, high].
+
+    For "fp32" the scale is the float32 `multiplier`. For the other roundings it is
+    multiplier * 2**(shift - 31), both int32; "f64" takes its 22 further bits from `tail`.
+    `split_scale` makes these operands. An int32 result has no zero point.
+    """
+
+    rounding: Rounding = "fp32"
+
+    def validate(self) -> None:
+        is_short = self.dtype.kind in Kind.INTEGER and self.dtype.bits <= 16
+        if not is_short and (self.dtype is not DType.int32 or self.rounding in ("fp32", "f64")):
+            raise DTypeError(f"rounding={self.rounding!r} does not give {self.dtype}")
+        super().validate()
+
     def result_dtype(
         self,
         sums: TensorType,
@@ -194,18 +214,14 @@ class Requantize(Elementwise):
         tail: TensorType | None = None,
     ) -> DType:
         is_float = self.rounding == "fp32"
-        for name, given, wanted in (
+        self.require_dtypes(
+            self.rounding,
             ("sums", sums, DType.int32),
             ("multiplier", multiplier, DType.float32 if is_float else DType.int32),
             ("shift", shift, None if is_float else DType.int32),
             ("tail", tail, DType.int32 if self.rounding == "f64" else None),
             ("zp", zp, self.dtype if zp and self.dtype is not DType.int32 else None),
-        ):
-            if (given and given.dtype) is not wanted:
-                raise DTypeError(
-                    f"with rounding={self.rounding!r} and dtype={self.dtype}, {name} must be "
-                    f"{wanted or 'omitted'}, not {given.dtype if given else 'omitted'}"
-                )
+        )
         return self.dtype
 
     def compute(

@@ -1,4 +1,4 @@
-"""Bilinear resizing of 8-bit images, to the bit as TFLite's kernels do it."""
+"""Bilinear resizing of images of codes, to the bit as TFLite's kernels do it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from ..framework import Array, DType, Namespace, Op, TensorType, op
 from ..framework.errors import DTypeError, InvalidAttributeError, ShapeError
-from .support.fixed_point import shift_right
+from .support.fixed_point import require_int64, shift_right
 from .support.slicing import along
 from .support.vocabulary import Counts
 
@@ -35,8 +35,8 @@ class IntegerBilinear(Op):
     coordinate_transformation_mode: Literal["half_pixel", "align_corners", "asymmetric"] = (
         "half_pixel"
     )
-    #: TFLite's reference kernels have 10 fraction bits for int8, with ties away from zero, and
-    #: float32 for uint8. XNNPACK has 11 fraction bits. The last two round ties up.
+    #: TFLite's reference kernels have 10 fraction bits for int8 and int16, with ties away from
+    #: zero, and float32 for uint8. XNNPACK has 11 fraction bits. The last two round ties up.
     weights: Literal["fixed_point_10", "fixed_point_11", "float32"] = "fixed_point_10"
 
     host = ("sizes",)
@@ -50,8 +50,8 @@ class IntegerBilinear(Op):
         return Op.outline({"axes": (1, 2)}, x)  # type: ignore[no-any-return]
 
     def infer(self, x: TensorType) -> TensorType:
-        if x.dtype not in (DType.int8, DType.uint8):
-            raise DTypeError(f"codes must be int8 or uint8, not {x.dtype}")
+        if x.dtype not in (DType.int8, DType.uint8, DType.int16):
+            raise DTypeError(f"codes must be int8, uint8 or int16, not {x.dtype}")
         shape = x.dims(4)
         if len(shape) != 4 or 0 in shape[1:3]:
             raise ShapeError("the input needs a batch, a height, a width and channels, and pixels")
@@ -86,7 +86,11 @@ class IntegerBilinear(Op):
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         rows, columns = (self.neighbours(axis, x.shape[axis]) for axis in (1, 2))
-        wide = xp.astype(x, xp.storage(DType.of(rows[0].weights.dtype)))
+        dtype = DType.of(rows[0].weights.dtype)
+        if dtype is DType.int32 and DType.of(x.dtype) is DType.int16:
+            require_int64(xp, "weighted sums of 16-bit codes")
+            dtype = DType.int64
+        wide = xp.astype(x, xp.storage(dtype))
         bands = [_weighted(xp, wide, 1, row) for row in rows]
         a, b, c, d = (_weighted(xp, band, 2, column) for column in columns for band in bands)
         total = a + b + c + d  # in float32 the order matters
@@ -99,5 +103,5 @@ class IntegerBilinear(Op):
 
 def _weighted(xp: Namespace, x: Array, axis: int, neighbour: Neighbour) -> Array:
     samples = xp.take(x, xp.constant(neighbour.indices), axis=axis)
-    product = samples * xp.constant(neighbour.weights)
+    product = samples * xp.constant(neighbour.weights, DType.of(x.dtype))
     return xp.rounded(product) if neighbour.weights.dtype == np.float32 else product

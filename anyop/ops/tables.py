@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,10 +14,7 @@ from ..framework.errors import DTypeError, InvalidAttributeError
 from ..framework.namespace import HOST
 from .elementwise import Elementwise
 from .inverse import INT32_MAX, doubled, inverse_root, invert_fraction, times
-from .support.fixed_point import rescale, shift_right, split_scale
-
-# exp(-2**k) with 31 fraction bits, for k from -2 up.
-_EXP_OF_BITS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
+from .support.fixed_point import EXP_OF_BITS, rescale, shift_right, split_scale
 
 
 @op
@@ -55,10 +53,18 @@ class Coding(NamedTuple):
         """Every 8-bit code, from the lowest, less the zero point."""
         return np.arange(256, dtype=np.int32) + (int(self.dtype.limits[0]) - self.zp)
 
+    @property
+    def ends(self) -> Array:
+        """The real values of the lowest and the highest code."""
+        return self.scale * (np.array(self.dtype.limits, np.float32) - self.zp)
+
+    def codes(self, steps: Array) -> Array:
+        """The codes for whole numbers of `steps`, saturated."""
+        return np.clip(steps.astype(np.float64) + self.zp, *self.dtype.limits).astype(np.int64)
+
     def table(self, steps: Array) -> Lookup:
-        """The table that gives the codes for `steps`, saturated."""
-        codes = np.clip(steps.astype(np.float64) + self.zp, *self.dtype.limits)
-        return Lookup.of(table=codes.astype(np.int64), dtype=self.dtype)
+        """The table that gives the codes for `steps`."""
+        return Lookup.of(table=self.codes(steps), dtype=self.dtype)
 
 
 #: Makes the table that takes one coding to another.
@@ -79,54 +85,59 @@ def _exp_float32(x: Array) -> Array:
     return _in_float32(math.exp, np.minimum(x, 100))  # far into overflow
 
 
-def _tabulated(function: Callable[[Array], Array]) -> Tabulator:
+@dataclass(frozen=True)
+class _Tabulated:
     """A function of float32 values as a maker of tables."""
 
-    def tabulate(x: Coding, y: Coding) -> Lookup:
+    function: Callable[[Array], Array]
+
+    def __call__(self, x: Coding, y: Coding) -> Lookup:
         with np.errstate(all="ignore"):
-            steps = function(x.scale * x.steps.astype(np.float32)) * (np.float32(1) / y.scale)
+            steps = self.function(x.scale * x.steps.astype(np.float32)) * (np.float32(1) / y.scale)
         return y.table(round_away(steps))
 
-    return tabulate
 
-
-@_tabulated
+@_Tabulated
 def sigmoid(x: Array) -> Array:
     return 1 / (1 + _exp_float32(-x))
 
 
-@_tabulated
+@_Tabulated
 def tanh(x: Array) -> Array:
     return _in_float32(math.tanh, x)
 
 
-@_tabulated
+@_Tabulated
 def elu(x: Array) -> Array:
     return np.where(x < 0, _in_float32(math.expm1, np.minimum(x, 0)), x)
 
 
-@_tabulated
+@_Tabulated
 def gelu_erf(x: Array) -> Array:
     return 0.5 * x * _in_float32(math.erfc, x * -math.sqrt(0.5))
 
 
-@_tabulated
+@_Tabulated
 def gelu_tanh(x: Array) -> Array:
     inner = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
     return 0.5 * x * (1 + _in_float32(math.tanh, inner))
 
 
-@_tabulated
+@_Tabulated
 def log(x: Array) -> Array:
     return _in_float32(lambda each: math.log(each) if each > 0 else -math.inf, x)
 
 
-exp = _tabulated(_exp_float32)
+exp = _Tabulated(_exp_float32)
 
 
 def sqrt(x: Coding, y: Coding) -> Lookup:
+    return y.table(sqrt_steps(x.scale, x.steps, y))
+
+
+def sqrt_steps(scale: np.float32, steps: Array, y: Coding) -> Array:
     """TFLite's square root, which truncates."""
-    return y.table(np.trunc(np.sqrt(x.scale * np.maximum(x.steps, 0).astype(np.float32)) / y.scale))
+    return np.trunc(np.sqrt(scale * np.maximum(steps, 0).astype(np.float32)) / y.scale)
 
 
 def recoding(x: Coding, y: Coding) -> Lookup:
@@ -207,7 +218,7 @@ def _exp(x: Array, fraction_bits: int) -> Array:
     higher = _shift_right(times(HOST, square, square), 2) + times(HOST, square, t)
     series = t + _shift_right(times(HOST, higher, 715827883) + square, 1)  # 1/3
     result = 1895147668 + times(HOST, series, 1895147668)  # exp(-1/8)
-    for bit, factor in enumerate(_EXP_OF_BITS):
+    for bit, factor in enumerate(EXP_OF_BITS):
         is_set = (rest - x) >> (fraction_bits - 2 + bit) & 1
         result = np.where(is_set, times(HOST, result, factor), result)
     return np.where(x == 0, INT32_MAX, result)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ...framework import DType
 from ...ops.integer_bilinear import IntegerBilinear
 from . import Call, Draw, cases, oracle
 from .quantization import BYTES
@@ -41,7 +42,7 @@ def four_corners(op: IntegerBilinear, x: np.ndarray) -> np.ndarray:
     return y
 
 
-@cases(IntegerBilinear, BYTES)
+@cases(IntegerBilinear, [*BYTES, DType.int16])
 def small(draw: Draw) -> Call:
     op = draw.op(IntegerBilinear, sizes=draw.integers(2, 1, 12))
     shape = (draw.integer(1, 2), *draw.integers(2, 1, 7), draw.choice((1, 3, 17)))

@@ -1,4 +1,4 @@
-"""Multiplying int32 by a real scale, as integer kernels do it. No step here leaves int32."""
+"""Multiplying int32 by a real scale, as integer kernels do it. The arithmetic stays in int32."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...framework import Array, Namespace
-from ...framework.errors import InputError
+from ...framework import Array, DType, Namespace
+from ...framework.errors import InputError, UnsupportedError
 from ..elementwise import clamp
 
 #: double     gemmlowp, LiteRT's reference kernels, tflite-micro: to 31 bits with ties up, then
@@ -18,6 +18,9 @@ from ..elementwise import clamp
 #: f64        LiteRT's reference FULLY_CONNECTED: a float64 product, ties away from zero
 #: fp32       ONNX Runtime, XNNPACK: a float32 product, ties to even
 Rounding: TypeAlias = Literal["double", "double-up", "single", "f64", "fp32"]
+
+#: exp(-2**k) with 31 fraction bits, for k from -2 up.
+EXP_OF_BITS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
 
 _INT32_MAX = 2**31 - 1
 _TAIL_BITS = 22  # float64 has 53 significant bits, and the multiplier holds 31
@@ -68,9 +71,15 @@ def rescale(
 def shift_right(xp: Namespace, a: Array, count: Array, *, ties_away: bool) -> Array:
     """a / 2**count to the nearest integer, with ties up or away from zero."""
     mask = xp.filled((), _INT32_MAX, a) >> (31 - count)
-    threshold = (mask >> 1) - (a >> 31) if ties_away else mask >> 1
+    threshold = (mask >> 1) - (a >> DType.of(a.dtype).bits - 1) if ties_away else mask >> 1
     floor = a >> count
     return xp.where((a & mask) > threshold, floor + 1, floor)
+
+
+def require_int64(xp: Namespace, what: str) -> None:
+    """Refuse a device that holds int64 in 32 bits, which does for indices but not for `what`."""
+    if xp.stored_as(DType.int64) is not DType.int64:
+        raise UnsupportedError(f"{what} need int64, and this device has no int64")
 
 
 def _shift_left(xp: Namespace, a: Array, count: Array) -> Array:

@@ -18,6 +18,7 @@ from ....ops.integer import (
     Requantize,
     centred,
 )
+from ....ops.integer_wide import MOST_SUM, RequantizeWide
 from ....ops.support.slicing import along
 from ....ops.support.vocabulary import channel_axis, layout_order
 from ....ops.tables import Lookup
@@ -122,6 +123,26 @@ def requantize(node: TargetNode) -> str:
     return node.cast(node("Clip", y, *(node.constant(end, dtype) for end in op.bounds)), op.dtype)
 
 
+@writes(RequantizeWide)
+def requantize_wide(node: TargetNode) -> str:
+    op: RequantizeWide = node.op
+    sums, multiplier = node.inputs[:2]
+    if op.rounding == "f64":
+        product = node("Mul", node.cast(sums, DType.float64), multiplier)
+        y = round_ties_away(node, product, DType.float64)
+    else:
+        ends = (node.constant(end, DType.float64) for end in (-MOST_SUM, MOST_SUM))
+        sums = node.cast(node("Clip", node.cast(sums, DType.float64), *ends), DType.int64)
+        short = _divide(node, node.cast(multiplier, DType.int64), node.constant(2**16))
+        is_full = node.cast(node("Equal", short, node.constant(2**15)), DType.int64)
+        product = node("Mul", sums, node("Sub", short, is_full))
+        exponent = node("Sub", node.constant(15, DType.int32), node.inputs[2])
+        y = node.cast(_divide(node, product, _power_of_two(node, exponent, 1, 46)), DType.float64)
+    y = node("Add", y, node.cast(node.inputs[3], DType.float64)) if node.optional(3) else y
+    bounds = (node.constant(end, DType.float64) for end in op.bounds)
+    return node.cast(node("Clip", y, *bounds), op.dtype)
+
+
 def _qlinear_conv(node: TargetNode) -> str | None:
     """With scales of 1 for x and y, the weight's scale is the multiplier."""
     op, multiplier, zp = node.op, node.node.input(1), node.node.optional(3)
@@ -174,13 +195,15 @@ def _in_float64(node: TargetNode) -> str:
     return round_ties_away(node, node("Mul", sums, scale), DType.float64)
 
 
-def _in_int64(node: TargetNode) -> str:
-    def divide(a: str, divisor: str, bias: str = "") -> str:
-        """To the nearest, with ties up. Div truncates, but Mod has the sign of the divisor."""
-        a = node("Add", a, node("Div", node("Sub", divisor, bias) if bias else divisor, two))
-        return node("Div", node("Sub", a, node("Mod", a, divisor)), divisor)
+def _divide(node: TargetNode, a: str, divisor: str, bias: str = "") -> str:
+    """To the nearest, with ties up. Div truncates, but Mod has the sign of the divisor."""
+    half = node("Div", node("Sub", divisor, bias) if bias else divisor, node.constant(2))
+    a = node("Add", a, half)
+    return node("Div", node("Sub", a, node("Mod", a, divisor)), divisor)
 
-    sums, shift, two, word = node.inputs[0], node.inputs[2], node.constant(2), node.constant(2**31)
+
+def _in_int64(node: TargetNode) -> str:
+    sums, shift, word = node.inputs[0], node.inputs[2], node.constant(2**31)
     left, right = (_power_of_two(node, each, 0, 31) for each in (shift, node("Neg", shift)))
     room = node("Div", word, left)
     low, high = node("Neg", room), node("Sub", room, node.constant(1))
@@ -188,7 +211,7 @@ def _in_int64(node: TargetNode) -> str:
     sums = node("Mul", node.cast(sums, DType.int64), left)
     product = node("Mul", sums, node.cast(_multiplier(node), DType.int64))
     if node.op.rounding == "single":
-        return divide(product, node("Mul", word, right))
-    high_word = divide(product, word)
+        return _divide(node, product, node("Mul", word, right))
+    high_word = _divide(node, product, word)
     is_negative = node.cast(node("Less", high_word, node.constant(0)), DType.int64)
-    return divide(high_word, right, is_negative if node.op.rounding == "double" else "")
+    return _divide(node, high_word, right, is_negative if node.op.rounding == "double" else "")

@@ -139,7 +139,9 @@ def pad(node: TargetNode) -> str:
     if mode == "symmetric":
         return _pad_by_gathering(node)
     if node.hosted:
-        pads = node("Concat", *map(node.operand, names), axis=0)
+        given = {k: node.operand(k) for k in names if k in node.hosted or node.attribute(k)}
+        zeros = node("Mul", *given.values(), node.constant(0)) if len(given) == 1 else ""
+        pads = node("Concat", *(given.get(k, zeros) for k in names), axis=0)
     else:
         count = node.rank() if node.op.axes is None else len(node.op.axes)
         pads = node.constant([n for k in names for n in per_axis(k, node.attribute(k), count, 0)])
