@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from .formats import load, save
     from .runtime.batches import map_batches
     from .runtime.model import Model, compile
+    from .runtime.streams import Stream
 
 __all__ = [
     "AnyopError",
     "Graph",
     "Model",
+    "Stream",
     "compile",
     "load",
     "map_batches",
@@ -30,6 +32,7 @@ __all__ = [
 # Imported on first use, so that a library which only calls `anyop.ops` pays for nothing else.
 _LAZY = {
     "Model": ".runtime.model",
+    "Stream": ".runtime.streams",
     "compile": ".runtime.model",
     "load": ".formats",
     "map_batches": ".runtime.batches",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -99,6 +99,14 @@ class Node:
         return f"Node({self.label})"
 
 
+class Variable(NamedTuple):
+    """State that a model keeps between calls. A stream carries it, and a plain call does not."""
+
+    type: TensorType  # admits all that it may come to hold
+    initial: Value  # the constant that the graph reads in its place
+    final: Value  # what it holds at the end of a call
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
     """Inputs, nodes and named outputs.
@@ -111,6 +119,7 @@ class Graph:
     nodes: tuple[Node, ...]
     outputs: Mapping[str, Value]
     name: str = "graph"
+    variables: Mapping[str, Variable] = field(default_factory=dict)
 
     def values(self) -> Iterator[Value]:
         yield from self.inputs
@@ -124,8 +133,11 @@ class Graph:
         return counts
 
     def pruned(self) -> Graph:
-        """This graph without the nodes that no output depends on."""
+        """This graph without the nodes that no output or variable depends on."""
         live: set[Value | None] = set(self.outputs.values())
+        live.update(
+            value for each in self.variables.values() for value in (each.initial, each.final)
+        )
         kept = []
         for node in reversed(self.nodes):
             if not live.isdisjoint(node.outputs):
@@ -150,7 +162,10 @@ class Graph:
             for n in self.nodes
         ]
         outputs = {name: index[value] for name, value in self.outputs.items()}
-        return _unflatten, (values, len(self.inputs), nodes, outputs, self.name)
+        variables = {
+            k: (v.type, index[v.initial], index[v.final]) for k, v in self.variables.items()
+        }
+        return _unflatten, (values, len(self.inputs), nodes, outputs, self.name, variables)
 
 
 def _unflatten(
@@ -159,6 +174,7 @@ def _unflatten(
     flat_nodes: list[Any],
     outputs: dict[str, int],
     name: str,
+    flat_variables: dict[str, tuple[TensorType, int, int]],
 ) -> Graph:
     values = [Value(*each) for each in described]
     nodes = []
@@ -168,7 +184,8 @@ def _unflatten(
         for value in nodes[-1].outputs:
             value.producer = nodes[-1]
     named = {key: values[i] for key, i in outputs.items()}
-    return Graph(tuple(values[:input_count]), tuple(nodes), named, name)
+    variables = {k: Variable(t, values[a], values[b]) for k, (t, a, b) in flat_variables.items()}
+    return Graph(tuple(values[:input_count]), tuple(nodes), named, name, variables)
 
 
 def label(op: Op, sources: Sequence[str]) -> str:

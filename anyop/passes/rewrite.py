@@ -12,6 +12,7 @@ from ..framework import Builder, Graph, Node, Op, Trait, Type, Value
 from ..framework.errors import GraphError
 from ..framework.graph import subgraphs
 from ..framework.types import TensorType, differ
+from ..framework.variables import expose_variables, hide_variables
 from ..ops.structure import MISFITS, Fused
 from .journal import permits
 from .rebuild import Rebuilder
@@ -143,6 +144,9 @@ class Pass:
 
     def __call__(self, graph: Graph) -> Graph:
         """Run on `graph`, and first on the bodies of its control flow."""
+        if graph.variables:  # their initial values must not be folded
+            exposed, ports = expose_variables(graph)
+            return hide_variables(self(exposed), ports)
         has_branches = any(branches(node.op) for node in graph.nodes)
         return self.run(self._run_inside(graph) if has_branches else graph)
 

@@ -15,12 +15,14 @@ from ..framework.errors import AnyopError, InputError, InvalidAttributeError, Li
 from ..framework.namespace import library_of
 from ..framework.preparing import preparing
 from ..framework.registry import get_backend, requested, select
+from ..framework.variables import Port, expose_variables
 from ..passes import MixedPrecision, Pipeline, default_pipeline
 from ..passes.trial import Feeds
 from .heap import trim_after
 from .program import Program
 from .segments import decides_shapes
 from .signature import admit, arrange, guess, map_tensors, require_arrays, tensors
+from .streams import Stream
 
 
 def compile(
@@ -106,6 +108,19 @@ class Model:
         backend = select(self.backend, [*tensors(given), *placed])
         return self._unfolded._run(backend, [*given, *weights])
 
+    def stream(
+        self, carry: Mapping[str, str] | None = None, *, initial: Mapping[str, Array] | None = None
+    ) -> Stream:
+        """A callable that carries state from each call to the next. The model itself keeps none.
+
+        `carry` maps the name of an input to that of the output which next feeds it. The graph's
+        variables are carried without being named. `initial` gives first values by name. Any other
+        carried input starts as zeros, and is empty along a free axis that is not the batch.
+        """
+        model, variables = self._exposed if self.graph.variables else (self, {})
+        carry, initial = ({} if each is None else each for each in (carry, initial))
+        return Stream(model, variables, carry, initial)
+
     def steps(self, inputs: Mapping[str, Array], *, timed: bool = False) -> list[Step]:
         """Which kernel each node gets for `inputs`, and with `timed` how long it takes."""
         given = self._arranged((), inputs)
@@ -117,7 +132,8 @@ class Model:
         if backend not in self._programs:
             with preparing:
                 if backend not in self._programs:
-                    graph, passes = self.graph, self._pipeline(backend)
+                    # In a plain call the variables are constants, and their updates are not needed.
+                    graph, passes = replace(self.graph, variables={}), self._pipeline(backend)
                     self._programs[backend] = Program(graph, backend, self.threads, passes=passes)
         return self._programs[backend]
 
@@ -158,7 +174,7 @@ class Model:
 
     @cached_property
     def _weights(self) -> dict[str, Value]:
-        fixed = decides_shapes(self.graph)
+        fixed = {*decides_shapes(self.graph), *(v.initial for v in self.graph.variables.values())}
         return {v.name: v for v in self.graph.values() if _is_weight(v) and v not in fixed}
 
     @cached_property
@@ -168,10 +184,21 @@ class Model:
         renamed = {value: build.input(value.name, value.type) for value in inputs}
         build.extend([node for node in self.graph.nodes if node.output not in renamed], renamed)
         outputs = {name: renamed[value] for name, value in self.graph.outputs.items()}
-        graph, precision = build.finish(outputs, self.graph.name), self._precision
+        weights = {name: value.constant for name, value in self._weights.items()}
+        return self._with_more_inputs(build.finish(outputs, self.graph.name), weights)
+
+    @cached_property
+    def _exposed(self) -> tuple[Model, dict[str, Port]]:
+        """The model with its variables as inputs and outputs."""
+        graph, ports = expose_variables(self.graph)
+        initial = {name: port.initial for name, port in ports.items()}
+        return self._with_more_inputs(graph, initial), ports
+
+    def _with_more_inputs(self, graph: Graph, constants: Mapping[str, Array]) -> Model:
+        """A model like this one, of a `graph` in which some `constants` have become inputs."""
+        precision = self._precision
         if precision:
-            weights = {name: value.constant for name, value in self._weights.items()}
-            precision = replace(precision, samples=[{**x, **weights} for x in precision.feeds])
+            precision = replace(precision, samples=[{**x, **constants} for x in precision.feeds])
         return Model(graph, self.backend, self.threads, self._passes, precision)
 
 

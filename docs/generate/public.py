@@ -22,7 +22,8 @@ _MODULES: dict[str, list[str] | None] = {
 
 #: The public methods and attributes of each class, beyond a record's fields and an enum's members.
 MEMBERS = {
-    "anyop.Model": "__call__ params apply",
+    "anyop.Model": "__call__ params apply stream",
+    "anyop.Stream": "__call__ state reset",
     "anyop.ops.MemoryDesc": "shape",
     "anyop.ops.ResamplingDesc": "forward backward",
     "anyop.ops.elementwise.Elementwise": "accepts",
@@ -47,7 +48,7 @@ MEMBERS = {
 }
 
 #: Users get instances of these from anyop, so their constructors are not public.
-RETURNED = {"Model", "Namespace", "BackendRep"}
+RETURNED = {"Model", "Stream", "Namespace", "BackendRep"}
 
 
 def public_names() -> dict[str, dict[str, object]]:

@@ -1,0 +1,181 @@
+"""Streams, which carry state from one call of a model to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+from array_api_compat import is_writeable_array
+
+from ..framework import Array, Graph, Namespace, OptionalType, SequenceType, TensorType, Type, Value
+from ..framework.errors import DTypeError, InputError, ShapeError
+from ..framework.namespace import namespace_of
+from ..framework.registry import select
+from ..framework.types import differ
+from ..framework.variables import Port
+from ..ops.indexing import Concat
+from .signature import arrange, guess, map_tensors, require_arrays, tensors
+
+
+class Function(Protocol):
+    """What a stream needs of a model."""
+
+    graph: Graph
+    backend: str | None
+
+    def __call__(self, /, *positional: Array, **named: Array) -> dict[str, Array]: ...
+
+
+class Stream:
+    """A model and its state, from `Model.stream`. Call it with the inputs that are not carried.
+
+    A stream serves one thread at a time. The streams of one model are independent of each other.
+    """
+
+    def __init__(
+        self,
+        model: Function,
+        variables: Mapping[str, Port],
+        carry: Mapping[str, str],
+        initial: Mapping[str, Array],
+    ) -> None:
+        _check_pairs(model.graph, carry)
+        self._model = model
+        self._carry = {**{name: port.output for name, port in variables.items()}, **carry}
+        self._hidden = {port.output for port in variables.values()}
+        self._variables = {name: port.initial for name, port in variables.items()}
+        self._ports = {v.name: v for v in model.graph.inputs if v.name in self._carry}
+        fed = tuple(value for value in model.graph.inputs if value.name not in self._carry)
+        self._signature = replace(model.graph, inputs=fed)
+        self._initial = self._adopted(initial)
+        self._state = self._initial
+
+    def __call__(self, /, *positional: Array, **named: Array) -> dict[str, Array]:
+        """One step. Naming a carried input replaces its state. A failed step changes nothing."""
+        state = self._state | {name: named.pop(name) for name in self._carry if name in named}
+        arrays = arrange(self._signature, positional, named)
+        require_arrays(self._signature, arrays)
+        fed = dict(zip(self._signature.inputs, arrays, strict=True))
+        if missing := [value for name, value in self._ports.items() if name not in state]:
+            state |= self._first_state(missing, fed)
+        results = self._model(**{value.name: x for value, x in fed.items()}, **state)
+        # The caller owns the outputs, and may write to them.
+        self._state = {
+            name: results[output] if output in self._hidden else _copy(results[output])
+            for name, output in self._carry.items()
+        }
+        return {name: y for name, y in results.items() if name not in self._hidden}
+
+    @property
+    def state(self) -> dict[str, Array]:
+        """Copies of what the next step gets, by name. Before any step, only what was given."""
+        return {name: _copy(x) for name, x in self._state.items()}
+
+    def reset(self, state: Mapping[str, Array] | None = None) -> None:
+        """Start again: as the stream first did, or from a `state` that it or another one had."""
+        self._state = self._initial | self._adopted({} if state is None else state)
+
+    def __repr__(self) -> str:
+        return f"<Stream of {self._model.graph.name!r}, carrying {list(self._carry)}>"
+
+    def _adopted(self, state: Mapping[str, Array]) -> dict[str, Array]:
+        if not isinstance(state, Mapping):
+            raise InputError(f"a state is a dict of arrays, not {type(state).__name__}")
+        for name in state:
+            if name not in self._carry:
+                fact = f"the stream carries nothing named {name!r}{guess(str(name), self._carry)}"
+                listed = ", ".join(map(repr, self._carry)) or "nothing"
+                raise InputError(fact, hint=f"It carries {listed}.")
+        ports = tuple(self._ports[name] for name in state)
+        require_arrays(replace(self._signature, inputs=ports), list(state.values()))
+        return {name: _copy(x) for name, x in state.items()}
+
+    def _first_state(self, ports: Sequence[Value], fed: Mapping[Value, Array]) -> dict[str, Array]:
+        """The state that nobody gave, in the library and on the device of the other inputs."""
+        arrays = tensors(list(fed.values()))
+        backend = select(self._model.backend, arrays)
+        with backend.scope(arrays):
+            xp, _ = backend.gather(arrays)
+            return {port.name: self._first_value(xp, port, fed) for port in ports}
+
+    def _first_value(self, xp: Namespace, port: Value, fed: Mapping[Value, Array]) -> Array:
+        if port.name in self._variables:
+            return xp.constant(self._variables[port.name])
+        if isinstance(port.type, OptionalType):
+            return None
+        if isinstance(port.type, SequenceType):
+            return []
+        graph = self._model.graph
+        shape = _first_shape(graph, port, graph.outputs[self._carry[port.name]], fed)
+        return xp.constant(np.zeros(shape, port.dtype.numpy))
+
+
+def _copy(x: Array) -> Array:
+    return map_tensors(lambda a: namespace_of(a).copy(a) if is_writeable_array(a) else a, x)
+
+
+def _check_pairs(graph: Graph, carry: Mapping[str, str]) -> None:
+    hint = "Map the name of each carried input to that of the output which next feeds it."
+    if not isinstance(carry, Mapping):
+        raise InputError(f"stream takes a dict, not {type(carry).__name__}", hint=hint)
+    inputs = {value.name: value for value in graph.inputs}
+    for name, output in carry.items():
+        for side, given, known in ("input", name, inputs), ("output", output, graph.outputs):
+            if not (isinstance(given, str) and given in known):
+                fact = f"the model has no {side} named {given!r}{guess(str(given), known)}"
+                raise InputError(fact, hint=hint)
+        taken, given_type = inputs[name].type, graph.outputs[output].type
+        if error := _misfit(taken, given_type):
+            fact = f"the output {output!r} is {given_type}, but the input {name!r} takes {taken}"
+            raise error(fact)
+
+
+def _misfit(taken: Type, given: Type) -> type[DTypeError | ShapeError] | None:
+    """The kind of error, if no value of type `given` can feed an input of type `taken`."""
+    taken, given = (t.element if isinstance(t, OptionalType) else t for t in (taken, given))
+    if isinstance(taken, SequenceType) and isinstance(given, SequenceType):
+        return _misfit(taken.element, given.element)
+    if not (isinstance(taken, TensorType) and isinstance(given, TensorType)):
+        return DTypeError
+    if taken.dtype is not given.dtype:
+        return DTypeError
+    if taken.shape is None or given.shape is None:
+        return None
+    fits = taken.rank == given.rank and not any(map(differ, taken.shape, given.shape))
+    return None if fits else ShapeError
+
+
+def _first_shape(graph: Graph, port: Value, output: Value, fed: Mapping[Value, Array]) -> list[int]:
+    """The shape of the zeros that a carried input starts as: a batch of empty caches, say."""
+    if port.shape is None:
+        fact = f"the carried input {port.name!r} has no known shape to start from"
+        raise InputError(fact, hint="Give its first value with stream(..., initial=...).")
+    by_symbol: dict[object, int] = {}
+    batch = None  # the length of the first free leading axis among the other inputs
+    for value, x in fed.items():
+        if isinstance(value.type, TensorType) and value.shape:
+            sizes = zip(value.shape, x.shape, strict=False)
+            by_symbol |= {dim: size for dim, size in sizes if isinstance(dim, str)}
+            if batch is None and x.ndim and not isinstance(value.shape[0], int):
+                batch = x.shape[0]
+    joined = {n.op.axis for n in graph.nodes if isinstance(n.op, Concat) and port in n.inputs}
+
+    shape, is_first_free = [], True
+    for axis, dim in enumerate(port.shape):
+        if isinstance(dim, int):
+            shape.append(dim)
+            continue
+        after = output.tensor.dims(len(port.shape))[axis]
+        changes_name = isinstance(dim, str) and after != dim and after not in by_symbol
+        if axis in joined:
+            shape.append(0)
+        elif dim in by_symbol:
+            shape.append(by_symbol[dim])
+        elif is_first_free and (axis == 0 or (batch is not None and not changes_name)):
+            shape.append(1 if batch is None else batch)
+        else:
+            shape.append(0)
+        is_first_free = False
+    return shape
