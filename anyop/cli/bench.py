@@ -8,11 +8,11 @@ from typing import Annotated
 
 import typer
 
-from ..formats import load
 from ..runtime.model import compile
 from . import options
 from .inputs import read_inputs
 from .kernels import portable_summary
+from .loading import load_model
 from .random_inputs import fill_inputs
 from .terminal import say, show_table
 from .timing import median_time, time_call
@@ -29,13 +29,15 @@ def bench(
     ] = 1.0,
     mean: options.Mean = None,
     std: options.Std = None,
+    signature: options.Signature = None,
+    input_shape: options.InputShapes = None,
     rounding: options.Rounding = None,
     backend: options.BackendName = None,
     threads: options.Threads = None,
 ) -> None:
     """Time a model, whole and node by node. Inputs that have no file are random."""
     began = time.perf_counter()
-    graph = load(model, rounding=rounding)
+    graph = load_model(model, signature, input_shape, rounding)
     feeds = fill_inputs(graph, read_inputs(graph, inputs, mean, std), shape)
     compiled = compile(graph, backend, threads=threads)
     time_call(compiled, feeds)

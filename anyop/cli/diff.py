@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from ..formats import load
 from ..formats.files import write_file
 from ..framework.errors import InputError
 from ..framework.namespace import HOST
@@ -14,6 +13,7 @@ from ..runtime.signature import admit, arrange
 from . import options
 from .extras import needing_extra
 from .inputs import files_read, read_inputs
+from .loading import load_model
 from .outputs import check_outputs
 from .random_inputs import fill_inputs
 from .terminal import say, show_table, with_progress
@@ -44,6 +44,8 @@ def diff(
     shape: options.Shapes = None,
     mean: options.Mean = None,
     std: options.Std = None,
+    signature: options.Signature = None,
+    input_shape: options.InputShapes = None,
 ) -> None:
     """Find the first node of a model at which two backends diverge."""
     with needing_extra("conformance"):
@@ -53,7 +55,7 @@ def diff(
         from ..conformance.subjects import open_subject
     if len(names := options.split_commas([backends])) != 2:
         raise InputError(f"--backends takes two names, such as float64,numpy, not {backends!r}")
-    graph = load(model)
+    graph = load_model(model, signature, input_shape)
     check_outputs([html], read=files_read(model, graph, inputs), reproducers=failures)
     feeds = fill_inputs(graph, read_inputs(graph, inputs, mean, std), shape)
     first, second = names

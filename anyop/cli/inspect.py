@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from ..formats import load
 from ..framework import Constant, Graph
 from ..framework.errors import InputError
 from ..framework.registry import select
 from ..runtime.model import compile
 from . import options
 from .kernels import kernel_summary, portable_summary
+from .loading import load_model
 from .random_inputs import fill_inputs
 from .terminal import say, say_block, say_graph, show_table
 
 
 def inspect(
-    model: options.ModelPath, shape: options.Shapes = None, backend: options.BackendName = None
+    model: options.ModelPath,
+    shape: options.Shapes = None,
+    backend: options.BackendName = None,
+    signature: options.Signature = None,
+    input_shape: options.InputShapes = None,
 ) -> None:
     """Show a model's inputs and outputs, its graph before and after the passes, and its kernels."""
-    graph = load(model)
+    graph = load_model(model, signature, input_shape)
     chosen = select(backend, [])
     compiled = compile(graph, chosen.name)
     ports = [("input", value.name, str(value.type)) for value in graph.inputs]

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from .. import passes as library
-from ..formats import load, save
+from ..formats import save
 from ..framework import Graph
 from ..framework.errors import GraphError, InputError, InvalidAttributeError
 from ..passes import JoinBias, MixedPrecision, Pipeline, Report, default_pipeline
@@ -21,6 +21,7 @@ from ..passes.casts.precision import Conversion
 from ..passes.rewrite import Pass
 from . import options
 from .inputs import files_read, read_inputs
+from .loading import load_model
 from .model_files import model_files
 from .outputs import check_outputs
 from .random_inputs import fill_inputs
@@ -64,6 +65,8 @@ def optimize(
     shape: options.Shapes = None,
     mean: options.Mean = None,
     std: options.Std = None,
+    signature: options.Signature = None,
+    input_shape: options.InputShapes = None,
 ) -> None:
     """Optimise a model, optionally in half precision, and save it as ONNX."""
     pipeline = _chosen(passes, options.split_commas(skip), options.split_commas(add))
@@ -72,7 +75,7 @@ def optimize(
         return
     if (inputs or shape) and not (precision or check):
         raise InputError("inputs are only used with --precision or --check")
-    graph = load(model)
+    graph = load_model(model, signature, input_shape)
     if output:
         _check_output(output, files_read(model, graph, inputs))
     feeds = read_inputs(graph, inputs, mean, std)

@@ -40,6 +40,18 @@ Rounding = Annotated[
     str | None,
     typer.Option(help="A TFLite model's integer arithmetic: reference, tflite-micro or xnnpack."),
 ]
+Signature = Annotated[
+    str | None,
+    typer.Option(help="A TFLite model's entry point, which also names its inputs and outputs."),
+]
+InputShapes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input-shape",
+        metavar="NAME=N,3,H,W",
+        help="Replace the shape that the file gives an input. A name or -1 is a free length.",
+    ),
+]
 Failures = Annotated[Path, typer.Option(help="The folder for reproducers.")]
 Html = Annotated[Path | None, typer.Option(help="Write one self-contained page.")]
 

@@ -9,7 +9,6 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from ..formats import load
 from ..formats.files import write_file
 from ..framework import TensorType
 from ..framework.errors import InputError, UnsupportedError
@@ -19,6 +18,7 @@ from . import options
 from .arrays import archive_key, encode_npy, encode_npz
 from .inputs import files_read, read_inputs
 from .labels import read_labels
+from .loading import load_model
 from .outputs import check_outputs
 from .random_inputs import fill_inputs
 from .terminal import say, show_table
@@ -44,12 +44,14 @@ def run(
     shape: options.Shapes = None,
     mean: options.Mean = None,
     std: options.Std = None,
+    signature: options.Signature = None,
+    input_shape: options.InputShapes = None,
     rounding: options.Rounding = None,
     backend: options.BackendName = None,
     threads: options.Threads = None,
 ) -> None:
     """Run a model on arrays or an image."""
-    graph = load(model, rounding=rounding)
+    graph = load_model(model, signature, input_shape, rounding)
     is_one_array = output is not None and output.suffix.lower() == ".npy"
     if output:
         check_outputs([output], read=[*files_read(model, graph, inputs), labels])

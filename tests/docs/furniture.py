@@ -43,10 +43,12 @@ def _files():
         "model.onnx": content(models.classifier),
         "detector.onnx": content(lambda: models.classifier("H, W")),
         "resnet18.onnx": content(models.classifier),
+        "decoder.onnx": content(models.decoder),
         "doubles.onnx": content(models.overflowing),
         "bert.onnx": content(models.with_foreign_ops),
         "snake.onnx": content(models.with_custom_op),
         "model.tflite": content(models.quantized_tflite),
+        "wake_word.tflite": content(models.stateful_tflite),
         "detector.tflite": content(models.tflite_with_foreign_ops),
         "graph-100001.json": content(models.onednn_dump),
         "photo.jpg": lambda path: Image.radial_gradient("L").convert("RGB").save(path),
@@ -99,7 +101,8 @@ def given_names(page):
         | {"bias": codes(4).astype(np.int32), "x_scale": 0.02, "w_scale": 0.01, "y_scale": 0.5}
         | {"x_zp": 3, "w_zp": 0, "y_zp": -5},
         "resampling": {"photo": codes(20, 30, 3).view("u1"), "audio": real(2, 90)},
-        "tflite": {"x": codes(1, 8, 8, 3)},
+        "streams": {"tokens": real(3, 1, 1, 8)},
+        "tflite": {"x": codes(1, 8, 8, 3), "frames": real(2, 3)},
         "training": {"weight": real(4, 3, 3, 3), "dy": real(1, 4, 112, 112)},
     }
     common = {"np": np, "anyop": anyop, "ops": anyop.ops, "x": image, "w": real(4, 3, 3, 3)}

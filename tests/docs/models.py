@@ -31,6 +31,12 @@ def classifier(size="224, 224"):
     )
 
 
+def decoder():
+    return parsed("""g (float[N, 1, 8] token, float[N, P, 8] past) => (float[N, T, 8] present) {
+        present = Concat <axis = 1> (past, token)
+    }""")
+
+
 def overflowing():
     return parsed("""g (float16[1] x) => (float[1] y) {
         wide = Cast <to = 1> (x)
@@ -51,12 +57,24 @@ def with_custom_op():
 
 
 def quantized_tflite():
+    from ai_edge_litert.schema_py_generated import SignatureDefT, TensorMapT
+
     from tests.formats.tflite.models import Operator, Tensor, chain, fed, pack
 
     x = fed(np.zeros((1, 8, 8, 3)), "int8", scale=0.1)
     inner = Tensor("int8", x.shape, 0.05, fields={"name": "MobilenetV2/Conv/Relu6"})
     y = Tensor("int8", x.shape, 0.2)
-    return pack(chain(Operator("RELU6", [x], [inner]), Operator("QUANTIZE", [inner], [y]))[0])
+    model, _ = chain(Operator("RELU6", [x], [inner]), Operator("QUANTIZE", [inner], [y]))
+    ports = [TensorMapT("image", 0)], [TensorMapT("scores", 2)]
+    model.signatureDefs = [SignatureDefT(*ports, "serving_default")]
+    return pack(model)
+
+
+def stateful_tflite():
+    from tests.formats.tflite.models import pack
+    from tests.formats.tflite.test_state import running_total
+
+    return pack(running_total()[0])
 
 
 def tflite_with_foreign_ops():
@@ -64,7 +82,7 @@ def tflite_with_foreign_ops():
 
     x = fed([0], "int16", scale=0.1)
     boxes, gate = (Tensor("int16", (1,), 0.1, fields={"name": name}) for name in ("boxes", "gate"))
-    ops = Operator("TFLite_Detection_PostProcess", [x], [boxes]), Operator("TANH", [x], [gate])
+    ops = Operator("FlexCropAndResize", [x], [boxes]), Operator("ELU", [x], [gate])
     return pack(chain(*ops)[0])
 
 

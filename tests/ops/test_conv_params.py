@@ -6,6 +6,8 @@ import pytest
 import anyop
 from anyop import ops
 from anyop.ops import ConvParams, PaddingType
+from tests.formats.tflite.cases import CASES
+from tests.formats.tflite.models import chain, pack, run_litert
 
 
 def reference_sums(params, x, weight, left, top, size):
@@ -67,6 +69,27 @@ def test_quantised(params, output_size, geometry, weights_scale):
     high, right = (sums * multiplier + 2**30) >> 31, -np.array(shift)
     want = np.clip(((high + (1 << right - 1) - (high < 0)) >> right) + 101, 40, 200)
     np.testing.assert_array_equal(got, np.uint8(want), strict=True)
+
+
+@pytest.mark.parametrize("backend", ["portable", "numpy", "jax"])
+@pytest.mark.parametrize("name", ["same", "int32_bias"])
+def test_int16_gives_the_bits_of_litert(name, backend):
+    operator = CASES[f"CONV_2D-{name}-int16"](0)
+    (x, weight, bias), (y,) = operator.inputs, operator.outputs
+    multiplier, shift = ops.multiplier_and_shift(x.scale, weight.scale, y.scale)
+    params = ConvParams(padding_type="same", output_multiplier=multiplier, output_shift=shift)
+    got = ops.conv_with_params(params, x.data, weight.data, bias.data, backend=backend)
+    (want,) = run_litert(pack(chain(operator)[0]), [x.data])
+    np.testing.assert_array_equal(got, want, strict=True)
+
+
+def test_int16_with_an_offset():
+    rng = np.random.default_rng(0)
+    x, weight = rng.integers(-9999, 9999, (1, 8, 9, 3)), rng.integers(-127, 128, (4, 3, 2, 3))
+    params = ConvParams(padding_type="same", input_offset=777, output_offset=5, output_shift=-7)
+    got = ops.conv_with_params(params, np.int16(x), np.int8(weight))
+    sums = reference_sums(params, x + 777, weight, 0, 1, (8, 9))
+    np.testing.assert_array_equal(got, np.int16(((sums + 128) >> 8) + 5), strict=True)
 
 
 @pytest.mark.parametrize(

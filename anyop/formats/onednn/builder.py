@@ -13,6 +13,7 @@ from ...framework.errors import AnyopError, GraphError, InputError, UnsupportedE
 from ...framework.types import require_shape
 from ...ops.shape import Identity
 from ...ops.support.terms import GraphTerm
+from ..shapes import Shapes, read_shapes, require_inputs, with_shape
 from . import kinds  # noqa: F401  (fills the table)
 from .schema import SCHEMAS, Site, SourceOp
 from .tensors import LogicalTensor
@@ -54,19 +55,28 @@ class GraphBuilder:
         self._makers |= {tensor.id: len(self._ops) for tensor in op.outputs}
         self._ops.append(op)
 
-    def finalize(self, name: str = "graph") -> Graph:
-        """Infer every type, and check it against what was declared."""
+    def finalize(self, name: str = "graph", *, shapes: Shapes | None = None) -> Graph:
+        """Infer every type, and check it against what was declared.
+
+        `shapes` replaces those of some inputs, as in `load`. The declared lengths of all that the
+        ops make then no longer hold.
+        """
+        shapes = read_shapes(shapes)
         readers = defaultdict(list)
         for op in self._ops:
             for tensor in op.inputs:
                 readers[tensor.id].append(op)
         build = Builder()
         given = [id for id in readers if id not in self._makers]
-        values = {id: build.input(str(id), self._tensors[id].type) for id in given}
+        require_inputs(shapes, list(map(str, given)))
+        types = {id: with_shape(shapes, str(id), self._tensors[id].type) for id in given}
+        values = {id: build.input(str(id), types[id]) for id in given}
         for op in self._in_order():
             try:
                 if op.outputs:
-                    self._translate(op, readers[op.outputs[0].id], build, values)
+                    declared = [self._tensors[each.id] for each in op.outputs]
+                    declared = [each.with_free_lengths() if shapes else each for each in declared]
+                    self._translate(op, declared, readers[op.outputs[0].id], build, values)
             except AnyopError as error:
                 error.where = op.label
                 raise
@@ -102,9 +112,14 @@ class GraphBuilder:
             raise GraphError(f"the ops form a cycle: {cycle}") from None
 
     def _translate(
-        self, op: SourceOp, readers: list[SourceOp], build: Builder, values: dict[int, Value]
+        self,
+        op: SourceOp,
+        declared: list[LogicalTensor],
+        readers: list[SourceOp],
+        build: Builder,
+        values: dict[int, Value],
     ) -> None:
-        schema, declared = SCHEMAS[op.kind], [self._tensors[each.id] for each in op.outputs]
+        schema = SCHEMAS[op.kind]
         inputs = [GraphTerm(values[each.id], build) for each in op.inputs]
         dtypes = schema.output_dtypes([x.dtype for x in inputs], [y.dtype for y in declared])
         keywords = dict(op.attributes)

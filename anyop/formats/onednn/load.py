@@ -10,6 +10,7 @@ from ...framework import Graph
 from ...framework.attributes import Attribute
 from ...framework.errors import AnyopError, FormatError
 from ...framework.limits import Limit
+from ..shapes import Shapes
 from .builder import GraphBuilder
 from .tensors import LogicalTensor
 
@@ -21,7 +22,7 @@ _FPMATH_MODE = Attribute(
 )
 
 
-def read_model(content: bytes) -> Graph:
+def read_model(content: bytes, shapes: Shapes) -> Graph:
     """Ports are not read, since they can be wrong; nor are strides, which change no value."""
     document = _parse(content)
     if not (isinstance(document, dict) and isinstance(ops := document.get("graph"), list)):
@@ -44,7 +45,7 @@ def read_model(content: bytes) -> Graph:
         except AnyopError as error:
             raise error.at(f"{kind} {name!r}") from None
         builder.add_op(kind, inputs, outputs, name=name, **values)
-    return builder.finalize()
+    return builder.finalize(shapes=shapes)
 
 
 def _parse(content: bytes) -> Any:

@@ -55,6 +55,9 @@ class LogicalTensor:
             raise DTypeError(f"tensor {self.id} needs a dtype, which nothing else implies")
         return TensorType(DTYPES[self.dtype], self.dims)
 
+    def with_free_lengths(self) -> LogicalTensor:
+        return LogicalTensor(self.id, self.dtype, self.shape and [None] * len(self.shape))
+
     def merged(self, other: LogicalTensor) -> LogicalTensor:
         """All that two mentions of one tensor say."""
         dtypes = {self.dtype, other.dtype} - {"undef"}

@@ -13,7 +13,7 @@ from ...framework import TensorType
 from ...framework.errors import BackendError, InputError, UnsupportedError
 from ...framework.namespace import namespace_of
 from ...runtime.model import Model, compile
-from .. import load
+from ..dispatch import load
 from .functions import NEWEST_OPSET
 from .tensors import write_type
 

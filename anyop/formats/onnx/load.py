@@ -9,6 +9,7 @@ from onnx import ModelProto, ValueInfoProto
 from ...framework import Builder, Graph, TensorType, Value
 from ...framework.errors import InputError, UnsupportedError
 from ...ops.shape import Identity
+from ..shapes import Shapes, require_inputs
 from . import microsoft, native, readers  # noqa: F401  (they fill the table)
 from .frame import Frame
 from .functions import NEWEST_OPSET
@@ -19,7 +20,7 @@ from .survey import survey
 from .tensors import TensorReader, read_shape
 
 
-def read_model(model: object, path: Path | None) -> Graph:
+def read_model(model: object, path: Path | None, shapes: Shapes) -> Graph:
     if not isinstance(model, ModelProto):
         raise InputError(f"expected a path, bytes or a ModelProto, not {type(model).__name__}")
     require_whole(model)
@@ -30,8 +31,9 @@ def read_model(model: object, path: Path | None) -> Graph:
         fact = f"the model uses opset {opsets['']}, but the newest known is {NEWEST_OPSET}"
         raise UnsupportedError(fact)
     file, frame = File(model.ir_version, functions, TensorReader(path)), Frame()
-    results = Scope(file, frame, opsets).read_graph(model.graph)
+    results = Scope(file, frame, opsets).read_graph(model.graph, shapes=shapes)
     file.unsupported.check()
+    require_inputs(shapes, [value.name for value in frame.inputs])
     frame.sources = ()
     ports = zip(model.graph.output, results, strict=True)
     outputs = {port.name: _with_symbols(frame, value, port) for port, value in ports}

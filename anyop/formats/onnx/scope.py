@@ -13,6 +13,7 @@ from ...framework.errors import FormatError, UnsupportedError
 from ...framework.limits import Limit
 from ...ops.shape import Identity
 from ...ops.support.terms import Term, UnknownRankError
+from ..shapes import Shapes, with_shape
 from ..unsupported import Unsupported
 from .attributes import Attribute, read_attributes
 from .frame import Frame
@@ -74,8 +75,10 @@ class Scope:
         """The scope of a graph that is an attribute of one of this scope's nodes."""
         return replace(self, frame=frame, outer=self, depth=depth, values={}, ranks={})
 
-    def read_graph(self, graph: GraphProto, types: Sequence[Type] | None = None) -> list[Value]:
-        """Add all of `graph` and return its outputs. `types` replace those of its inputs."""
+    def read_graph(
+        self, graph: GraphProto, types: Sequence[Type] | None = None, shapes: Shapes | None = None
+    ) -> list[Value]:
+        """Add all of `graph` and return its outputs. `types` or `shapes` replace its inputs'."""
         tensors, build = self.file.tensors, self.frame
         unread = unread_strings(graph)
         for tensor in (each for each in graph.initializer if each.name not in unread):
@@ -91,6 +94,7 @@ class Scope:
         for i, port in enumerate(ports):
             with self._noting(port.name, [port.name], f"input {port.name!r}"):
                 type = read_type(port.type) if types is None else types[i]
+                type = with_shape(shapes or {}, port.name, type)
                 self._define(port.name, build.input(port.name, type))
         for info in graph.value_info:
             if (shape := read_shape(info.type.tensor_type)) is not None:

@@ -1,4 +1,4 @@
-"""The ways in which a file stores the elements of a constant: plain, two to a byte, or sparse."""
+"""How a file stores the elements of a constant: plain, several to a byte, or sparse."""
 
 from __future__ import annotations
 
@@ -28,15 +28,20 @@ class Sparsity(NamedTuple):
 
 
 def decode(
-    data: np.ndarray, dtype: DType, packed: bool, shape: tuple[int, ...], sparsity: Sparsity | None
+    data: np.ndarray,
+    dtype: DType,
+    packed_bits: int | None,
+    shape: tuple[int, ...],
+    sparsity: Sparsity | None,
 ) -> np.ndarray:
     """The array that the bytes `data` stand for."""
     stored = data != 0 if dtype is DType.bool else data.view(dtype.numpy)
-    if packed or sparsity or dtype is DType.bool or not stored.flags.aligned:  # it is a copy
+    if packed_bits or sparsity or dtype is DType.bool or not stored.flags.aligned:  # it is a copy
         size = math.prod(shape) * stored.itemsize
         Limit.constant_bytes.spend(size, "the sparse and packed tensors, made dense,")
-    if packed:
-        stored = np.stack([stored << 4 >> 4, stored >> 4], axis=1).reshape(-1)[: math.prod(shape)]
+    if packed_bits:  # the first element is in the lowest bits; shifting back extends the sign
+        to_top = np.arange(8 - packed_bits, -1, -packed_bits, dtype=np.int8)
+        stored = (stored[:, None] << to_top >> 8 - packed_bits).reshape(-1)[: math.prod(shape)]
     if sparsity is None:
         return np.require(stored.reshape(shape), requirements="A")
     dense = np.zeros(shape, dtype.numpy)

@@ -1,8 +1,10 @@
-"""The steps that quantised operators share: from codes to int32 sums, and back to codes."""
+"""The steps that quantised operators share: from codes to integer sums, and back to codes."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,17 +13,21 @@ from ...framework import DType, Kind, Value
 from ...framework.errors import FormatError
 from ...ops.activation import Clip, Relu
 from ...ops.elementwise import Multiply, Subtract
+from ...ops.indexing import Gather
 from ...ops.integer import Requantize
+from ...ops.integer_wide import RequantizeWide
 from ...ops.quantization import Dequantize
+from ...ops.shape import Reshape
 from ...ops.support.fixed_point import Rounding, split_scale
 from ...ops.support.slicing import along
 from ...ops.tables import Coding, round_away
 from .rounding import Kernels
-from .schema import Tensor
+from .schema import Blocks, Tensor
 from .source import SourceNode
 
 Range = tuple[float, float]
 
+CODES = (DType.int8, DType.uint8, DType.int16)
 UNBOUNDED = (-math.inf, math.inf)
 #: The real values that each activation lets through, in the order of the schema's enumeration.
 ACTIVATIONS: dict[str, Range] = {
@@ -42,9 +48,12 @@ def scales_of(tensor: Tensor) -> np.ndarray:
 
 
 def coding(node: SourceNode, index: int | None = None) -> Coding:
-    """What the 8-bit codes of an input stand for, or those of the result."""
-    tensor = node.result if index is None else node.tensor(index)
-    if tensor.dtype not in (DType.int8, DType.uint8):
+    """What the codes of an input stand for, or those of the result."""
+    return coding_of(node, node.result if index is None else node.tensor(index))
+
+
+def coding_of(node: SourceNode, tensor: Tensor, dtypes: Collection[DType] = CODES) -> Coding:
+    if tensor.dtype not in dtypes:
         raise node.unsupported(f"on {tensor.dtype} in a quantised model")
     if scales_of(tensor).size > 1:
         raise node.unsupported("on a tensor that has a scale for each channel")
@@ -73,7 +82,34 @@ def real(node: SourceNode, index: int) -> Value:
     x = node.input(index)
     if x.dtype.kind is Kind.FLOAT:
         return node.cast(x, DType.float32)
+    if blocks := node.tensor(index).blocks:
+        return _real_of_blocks(node, x, blocks)
     return node(Dequantize(), x, *parameters(node, node.tensor(index)))
+
+
+def _real_of_blocks(node: SourceNode, x: Value, blocks: Blocks) -> Value:
+    shape = x.tensor.sizes
+    if not shape or blocks.size < 1 or shape[-1] % blocks.size:
+        raise FormatError(f"blocks of {blocks.size} do not divide the rows of {x.type}")
+    by_block = Reshape(shape=(*shape[:-1], shape[-1] // blocks.size))
+    scales = node.cast(node(by_block, node.scope.lookup(blocks.scales)), DType.float32)
+    zps = node(by_block, node.scope.lookup(blocks.zps)) if blocks.zps else None
+    return node(
+        Dequantize(group_shape=along(len(shape) - 1, len(shape), blocks.size)), x, scales, zps
+    )
+
+
+def looked_up(node: SourceNode, table: np.ndarray, x: Value) -> Value:
+    """The entry of `table` for each of `x`, which are int16 codes, or int32 within their range."""
+    # Gather counts a negative index from the end, so the entries for negative codes go there.
+    entries = node.build.constant(np.roll(table, len(table) // 2))
+    return node(Gather(), entries, node.cast(x, DType.int32))
+
+
+def scaled(node: SourceNode, x: Value, scale: ArrayLike) -> Value:
+    """int32 `x` times `scale`, with gemmlowp's double rounding, in int32."""
+    op = Requantize(rounding="double", dtype=DType.int32)
+    return node(op, x, *scale_operands(node, scale, "double"))
 
 
 def zero_point(node: SourceNode, index: int | None = None) -> Value:
@@ -102,9 +138,7 @@ def rescaled(node: SourceNode, index: int, bits: int, scale: ArrayLike) -> Value
     """An input less its zero point, given `bits` fraction bits and scaled, in int32."""
     if bits and scale == 0.5:  # which needs no rounding
         return centred(node, index, 1 << bits - 1)
-    operands = scale_operands(node, scale, "double")
-    op = Requantize(rounding="double", dtype=DType.int32)
-    return node(op, centred(node, index, 1 << bits), *operands)
+    return scaled(node, centred(node, index, 1 << bits), scale)
 
 
 def requantized(
@@ -116,7 +150,14 @@ def requantized(
 ) -> Value:
     """The result's codes for `sums` times `scale`. The node's rounding and activation apply."""
     rounding = rounding or node.kernels.rounding(node.op_type)
-    return requantized_by(node, sums, scale_operands(node, scale, rounding), rounding, limits)
+    if sums.dtype is not DType.int64:
+        return requantized_by(node, sums, scale_operands(node, scale, rounding), rounding, limits)
+    low, high = code_range(coding(node), limits or activation(node))
+    op = RequantizeWide(dtype=node.result.dtype, low=low, high=high)
+    if rounding == "f64":
+        multiplier = node.constant(scale, DType.float64)
+        return node(replace(op, rounding="f64"), sums, multiplier, None, zero_point(node))
+    return node(op, sums, *scale_operands(node, scale, "double")[:2], zero_point(node))
 
 
 def requantized_by(
@@ -149,11 +190,17 @@ def activation(node: SourceNode) -> Range:
 
 def activated(node: SourceNode, y: Value, limits: Range | None = None) -> Value:
     """`y`, which has the result's dtype, within `limits` or those of the fused activation."""
-    low, high = limits = limits or activation(node)
+    limits = limits or activation(node)
+    if node.is_quantized and limits != UNBOUNDED:
+        return node(Clip(), y, *code_range(coding(node), limits))
+    return clipped(node, y, limits)
+
+
+def clipped(node: SourceNode, y: Value, limits: Range) -> Value:
+    """Numbers, not codes, within `limits`."""
+    low, high = limits
     if limits == UNBOUNDED:
         return y
-    if node.is_quantized:
-        return node(Clip(), y, *code_range(coding(node), limits))
     return node(Relu(), y) if high == math.inf else node(Clip(), y, low, high)
 
 

@@ -2,35 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
-from ...framework import Builder, Constant, DType, Graph, Kind, Node, Op, TensorType, Value
-from ...framework.errors import FormatError, UnsupportedError
-from ...framework.evaluate import is_static, run_node
+from ...framework import Graph, TensorType, Value
+from ...framework.errors import FormatError, InputError
 from ...framework.limits import Limit
-from ...framework.namespace import HOST
 from ...framework.types import either
-from ...ops.shape import Identity, vector_length
-from ..unsupported import Unsupported
+from ...framework.variables import Port, hide_variables, unused_name
+from ..shapes import Shapes, require_inputs, with_shape
 from . import readers  # noqa: F401  (fills the table)
 from .rounding import Kernels
-from .schema import Operator, Subgraph, Tensor, parse
-from .source import READERS, TAKING_COMPLEX, OpenLengthError, SourceNode
+from .schema import EntryPoint, Model, Subgraph, Tensor, parse
+from .scope import File, Scope, VariableKey, tensor_type
+from .source import ComputedOperandError
+from .subgraphs import read_subgraph
 
-_LONGEST_SHAPE = 64  # elements; a longer vector of integers is data
+#: After this many readings in which the shapes of variables did not settle, none is assumed.
+_MOST_READINGS = 4
 
 
-def read_model(content: bytes, rounding: str | None) -> Graph:
-    kernels, subgraphs = Kernels.of(rounding), parse(content)
-    size = _expanded_size(subgraphs, (0,), {})
+def read_model(
+    content: bytes, rounding: str | None, signature: str | None, shapes: Shapes
+) -> Graph:
+    kernels, model = Kernels.of(rounding), parse(content)
+    entry = _entry_point(model, signature)
+    require_inputs(shapes, entry.inputs)
+    size = _expanded_size(model.subgraphs, (entry.subgraph,), {})
     Limit.expanded_nodes.require(size, "the model, with its subgraphs expanded,")
-    is_open = any(-1 in tensor.signature for tensor in subgraphs[0].inputs)
+    read = partial(_read_until_settled, model, entry, kernels, shapes)
+    is_open = any(-1 in tensor.signature for tensor in entry.inputs.values())
     try:
-        return Scope(subgraphs, kernels, is_open).read_main()
-    except OpenLengthError:
-        return Scope(subgraphs, kernels, has_open_lengths=False).read_main()
+        return read(has_stored_shapes=not is_open, may_retry=is_open and not shapes)
+    except ComputedOperandError:
+        # An axis or a permutation that follows from open lengths is known once they are fixed.
+        return read(has_stored_shapes=True, may_retry=False)
+
+
+def _entry_point(model: Model, signature: str | None) -> EntryPoint:
+    if signature is None:
+        return model.main
+    if not isinstance(signature, str) or signature not in model.signatures:
+        hint = f"It has {', '.join(map(repr, model.signatures)) or 'none'}."
+        raise InputError(f"the model has no signature named {signature!r}", hint=hint)
+    entry = model.signatures[signature]
+    if entry is None or not entry.outputs:
+        raise FormatError(f"the signature {signature!r} has no outputs, or names missing tensors")
+    return entry
 
 
 def _expanded_size(
@@ -51,118 +70,55 @@ def _expanded_size(
     return known[path[-1]]
 
 
-class ShapeBuilder(Builder):
-    """Works out arithmetic on constant shapes at once, so that readers see its results."""
-
-    def node(
-        self, op: Op, inputs: Sequence[Value | None], sources: tuple[str, ...] | None = None
-    ) -> Node:
-        node = super().node(op, inputs, sources)
-        is_known = all(value.constant is not None for value in node.operands)
-        is_small = len(node.outputs) == 1 and all(map(_is_shape, [*node.operands, node.output]))
-        if isinstance(op, Constant) or not (is_known and is_small):
-            return node
-        (result,) = run_node(node, HOST, [value and value.constant for value in node.inputs])
-        return super().node(Constant(value=result), (), sources)
-
-
-def _is_shape(value: Value) -> bool:
-    is_short = is_static(value.type) and (vector_length(value.tensor) or 0) <= _LONGEST_SHAPE
-    return is_short and value.dtype.kind in Kind.INTEGER | Kind.BOOL
-
-
-@dataclass
-class Scope:
-    """One subgraph being read: the main one, or one that an operator calls."""
-
-    subgraphs: Sequence[Subgraph]
-    kernels: Kernels
-    has_open_lengths: bool  # whether inputs have their shape signatures, or their stored shapes
-    unsupported: Unsupported = field(default_factory=Unsupported)
-    build: Builder = field(default_factory=ShapeBuilder)
-    values: dict[Tensor, Value] = field(default_factory=dict)
-    depth: int = 0  # of calls
-
-    def read_main(self) -> Graph:
-        main = self.subgraphs[0]
-        for tensor in main.inputs:
-            with self.unsupported.noting(tensor.name, partial(self._stand_in, [tensor])):
-                shape = tensor.signature if self.has_open_lengths else tensor.shape
-                self.values[tensor] = self.build.input(tensor.name, _type(tensor, shape))
-        outputs = dict(zip((t.name for t in main.outputs), self._read(main), strict=True))
-        self.unsupported.check()
-        # A tensor that became an attribute stays, since a user may ask for it by name.
-        computed = {t.name: self.values[t] for each in main.operators for t in each.outputs}
-        return replace(self.build.finish(computed | outputs, main.name or "main"), outputs=outputs)
-
-    def start(self, index: int, inputs: Sequence[Value]) -> Builder:
-        """A graph of its own, whose inputs admit `inputs` and those of subgraph number `index`."""
-        build = ShapeBuilder()
-        for tensor, value in zip(self._callee(index, inputs).inputs, inputs, strict=True):
-            build.input(tensor.name, either(_type(tensor, tensor.signature), value.type))
-        return build
-
-    def call(self, index: int, inputs: Sequence[Value], build: Builder) -> list[Value]:
-        """Add subgraph number `index` to `build`, applied to `inputs`, and return its outputs."""
-        subgraph = self._callee(index, inputs)
-        values = dict(zip(subgraph.inputs, inputs, strict=True))
-        inner = replace(self, build=build, values=values, depth=self.depth + 1)
-        return inner._read(subgraph)
-
-    def lookup(self, tensor: Tensor) -> Value:
-        if tensor not in self.values:
-            if not tensor.data.size and 0 not in tensor.shape and not tensor.obstacle:
-                raise FormatError(f"nothing defines the tensor {tensor.name!r} before it is used")
-            name = "" if self.depth else tensor.name
-            self.values[tensor] = self.build.constant(tensor.elements(), name=name)
-        return self.values[tensor]
-
-    def _callee(self, index: int, inputs: Sequence[Value]) -> Subgraph:
-        if not 0 < index < len(self.subgraphs):
-            raise FormatError(f"it cannot call subgraph {index}")
-        Limit.nesting_depth.require(self.depth + 1, "the subgraphs inside each other")
-        ports = self.subgraphs[index].inputs
-        if [tensor.dtype for tensor in ports] != [value.dtype for value in inputs]:
-            listed = ", ".join(str(value.type) for value in inputs)
-            raise FormatError(f"subgraph {index} does not take the inputs ({listed})")
-        return self.subgraphs[index]
-
-    def _read(self, subgraph: Subgraph) -> list[Value]:
-        for operator in subgraph.operators:
-            name = operator.outputs[0].name if operator.outputs else operator.op_type
-            stand_in = partial(self._stand_in, operator.outputs)
-            with self.unsupported.noting(name, stand_in, f"{operator.op_type} {name!r}"):
-                self.build.sources = (name,)
-                self._read_operator(operator)
-        return [self.lookup(tensor) for tensor in subgraph.outputs]
-
-    def _read_operator(self, operator: Operator) -> None:
-        if operator.op_type not in READERS:
-            raise UnsupportedError(f"the op {operator.op_type}")
-        if not operator.outputs:
-            raise FormatError("it has no output")
-        node, first = SourceNode(operator, self), len(self.build.nodes)
-        is_complex = any(each and each.is_complex for each in operator.inputs + operator.outputs)
-        if is_complex and operator.op_type not in TAKING_COMPLEX:
-            raise node.unsupported("on complex numbers")
-        result = READERS[operator.op_type](node)
-        node.check_all_read()
-        results = [result] if isinstance(result, Value) else result
-        if len(results) != len(operator.outputs):
-            raise FormatError(f"it gives {len(results)} results, not {len(operator.outputs)}")
-        for tensor, value in zip(operator.outputs, results, strict=True):
-            if value.dtype is not tensor.dtype:
-                raise node.unsupported(f"from {value.dtype} to {tensor.dtype}")
-            if value.name or value.producer not in self.build.nodes[first:]:
-                value = self.build(Identity(), value)  # each tensor needs a value to bear its name
-            value.name = "" if self.depth else tensor.name
-            self.values[tensor] = value
-
-    def _stand_in(self, tensors: Iterable[Tensor]) -> None:
-        for tensor in tensors:
-            dtype = DType.__members__.get(tensor.type_name, DType.float32)
-            self.values[tensor] = self.build.input(tensor.name, TensorType(dtype, tensor.shape))
+def _read_until_settled(
+    model: Model,
+    entry: EntryPoint,
+    kernels: Kernels,
+    shapes: Shapes,
+    *,
+    has_stored_shapes: bool,
+    may_retry: bool,
+) -> Graph:
+    """Read the model, and read it again for as long as a variable ends up in another shape."""
+    types: dict[VariableKey, TensorType] = {}
+    readings = 0
+    while True:
+        file = File(model.subgraphs, kernels, not shapes, may_retry, types)
+        scope = Scope(file, file.main, {}, names=_tensor_names(model, entry))
+        for name, tensor in entry.inputs.items():
+            with file.unsupported.noting(name, partial(scope.stand_in, [tensor])):
+                declared = tensor_type(
+                    tensor, tensor.shape if has_stored_shapes else tensor.signature
+                )
+                scope.define(tensor, file.main.input(name, with_shape(shapes, name, declared)))
+        read_subgraph(scope, model.subgraphs[entry.subgraph])
+        outputs = {name: scope.lookup(tensor) for name, tensor in entry.outputs.items()}
+        file.unsupported.check()
+        before = {key: variable.port.tensor for key, variable in file.variables.items()}
+        types = {key: either(before[key], scope.state[key].type) for key in before}
+        if types == before:
+            return _finished(scope, outputs, model.subgraphs[entry.subgraph].name or "main")
+        if (readings := readings + 1) >= _MOST_READINGS:
+            types = {key: each.reshaped(None) for key, each in types.items()}
 
 
-def _type(tensor: Tensor, shape: Sequence[int]) -> TensorType:
-    return TensorType(tensor.dtype, tuple(None if size < 0 else size for size in shape))
+def _tensor_names(model: Model, entry: EntryPoint) -> dict[Tensor, str]:
+    """The file's names, but for those that the entry point gives to other tensors."""
+    ports = {**entry.outputs, **entry.inputs}
+    tensors = model.subgraphs[entry.subgraph].tensors
+    return {each: each.name for each in tensors if ports.get(each.name, each) is each}
+
+
+def _finished(scope: Scope, outputs: Mapping[str, Value], name: str) -> Graph:
+    # A tensor that became an attribute stays, since a user may ask for it by name.
+    kept = [v for v in scope.values.values() if isinstance(v, Value) and v.name and v.producer]
+    taken = {value.name for value in [*kept, *scope.build.inputs]} | set(outputs)
+    outputs, ports = dict(outputs), {}
+    for key, (port, initial) in scope.file.variables.items():
+        port.name = unused_name(key.name, taken)
+        taken.add(port.name)
+        ports[port.name] = Port(initial, unused_name(port.name, outputs))
+        outputs[ports[port.name].output] = scope.state[key]
+    live = {str(i): value for i, value in enumerate([*kept, *outputs.values()])}
+    graph = replace(scope.build.finish(live, name), outputs=outputs)
+    return hide_variables(graph, ports) if ports else graph

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from enum import Enum
 
 import numpy as np
@@ -25,6 +26,10 @@ class Kernels(Enum):
             listed = ", ".join(map(repr, names))
             raise InvalidAttributeError(f"rounding must be one of {listed}, not {rounding!r}")
         return Kernels(rounding or Kernels.REFERENCE)
+
+    def for_dtypes(self, type_names: Collection[str]) -> Kernels:
+        """The family that runs an op on such tensors. XNNPACK leaves int16 to LiteRT."""
+        return Kernels.REFERENCE if self is Kernels.XNNPACK and "int16" in type_names else self
 
     def rounding(self, op_type: str) -> Rounding:
         return _EXCEPTIONS[self].get(op_type, "double")

@@ -4,26 +4,44 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import flatbuffers
 import numpy as np
 import tflite
+from flatbuffers import flexbuffers
 
 from ...framework import DType, Kind
 from ...framework.errors import FormatError, UnsupportedError
 from ...framework.limits import Limit
 from ...framework.types import require_possible
+from ...framework.variables import unused_name
 from .buffers import SparseAxis, Sparsity, decode
 
 VERSION = 3
 _OFFSET_BYTES = 4
 
 _BUILTIN_CODE_SLOT = 10  # the generated accessor disregards this field for codes below 127
-_HELD_AS = {"int4": "int8", "complex64": "float32", "complex128": "float64"}
+DETECTION = "'TFLite_Detection_PostProcess' (custom)"  # the type of that op
+
+# The `tflite` package is older than these parts of the schema.
+_NEWER_TYPES = {19: "INT2"}
+_BLOCKWISE = 2  # a member of QuantizationDetails
+_SCALES_SLOT, _ZERO_POINTS_SLOT, _BLOCK_SIZE_SLOT, _BLOCK_SHAPE_SLOT = 4, 6, 8, 10
+
+_PACKED_BITS = {"int2": 2, "int4": 4}
+_HELD_AS = {"int2": "int8", "int4": "int8", "complex64": "float32", "complex128": "float64"}
+
+
+class Blocks(NamedTuple):
+    """Blockwise quantisation: each run of `size` codes along the last axis has its own scale."""
+
+    scales: Tensor
+    zps: Tensor | None
+    size: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +55,8 @@ class Tensor:
     axis: int  # along which several scales lie
     data: np.ndarray  # bytes; none for a tensor that is not constant
     sparsity: Sparsity | None
+    is_variable: bool  # whether it keeps what an op leaves in it until the next call
+    blocks: Blocks | None
     obstacle: str  # what there is about it that anyop does not have
 
     @property
@@ -56,11 +76,17 @@ class Tensor:
         """Whether the last axis is not the file's, but holds a real and an imaginary part."""
         return self.type_name.startswith("complex")
 
+    @property
+    def is_resource(self) -> bool:
+        return self.type_name == "resource"
+
     def elements(self) -> np.ndarray:
         dtype = self.dtype
         require_possible(self.shape)
         try:
-            return decode(self.data, dtype, self.type_name == "int4", self.shape, self.sparsity)
+            return decode(
+                self.data, dtype, _PACKED_BITS.get(self.type_name), self.shape, self.sparsity
+            )
         except (ValueError, LookupError):
             fact = f"the data of {self.name!r} do not make {dtype}{list(self.shape)}"
             raise FormatError(fact) from None
@@ -72,18 +98,46 @@ class Operator:
     inputs: tuple[Tensor | None, ...]
     outputs: tuple[Tensor, ...]
     options: dict[str, Any]  # those that differ from their defaults, by their names in the schema
+    intermediates: tuple[Tensor, ...]  # they only say how the op quantises its inner values
+
+    @property
+    def type_names(self) -> set[str]:
+        return {tensor.type_name for tensor in self.inputs + self.outputs if tensor}
 
 
 @dataclass(frozen=True)
 class Subgraph:
     name: str
+    tensors: tuple[Tensor, ...]
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
 
 
-def parse(content: bytes) -> list[Subgraph]:
-    """The subgraphs of a model, of which the first is the main one."""
+class EntryPoint(NamedTuple):
+    """A subgraph that users call, with their names for its inputs and outputs."""
+
+    subgraph: int
+    inputs: dict[str, Tensor]
+    outputs: dict[str, Tensor]
+
+
+class Model(NamedTuple):
+    subgraphs: list[Subgraph]
+    signatures: dict[str, EntryPoint | None]  # None for one that refers to nothing
+
+    @property
+    def main(self) -> EntryPoint:
+        """The first subgraph, with the names of its tensors."""
+        inputs, outputs = self.subgraphs[0].inputs, self.subgraphs[0].outputs
+        if not outputs:
+            raise FormatError("this TFLite model has no graph with outputs")
+        return EntryPoint(
+            0, _by_name((t.name, t) for t in inputs), _by_name((t.name, t) for t in outputs)
+        )
+
+
+def parse(content: bytes) -> Model:
     try:
         model = tflite.Model.GetRootAs(content)
         if model.Version() != VERSION:
@@ -95,12 +149,45 @@ def parse(content: bytes) -> list[Subgraph]:
         op_types = [_op_type(code) for code in _each(model, "OperatorCodes")]
         buffers = [_bytes(buffer, content) for buffer in _each(model, "Buffers")]
         subgraphs = [_subgraph(each, op_types, buffers) for each in _each(model, "Subgraphs")]
+        signatures = {
+            _text(each.SignatureKey()): _signature(each, subgraphs)
+            for each in _each(model, "SignatureDefs")
+        }
     except (struct.error, LookupError, TypeError, ValueError, AttributeError, OverflowError):
         fact = "this TFLite model is damaged, or cut short"
         raise FormatError(fact, hint="Download or copy it again.") from None
-    if not subgraphs or not subgraphs[0].outputs:
+    if not subgraphs:
         raise FormatError("this TFLite model has no graph with outputs")
-    return subgraphs
+    return Model(subgraphs, signatures)
+
+
+def _signature(table: Any, subgraphs: list[Subgraph]) -> EntryPoint | None:
+    """Tools that edit a model leave stale signatures, which harm only those who ask for them."""
+    try:
+        return _entry_point(table, subgraphs[table.SubgraphIndex()])
+    except IndexError:
+        return None
+
+
+def _entry_point(table: Any, subgraph: Subgraph) -> EntryPoint:
+
+    def ports(field: str) -> list[tuple[str, Tensor]]:
+        # Tables may share one list.
+        Limit.constant_bytes.spend(1024 * getattr(table, f"{field}Length")(), "the signatures")
+        return [(_text(p.Name()), subgraph.tensors[p.TensorIndex()]) for p in _each(table, field)]
+
+    inputs = ports("Inputs")
+    named = {tensor for _, tensor in inputs}
+    inputs += [(tensor.name, tensor) for tensor in subgraph.inputs if tensor not in named]
+    return EntryPoint(table.SubgraphIndex(), _by_name(inputs), _by_name(ports("Outputs")))
+
+
+def _by_name(ports: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
+    """A model may give one tensor twice, and each mention needs a name."""
+    named: dict[str, Tensor] = {}
+    for i, (name, tensor) in enumerate(ports):
+        named[unused_name(f"{name}#{i}", named) if name in named or not name else name] = tensor
+    return named
 
 
 def _each(table: Any, field: str) -> Iterator[Any]:
@@ -156,26 +243,29 @@ def _subgraph(table: Any, op_types: list[str], buffers: list[np.ndarray]) -> Sub
             name += f"#{i}"
         taken.add(name)
         tensors[i] = _tensor(each, name, buffers)
+    for i, each in enumerate(_each(table, "Tensors")):
+        if (quantization := each.Quantization()) and quantization.DetailsType():
+            tensors[i] = _with_details(tensors[i], quantization, tensors)
     operators = (
         Operator(
             op_types[each.OpcodeIndex()],
             tuple(None if i == -1 else tensors[i] for i in _ints(each, "Inputs")),
             tuple(tensors[i] for i in _ints(each, "Outputs")),
-            _options("BuiltinOptions", each) | _options("BuiltinOptions2", each),
+            _all_options(op_types[each.OpcodeIndex()], each),
+            tuple(tensors[i] for i in _ints(each, "Intermediates")),
         )
         for each in _each(table, "Operators")
     )
     inputs, outputs = (tuple(tensors[i] for i in _ints(table, f)) for f in ("Inputs", "Outputs"))
-    return Subgraph(_text(table.Name()), inputs, outputs, tuple(operators))
+    return Subgraph(_text(table.Name()), tuple(tensors.values()), inputs, outputs, tuple(operators))
 
 
 def _tensor(table: Any, name: str, buffers: list[np.ndarray]) -> Tensor:
     quantization, shape = table.Quantization(), _ints(table, "Shape")
     scales, zps = _array(quantization, "Scale"), _array(quantization, "ZeroPoint")
-    obstacle = "tensors that keep state between calls" if table.IsVariable() else ""
-    if quantization and quantization.DetailsType():
-        obstacle = "blockwise or custom quantisation"
-    type_name = _names("TensorType").get(table.Type(), f"number {table.Type()}").lower()
+    type_name = (
+        (_names("TensorType") | _NEWER_TYPES).get(table.Type(), f"number {table.Type()}").lower()
+    )
     parts = (2,) if type_name.startswith("complex") else ()
     return Tensor(
         name=name,
@@ -187,8 +277,27 @@ def _tensor(table: Any, name: str, buffers: list[np.ndarray]) -> Tensor:
         axis=quantization.QuantizedDimension() if quantization else 0,
         data=buffers[table.Buffer()] if table.Buffer() else np.zeros(0, np.uint8),
         sparsity=table.Sparsity() and _sparsity(table.Sparsity()),
-        obstacle=obstacle,
+        is_variable=table.IsVariable(),
+        blocks=None,
+        obstacle="",
     )
+
+
+def _with_details(tensor: Tensor, quantization: Any, tensors: dict[int, Tensor]) -> Tensor:
+    details = quantization.Details()
+    if quantization.DetailsType() != _BLOCKWISE:
+        return replace(tensor, obstacle="custom or multi-axis quantisation")
+    scales, zps, size = (
+        details.GetSlot(slot, 0, flatbuffers.number_types.Int32Flags)
+        for slot in (_SCALES_SLOT, _ZERO_POINTS_SLOT, _BLOCK_SIZE_SLOT)
+    )
+    if offset := details.Offset(_BLOCK_SHAPE_SLOT):
+        shape = details.GetVectorAsNumpy(flatbuffers.number_types.Int32Flags, offset)
+        if np.any(shape[:-1] != 1):
+            return replace(tensor, obstacle="blocks of quantisation that span several rows")
+        size = int(shape[-1]) if shape.size else size
+    # A writer that has no zero points puts -1 there, or leaves the field out.
+    return replace(tensor, blocks=Blocks(tensors[scales], tensors[zps] if zps > 0 else None, size))
 
 
 def _sparsity(table: Any) -> Sparsity:
@@ -203,6 +312,19 @@ def _sparsity(table: Any) -> Sparsity:
         for axis in _each(table, "DimMetadata")
     ]
     return Sparsity(_ints(table, "TraversalOrder"), _ints(table, "BlockMap"), axes)
+
+
+def _all_options(op_type: str, operator: Any) -> dict[str, Any]:
+    if op_type != DETECTION:
+        return _options("BuiltinOptions", operator) | _options("BuiltinOptions2", operator)
+    content = _array(operator, "CustomOptions").tobytes()
+    Limit.constant_bytes.spend(len(content) ** 2, "the options of custom ops")  # keys may overlap
+    entries = flexbuffers.GetRoot(content).AsMap
+    if len(entries) > len(content):
+        raise ValueError("the map is longer than its buffer")
+    named = {entries.Keys[i].AsKey: entries.Values[i] for i in range(len(entries))}
+    # The names that start with an underscore are the converter's notes to itself.
+    return {k: v.AsFloat for k, v in named.items() if not (k.startswith("_") or v.IsNull)}
 
 
 def _options(union: str, operator: Any) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,14 +13,15 @@ from ...framework.errors import FormatError, UnsupportedError
 from ...framework.op import normalize_axis
 from ...framework.types import common_dtype
 from ...ops.elementwise import Cast
+from ...ops.indexing import Concat
+from ...ops.shape import Reshape, ShapeOf
+from ...ops.support.terms import GraphTerm, Term
 from .schema import Operator, Tensor
-
-if TYPE_CHECKING:
-    from .load import Scope
+from .scope import Operand, Scope
 
 T = TypeVar("T")
 
-Reader: TypeAlias = Callable[["SourceNode"], Value | Sequence[Value]]
+Reader: TypeAlias = Callable[["SourceNode"], Value | Sequence[Operand]]
 
 #: The reader of each builtin op, by its name in the schema.
 READERS: dict[str, Reader] = {}
@@ -37,8 +38,8 @@ def reads(*op_types: str, takes_complex: bool = False) -> Callable[[Reader], Rea
     return register
 
 
-class OpenLengthError(Exception):
-    """An operator cannot be translated without a length that the model leaves open."""
+class ComputedOperandError(Exception):
+    """An operand that has to be constant is not, which may be due to an open length."""
 
 
 class SourceNode:
@@ -49,7 +50,7 @@ class SourceNode:
         self.op_type = operator.op_type
         self.scope = scope
         self.build = scope.build
-        self.kernels = scope.kernels
+        self.kernels = scope.file.kernels.for_dtypes(operator.type_names)
         self._unread = set(operator.options)
 
     # Operands
@@ -65,6 +66,8 @@ class SourceNode:
 
     @property
     def result(self) -> Tensor:
+        if not self.operator.outputs:
+            raise FormatError("it has no output")
         return self.operator.outputs[0]
 
     @property
@@ -81,12 +84,16 @@ class SourceNode:
     def inputs(self) -> list[Value]:
         return [self.input(i) for i in range(len(self.operator.inputs))]
 
+    def operands(self) -> list[Operand]:
+        """`inputs`, among which there may be handles of variables."""
+        return [self.scope.operand(self.tensor(i)) for i in range(len(self.operator.inputs))]
+
     def ints(self, index: int) -> list[int]:
         """The elements of an input that has to be known before the model runs."""
         common_dtype(self.input(index).tensor, kind=Kind.INTEGER)
         array = self.input(index).constant
-        if array is None and self.scope.has_open_lengths:
-            raise OpenLengthError
+        if array is None and self.scope.file.may_retry:
+            raise ComputedOperandError
         if array is None:
             raise self.unsupported(f"with an input {index} that depends on data")
         return [int(each) for each in array.flat]
@@ -101,15 +108,32 @@ class SourceNode:
         rank = self.input(index).rank
         return len(self.tensor(index).shape) if rank is None else rank
 
-    def size(self, index: int, axis: int) -> int:
-        """The length of an axis of an input: as inferred, or else as the file states it."""
+    def known_size(self, index: int, axis: int) -> int | None:
+        """The length of an axis of an input, if it is the same in every call."""
         axis = normalize_axis(axis, self.rank(index))
-        for shape in self.input(index).shape or (), self.tensor(index).signature:
-            if axis < len(shape) and isinstance(size := shape[axis], int) and size >= 0:
-                return size
-        if self.scope.has_open_lengths:
-            raise OpenLengthError
-        raise self.unsupported("on an axis whose length depends on data")
+        size = self.input(index).tensor.dims(self.rank(index))[axis]
+        return size if isinstance(size, int) else self.promised_size(self.tensor(index), axis)
+
+    def promised_size(self, tensor: Tensor, axis: int) -> int | None:
+        """A length that a shape signature fixes. A plain shape may be just one example."""
+        is_promised = self.scope.file.trusts_signatures and -1 in tensor.signature
+        sizes = tensor.signature[axis : axis + 1] if is_promised else ()
+        return sizes[0] if sizes and sizes[0] >= 0 else None
+
+    def length(self, index: int, axis: int) -> Value:
+        """The length of an axis of an input, as an int64 vector that is constant if it can be."""
+        if (size := self.known_size(index, axis)) is not None:
+            return self.constant([size], DType.int64)
+        return self(ShapeOf(axes=(axis,)), self.input(index))
+
+    def size(self, index: int, axis: int) -> int:
+        """A length that the op's weights fix, so that the one which the file stores will do."""
+        if (size := self.known_size(index, axis)) is not None:
+            return size
+        stored = self.tensor(index).shape
+        if len(stored) != self.rank(index):
+            raise self.unsupported("on an axis whose length depends on data")
+        return stored[axis]
 
     # Options
 
@@ -155,6 +179,20 @@ class SourceNode:
 
     def constant(self, values: ArrayLike, dtype: DType) -> Value:
         return self.build.constant(np.asarray(values).astype(dtype.numpy))
+
+    def term(self, value: Value) -> Term:
+        """`value` with operators, for longer arithmetic."""
+        return GraphTerm(value, self.build)
+
+    def vector(self, *parts: Value | int) -> Value:
+        """Numbers and integer tensors, one after another, as an int64 vector: a shape, say."""
+        values = [
+            each if isinstance(each, Value) else self.constant([each], DType.int64)
+            for each in parts
+        ]
+        values = [self.cast(each, DType.int64) for each in values]
+        flat = Reshape(shape=(-1,))
+        return self(Concat(), *(each if each.rank == 1 else self(flat, each) for each in values))
 
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype is dtype else self(Cast(dtype=dtype), x)

@@ -17,6 +17,7 @@ from tests.formats.onnx.models import normal, parse
 from tests.formats.onnx.test_load import FUNCTIONS
 from tests.formats.onnx.test_node_cases import REFUSED, as_value, is_listed
 from tests.formats.tflite import test_load as whole
+from tests.formats.tflite import test_ports, test_state
 from tests.formats.tflite.cases import CASES
 from tests.formats.tflite.models import chain, pack
 
@@ -102,6 +103,8 @@ def onnx_seeds(corpus, is_wide):
 def tflite_seeds(corpus, is_wide):
     models = [chain(case(0)) for case in list(CASES.values())[:: 1 if is_wide else 5]]
     others = [whole.sparse_weights(), whole.flatten_then_dense(3), whole.composite(1)]
+    others += [make() for make in (*test_state.RESOURCE_MODELS, test_state.growing_history)]
+    others += [test_ports.with_signatures(), test_ports.upsampler()]
     models += [*others, whole.branching(True), whole.looping(2)] * (6 if is_wide else 2)
     seeds = _small(Seed(pack(described), tuple(feeds)) for described, feeds in models)
     return [*seeds, *_files(corpus, "tflite/kws_ref_model.tflite")]

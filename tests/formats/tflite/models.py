@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from flatbuffers import flexbuffers
 
 import anyop
 
@@ -22,6 +23,7 @@ class Tensor:
     axis: int = 0
     data: np.ndarray | None = None
     is_fed: bool = False
+    blocks: tuple | None = None  # a tensor of scales, and how many codes each is for
     fields: dict = field(default_factory=dict)  # any others of the schema's
 
 
@@ -30,7 +32,8 @@ class Operator:
     op_type: str
     inputs: list
     outputs: list
-    options: object = None
+    options: object = None  # a table of the schema, or a dict for a custom op
+    intermediates: list = field(default_factory=list)
 
 
 def constant(values, dtype="int32", **others):
@@ -71,24 +74,33 @@ def chain(*operators):
 
 
 def _subgraph(model, inputs, operators, outputs):
-    used = [t for each in operators for t in (*each.inputs, *each.outputs) if t]
+    used = [
+        t for each in operators for t in (*each.inputs, *each.outputs, *each.intermediates) if t
+    ]
+    used += [t.blocks[0] for t in used if t.blocks]
     index = {t: i for i, t in enumerate(dict.fromkeys([*inputs, *used, *outputs]))}
     graph = schema.SubGraphT()
-    graph.tensors = [_tensor(model, t, f"t{i}") for t, i in index.items()]
+    graph.tensors = [_tensor(model, t, index) for t in index]
     graph.inputs, graph.outputs = [index[t] for t in inputs], [index[t] for t in outputs]
     graph.operators = [_operator(model, each, index) for each in operators]
     return graph
 
 
-def _tensor(model, given, name):
+def _tensor(model, given, index):
     tensor = schema.TensorT()
-    tensor.name, tensor.shape = name, list(given.shape)
+    tensor.name, tensor.shape = f"t{index[given]}", list(given.shape)
     tensor.type = getattr(schema.TensorType, given.dtype.upper())
     if given.scale is not None:
         tensor.quantization = quantization = schema.QuantizationParametersT()
         quantization.scale = np.ravel(given.scale).tolist()
         quantization.zeroPoint = [given.zp] * len(quantization.scale)
         quantization.quantizedDimension = given.axis
+    if given.blocks:
+        tensor.quantization = quantization = schema.QuantizationParametersT()
+        quantization.detailsType = schema.QuantizationDetails.BlockwiseQuantization
+        quantization.details = schema.BlockwiseQuantizationT(
+            index[given.blocks[0]], -1, given.blocks[1]
+        )
     if given.data is not None and not given.is_fed:
         tensor.buffer = len(model.buffers)
         model.buffers.append(schema.BufferT())
@@ -108,6 +120,9 @@ def _operator(model, given, index):
     model.operatorCodes.append(code)
     operator.inputs = [index[t] if t else -1 for t in given.inputs]
     operator.outputs = [index[t] for t in given.outputs]
+    operator.intermediates = [index[t] for t in given.intermediates]
+    if isinstance(given.options, dict):
+        operator.customOptions = list(flexbuffers.Dumps(given.options))
     kind = type(given.options).__name__.removesuffix("T")
     for union in "BuiltinOptions", "BuiltinOptions2":
         if number := getattr(getattr(schema, union), kind, 0):
@@ -116,17 +131,28 @@ def _operator(model, given, index):
     return operator
 
 
-def run_litert(content, inputs, *, xnnpack=False):
+def run_litert(content, inputs, *, xnnpack=False, optimised=False):
+    return stream_litert(content, [inputs], xnnpack=xnnpack, optimised=optimised)[0]
+
+
+def stream_litert(content, calls, *, xnnpack=False, optimised=False):
+    """The outputs of one interpreter for the inputs of each call in turn."""
     kernels = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_REF
+    kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if optimised else kernels
     interpreter = Interpreter(model_content=content, experimental_op_resolver_type=kernels)
     ports = [port["index"] for port in interpreter.get_input_details()]
-    for port, x in zip(ports, inputs, strict=True):
+    for port, x in zip(ports, calls[0], strict=True):
         interpreter.resize_tensor_input(port, x.shape)
     interpreter.allocate_tensors()
-    for port, x in zip(ports, inputs, strict=True):
-        interpreter.set_tensor(port, x)
-    interpreter.invoke()
-    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+    results = []
+    for inputs in calls:
+        for port, x in zip(ports, inputs, strict=True):
+            interpreter.set_tensor(port, x)
+        interpreter.invoke()
+        results.append(
+            [interpreter.get_tensor(y["index"]) for y in interpreter.get_output_details()]
+        )
+    return results
 
 
 def run_micro(content, inputs):

@@ -57,11 +57,12 @@ def test_either_field_gives_the_op(unset):
     assert_all_same(run_anyop(pack(described), inputs), want)
 
 
-def test_four_bit_weights():
-    operator = CASES["CONV_2D-ties-int8"](0)
+@pytest.mark.parametrize(("op_type", "bits"), [("CONV_2D", 4), ("FULLY_CONNECTED", 2)])
+def test_packed_weights(op_type, bits):
+    operator = CASES[f"{op_type}-ties-int8"](0)
     weight = operator.inputs[1]
-    nibbles = weight.data.reshape(-1, 2) & 15
-    weight.dtype, weight.data = "int4", nibbles[:, 0] | nibbles[:, 1] << 4
+    fields = (weight.data.reshape(-1, 8 // bits) & 2**bits - 1) << np.arange(0, 8, bits)
+    weight.dtype, weight.data = f"int{bits}", fields.sum(axis=1).astype(np.uint8)
     assert_agrees(*chain(operator))
 
 
@@ -116,12 +117,28 @@ def test_a_length_that_the_signature_leaves_open(batch):
     assert_agrees(*flatten_then_dense(batch))
 
 
-def test_the_stored_shape_holds_where_an_op_needs_an_open_length():
-    operator = CASES["MEAN-pixels-int8"](0)
-    operator.inputs[0].fields = {"shapeSignature": [2, -1, -1, 64]}
-    described, inputs = chain(operator)
-    assert anyop.load(pack(described)).inputs[0].shape == (2, 3, 5, 64)
+def test_the_stored_shape_holds_where_an_axis_follows_from_an_open_length():
+    x, shape, y = fed([[3, 1, 2]], "float32"), Tensor("int32", (2,)), Tensor("int32")
+    x.fields, axis = {"shapeSignature": [-1, 3]}, Tensor("int32", (1,))
+    described, inputs = chain(
+        Operator("SHAPE", [x], [shape], options("Shape", outType=2)),
+        Operator("GATHER", [shape, constant([0])], [axis], options("Gather")),
+        Operator("ARG_MAX", [x, axis], [y], options("ArgMax", outputType=2)),
+    )
+    assert anyop.load(pack(described)).inputs[0].shape == (1, 3)
     assert_agrees(described, inputs)
+
+
+def test_batch_matmul_of_int16_has_no_scale_for_each_channel():
+    """LiteRT gives zeros. FULLY_CONNECTED shows what the scales mean."""
+    x, weight, _, y = Draw("int16", 0).layer((5, 12), (7, 12))
+    table = options("BatchMatMul", adjY=True)
+    described, inputs = chain(Operator("BATCH_MATMUL", [x, weight], [y], table))
+    with pytest.warns(UserWarning, match="gives only zeros, as it does in LiteRT"):
+        assert_agrees(described, inputs)
+    layer, _ = chain(Operator("FULLY_CONNECTED", [x, weight], [y], options("FullyConnected")))
+    (got,) = run_anyop(pack(described), inputs, rounding="xnnpack")
+    np.testing.assert_allclose(got, run_litert(pack(layer), inputs)[0], rtol=1e-4, atol=1)
 
 
 def test_a_tensor_that_became_an_attribute_is_still_there():
@@ -198,14 +215,14 @@ def test_a_subgraph_cannot_call_itself():
 def test_one_error_lists_all_that_is_missing():
     x, wide = fed([1], "float32"), fed([1], "int16", scale=0.5)
     a, b, c, d, e = (Tensor("float32", (1,)) for _ in range(5))
-    state = Tensor("float32", (1,), fields={"isVariable": True})
+    text = constant([1], "float32", fields={"type": schema.TensorType.STRING})
     described, _ = chain(
-        Operator("TFLite_Detection_PostProcess", [x], [a]),
-        Operator("SVDF", [a], [b]),
+        Operator("FlexErf", [x], [a]),
+        Operator("SKIP_GRAM", [a], [b]),
         Operator("RELU", [b], [c]),
         Operator("ADD", [c, c], [d], options("Add", fusedActivationFunction=4)),
-        Operator("ADD", [d, state], [e], options("Add")),
-        Operator("TANH", [wide], [like(wide)]),
+        Operator("ADD", [d, text], [e], options("Add")),
+        Operator("ELU", [wide], [like(wide)]),
         Operator("RELU", [e], [Tensor("float32")]),
     )
     described.operatorCodes[-1].builtinCode = 999
@@ -213,11 +230,11 @@ def test_one_error_lists_all_that_is_missing():
         anyop.load(pack(described))
     assert str(caught.value).splitlines() == [
         "the model needs what anyop does not have:",
-        "  the op 'TFLite_Detection_PostProcess' (custom): 't2'",
-        "  the op SVDF: 't3'",
+        "  the op 'FlexErf' (custom): 't2'",
+        "  the op SKIP_GRAM: 't3'",
         "  ADD with fused_activation_function=4: 't5'",
-        "  tensors that keep state between calls: 't7'",
-        "  TANH on int16 in a quantised model: 't8'",
+        "  tensors of type string: 't7'",
+        "  ELU on int16 in a quantised model: 't8'",
         "  the op number 999: 't9'",
     ]
 

@@ -7,7 +7,8 @@ import onnxruntime
 import pytest
 
 import anyop
-from anyop.formats.tflite.load import READERS
+from anyop.formats.tflite import readers  # noqa: F401  (fills the table)
+from anyop.formats.tflite.source import READERS
 from tests.formats.tflite.cases import CASES
 from tests.formats.tflite.models import (
     assert_all_same,
@@ -42,21 +43,27 @@ def model(name, seed=0):
 
 def test_every_op_has_a_case():
     tested_in_models = {"DENSIFY", "IF", "STABLEHLO_COMPOSITE", "WHILE"}
-    assert {name.split("-")[0] for name in CASES} | tested_in_models == set(READERS)
+    tested_in_models |= {"ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE"}
+    assert {name.split("-")[0] for name in CASES} | tested_in_models == {
+        name.removesuffix(" (custom)").strip("'") for name in READERS
+    }
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_reference_kernels(name):
-    for seed in SEEDS if re.match(f".*({ROUNDING}).*int8$", name) else [0]:
+    for seed in SEEDS if re.match(f".*({ROUNDING}).*int(8|16)$", name) else [0]:
         described, inputs = chain(CASES[name](seed))
         content = pack(described)
         # The reference kernel leaves out the last channel of each window; the default one does not.
-        want = run_litert(content, inputs, xnnpack=name.startswith("LOCAL_RESPONSE"))
+        # There is no reference kernel for blockwise weights.
+        kernels = {"xnnpack": name.startswith("LOCAL_RESPONSE"), "optimised": "blockwise" in name}
+        want = run_litert(content, inputs, **kernels)
         assert_all_same(run_anyop(content, inputs), want)
 
 
+# XNNPACK declines a transposed convolution whose size is fed, and results in int16.
 @pytest.mark.parametrize(
-    "name", matching(f"({ROUNDING}).*-u?int8$", "(MEAN|SUM)-|NEAREST_NEIGHBOR-up")
+    "name", matching(f"({ROUNDING}).*-u?int8$", "(MEAN|SUM)-|NEAREST_NEIGHBOR-up|CONV-fed|to_int16")
 )
 def test_xnnpack(name):
     for seed in SEEDS:
@@ -90,6 +97,8 @@ def test_tflite_micro(name):
     matching(
         "^(SOFTMAX-plain|L2_NORM.*|DIV-ties|TANH-plain|RESIZE_BILINEAR-[uc].*|AVERAGE.*same"
         "|TRANSPOSE_CONV-same|FULLY.*-ties|ADD-ties|MEAN-pixels)-u?int8|RFFT2D-cut"
+        "|(CONV_2D-strided|FULLY_CONNECTED-ties|SOFTMAX-plain|RESIZE_BILINEAR-up)-int16"
+        "|(UNIDIRECTIONAL.*-normalised|SVDF-plain)-int8|TFLite.*-(fast|regular)-float32"
     ),
 )
 @pytest.mark.parametrize("rounding", ["reference", "xnnpack"])

@@ -3,11 +3,17 @@
 from . import (  # noqa: F401
     activation,
     arithmetic,
+    detection,
     indexing,
     network,
+    pooling,
+    recurrent,
     reduction,
+    resizing,
     selection,
+    softmax,
     spectral,
     structure,
     tensor,
+    variables,
 )

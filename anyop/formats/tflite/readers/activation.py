@@ -1,16 +1,19 @@
-"""Functions of one tensor: activations, elementary functions, softmax and normalisation."""
+"""Functions of one tensor: activations, elementary functions and normalisation."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
 
 from ....framework import DType, Op, Value
 from ....ops import activation as act
 from ....ops import elementwise as ew
 from ....ops import tables
-from ....ops.normalization import LocalResponseNorm, LogSoftmax, Softmax
-from ....ops.reduction import ReduceMax, ReduceSum
+from ....ops.normalization import LocalResponseNorm, LogSoftmax
+from ....ops.reduction import ReduceSum
+from ....ops.support import tables16
 from .. import codes
 from ..rounding import Kernels
 from ..source import SourceNode, reads
@@ -45,6 +48,16 @@ _ON_CODES: dict[str, tables.Tabulator] = {
 }
 _ON_MICRO = {"LOGISTIC": tables.fixed_point_sigmoid, "TANH": tables.fixed_point_tanh}
 
+_SQUASHING = {"LOGISTIC": tables16.sigmoid, "TANH": tables16.tanh}
+#: Each takes the result's coding, whose ends stand in where the function has no value.
+_INTERPOLATED: dict[str, Callable[[tables.Coding, np.ndarray], np.ndarray]] = {
+    "EXP": lambda y, x: tables.exp.function(x),
+    "LOG": lambda y, x: np.where(x > 0, tables.log.function(x), y.ends[0]),
+    "RSQRT": lambda y, x: np.where(x > 0, 1 / np.sqrt(x), y.ends[1]),
+    "gelu_erf": lambda y, x: tables.gelu_erf.function(x),
+    "gelu_tanh": lambda y, x: tables.gelu_tanh.function(x),
+}
+
 _RANGES = {name: codes.ACTIVATIONS[name] for name in ("RELU", "RELU6", "RELU_N1_TO_1")}
 _RANGES["RELU_0_TO_1"] = (0, 1)
 
@@ -52,6 +65,8 @@ _RANGES["RELU_0_TO_1"] = (0, 1)
 @reads(*_ON_REALS)
 def function(node: SourceNode) -> Value:
     known = _ON_CODES | _ON_MICRO if node.kernels is Kernels.MICRO else _ON_CODES
+    if node.result.dtype is DType.int16 and node.is_quantized:
+        return _of_int16(node, node.op_type)
     if node.is_quantized and node.op_type in known:
         return _looked_up(node, known[node.op_type])
     node.refuse_codes()
@@ -59,12 +74,33 @@ def function(node: SourceNode) -> Value:
 
 
 def _looked_up(node: SourceNode, table: tables.Tabulator) -> Value:
-    return node(table(codes.coding(node, 0), codes.coding(node)), node.input(0))
+    dtypes = DType.int8, DType.uint8
+    x, y = (codes.coding_of(node, each, dtypes) for each in (node.tensor(0), node.result))
+    return node(table(x, y), node.input(0))
+
+
+def _of_int16(node: SourceNode, function: str) -> Value:
+    x, y = (codes.coding_of(node, each, [DType.int16]) for each in (node.tensor(0), node.result))
+    if function in _SQUASHING:
+        if x.zp or y.zp or tables16.power_of_two(y.scale) != -15:
+            raise node.unsupported("with zero points or an output scale that its kernel refuses")
+        table = _SQUASHING[function](float(x.scale))
+    elif function in _INTERPOLATED:
+        table = tables16.interpolated(partial(_INTERPOLATED[function], y), x[1:], y[1:])
+    elif function == "SQRT":
+        table = y.codes(tables.sqrt_steps(x.scale, tables16.every_code() - x.zp, y)).astype(
+            np.int16
+        )
+    else:
+        raise node.unsupported("on int16 in a quantised model")
+    return codes.looked_up(node, table, node.input(0))
 
 
 @reads("GELU")
 def gelu(node: SourceNode) -> Value:
     approximates = node.option("approximate")
+    if node.is_quantized and node.result.dtype is DType.int16:
+        return _of_int16(node, "gelu_tanh" if approximates else "gelu_erf")
     if node.is_quantized:
         return _looked_up(node, tables.gelu_tanh if approximates else tables.gelu_erf)
     return node(act.Gelu(mode="gelu_tanh" if approximates else "gelu_erf"), node.input(0))
@@ -72,6 +108,8 @@ def gelu(node: SourceNode) -> Value:
 
 @reads("RSQRT")
 def inverse_sqrt(node: SourceNode) -> Value:
+    if node.is_quantized and node.result.dtype is DType.int16:
+        return _of_int16(node, "RSQRT")
     if node.is_quantized:
         return _looked_up(node, tables.inverse_sqrt)
     return node(ew.Divide(), 1, node(ew.Sqrt(), node.input(0)))
@@ -123,29 +161,15 @@ def _by_sign(node: SourceNode, below: Value, above: Value) -> Value:
     return node(ew.Select(), is_below, below, above)
 
 
-@reads("SOFTMAX")
-def softmax(node: SourceNode) -> Value:
-    x, beta = node.input(0), node.option("beta", 0.0)
-    if not node.is_quantized:
-        return node(Softmax(), x if beta == 1 else node(ew.Multiply(), x, beta))
-    if not math.isclose(codes.coding(node).scale, 1 / 256, rel_tol=1e-3) or not beta > 0:
-        raise node.unsupported("with a beta or an output scale that its kernel does not take")
-    weights = tables.softmax_weights(beta * float(codes.coding(node, 0).scale))
-    # With 12 bits to spare, their sum cannot overflow.
-    coarse = replace(weights, table=tuple((each + (1 << 11)) >> 12 for each in weights.table))
-    largest = node(ReduceMax(axes=(-1,), keep_dims=True), x)
-    gaps = node.cast(node(ew.Subtract(), largest, x), DType.uint8)
-    total = node(ReduceSum(axes=(-1,), keep_dims=True), node(coarse, gaps))
-    return divided_by(node, node(weights, gaps), total, 8 - 12, root=False)
-
-
 @reads("L2_NORMALIZATION")
 def l2_normalization(node: SourceNode) -> Value:
     x = codes.centred(node, 0) if node.is_quantized else node.input(0)
     squares = node(ReduceSum(axes=(-1,), keep_dims=True), node(ew.Multiply(), x, x))
     if node.is_quantized:
+        codes.coding_of(node, node.result, (DType.int8, DType.uint8))
         bits = 7 if node.result.dtype is DType.uint8 else 0  # which that kernel shifts in first
-        return divided_by(node, node(ew.Multiply(), x, 1 << bits), squares, 7 - bits, root=True)
+        y = divided_by(node, node(ew.Multiply(), x, 1 << bits), squares, 7 - bits, root=True)
+        return codes.activated(node, y)
     return node(ew.Divide(), x, node(act.Clip(), node(ew.Sqrt(), squares), 1e-6))
 
 

@@ -12,6 +12,7 @@ from ....ops.inverse import FixedPointInverse
 from ....ops.logic import Logical, Not, Shift
 from ....ops.quantization import Quantize
 from ....ops.shape import Unsqueeze
+from ....ops.support.tables16 import power_of_two
 from .. import codes
 from ..rounding import Kernels
 from ..source import SourceNode, reads
@@ -20,6 +21,7 @@ from ..source import SourceNode, reads
 _SAME: dict[str, Op] = {
     "MAXIMUM": ew.Maximum(),
     "MINIMUM": ew.Minimum(),
+    "ATAN2": ew.Atan2(),
     "POW": ew.Pow(),
     "FLOOR_DIV": ew.FloorDivide(),
     "FLOOR_MOD": ew.Remainder(),
@@ -59,7 +61,8 @@ def select(node: SourceNode) -> Value:
 def compare(node: SourceNode) -> Value:
     op, swaps, negates = _COMPARISONS[node.op_type]
     operands = node.inputs()
-    if node.tensor(0).is_quantized:
+    # LiteRT orders int16 codes as they are, whatever their scales.
+    if node.tensor(0).is_quantized and (operands[0].dtype.bits == 8 or isinstance(op, ew.Equal)):
         operands = [codes.rescaled(node, i, 8, codes.coding(node, i).scale) for i in (0, 1)]
     y = node(op, *(operands[::-1] if swaps else operands))
     return node(Not(), y) if negates else y
@@ -73,13 +76,16 @@ def add_n(node: SourceNode) -> Value:
 
 @reads("ADD", "SUB")
 def add(node: SourceNode) -> Value:
-    node.ignore("pot_scale_int16")  # only int16 kernels read it
+    may_shift = node.option("pot_scale_int16", True)
     op = ew.Add() if node.op_type == "ADD" else ew.Subtract()
     if not node.is_quantized:
         return codes.activated(node, node(op, *node.inputs()))
     if node.kernels is Kernels.XNNPACK:
         return _add_as_xnnpack(node, op)
-    a, b, scale = _on_one_scale(node, 20)
+    is_int16 = node.result.dtype is DType.int16
+    if is_int16 and may_shift and (shifted := _add_by_shifting(node, op)):
+        return shifted
+    a, b, scale = _on_one_scale(node, 15 if is_int16 else 20)
     return codes.requantized(node, node(op, a, b), scale / float(codes.coding(node).scale))
 
 
@@ -88,6 +94,17 @@ def _on_one_scale(node: SourceNode, bits: int) -> tuple[Value, Value, float]:
     scales = [float(codes.coding(node, i).scale) for i in (0, 1)]
     a, b = (codes.rescaled(node, i, bits, scales[i] / (2 * max(scales))) for i in (0, 1))
     return a, b, math.ldexp(2 * max(scales), -bits)
+
+
+def _add_by_shifting(node: SourceNode, op: Op) -> Value | None:
+    """Where all scales are powers of two, each input is rounded to the result's before the sum."""
+    exponents = [power_of_two(codes.coding(node, i).scale) for i in (0, 1, None)]
+    if None in exponents:
+        return None
+    factors = (2.0 ** (int(each or 0) - int(exponents[-1] or 0)) for each in exponents[:2])
+    # Two more bits make the first of the two roundings exact.
+    a, b = (codes.rescaled(node, i, 2, factor / 4) for i, factor in enumerate(factors))
+    return codes.requantized(node, node(op, a, b), 1)
 
 
 def _add_as_xnnpack(node: SourceNode, op: Op) -> Value:
@@ -103,7 +120,7 @@ def squared_difference(node: SourceNode) -> Value:
     if not node.is_quantized:
         difference = node(ew.Subtract(), *node.inputs())
         return node(ew.Multiply(), difference, difference)
-    a, b, scale = _on_one_scale(node, 7)
+    a, b, scale = _on_one_scale(node, 0 if node.result.dtype is DType.int16 else 7)
     difference = node(ew.Subtract(), a, b)
     squares = node(ew.Multiply(), difference, difference)
     return codes.requantized(node, squares, scale**2 / float(codes.coding(node).scale))
@@ -134,11 +151,17 @@ def divide(node: SourceNode) -> Value:
     return codes.requantized_by(node, quotient, [multiplier, back])
 
 
-def divided_by(node: SourceNode, x: Value, divisor: Value, bits: int, *, root: bool) -> Value:
-    """The result's codes for int32 `x` times 2**bits over `divisor`, or over its square root."""
+def divided_by(
+    node: SourceNode, x: Value, divisor: Value, bits: int, *, root: bool, zp: Value | None = None
+) -> Value:
+    """The result's codes for int32 `x` times 2**bits over `divisor`, or over its square root.
+
+    `zp` replaces the result's own zero point.
+    """
     multiplier = node(FixedPointInverse(part="multiplier", root=root), divisor)
     shift = node(ew.Add(), node(FixedPointInverse(part="shift", root=root), divisor), bits)
-    return codes.requantized_by(node, x, [multiplier, shift])
+    op = Requantize(rounding="double", dtype=node.result.dtype)
+    return node(op, x, multiplier, shift, zp or codes.zero_point(node))
 
 
 @reads("CAST")
@@ -158,9 +181,22 @@ def quantize(node: SourceNode) -> Value:
     if x.dtype.kind is not Kind.FLOAT:
         if x.dtype is dtype:
             return codes.recoded(node)
+        if DType.int32 in (x.dtype, dtype):
+            return _requantize_int32(node)
         return codes.requantized(node, codes.centred(node, 0), codes.ratio(node))
     scales, zps = codes.parameters(node, node.result)
     if node.kernels is not Kernels.XNNPACK:
         return node(Quantize(dtype=dtype, ties="away"), x, scales, zps)
     steps = node(ew.Multiply(), x, node(ew.Divide(), 1, scales))
     return node(Quantize(dtype=dtype), steps, node.constant(1, x.dtype), zps)
+
+
+def _requantize_int32(node: SourceNode) -> Value:
+    """Only here do int32 tensors hold codes."""
+    dtypes = (*codes.CODES, DType.int32)
+    x, y = (codes.coding_of(node, each, dtypes) for each in (node.tensor(0), node.result))
+    steps = node(ew.Subtract(), node.cast(node.input(0), DType.int32), x.zp)
+    scale = float(x.scale) / float(y.scale)
+    if y.dtype is DType.int32:
+        return node(ew.Add(), codes.scaled(node, steps, scale), y.zp)
+    return codes.requantized(node, steps, scale, "double")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ....ops import elementwise as ew
 from ....ops import tables
 from ....ops.addressing import GatherND, ScatterND
 from ....ops.indexing import Concat, Gather, Pad, Slice, Split
+from ....ops.reduction import ReduceSum
 from ....ops.shape import Expand, Squeeze, Unsqueeze
 from .. import codes
 from ..source import SourceNode, reads
@@ -23,7 +25,7 @@ _END = 2**31 - 1  # past the end of any axis
 @reads("CONCATENATION")
 def concatenation(node: SourceNode) -> Value:
     parts = node.inputs()
-    if node.is_quantized and node.result.dtype.bits == 8:
+    if node.is_quantized and node.result.dtype.bits == 8:  # LiteRT rescales no others
         for i, part in enumerate(parts):
             source, target = codes.coding(node, i), codes.coding(node)
             parts[i] = part if source == target else node(tables.recoding(source, target), part)
@@ -52,11 +54,11 @@ def split(node: SourceNode) -> Sequence[Value]:
 
 @reads("SPLIT_V")
 def split_by_sizes(node: SourceNode) -> Sequence[Value]:
-    x, axis = node.input(0), node.integer(2)
-    sizes: Value | list[int] = node.input(1)
-    if node.input(1).constant is not None:
-        given = node.ints(1)
-        sizes = [node.size(0, axis) - sum(given) - 1 if size == -1 else size for size in given]
+    x, axis, sizes = node.input(0), node.integer(2), node.vector(node.input(1))
+    if sizes.constant is None or -1 in sizes.constant:  # which stands for all that is left
+        listed = node(ew.Add(), node(ReduceSum(), sizes), 1)
+        left = node(ew.Subtract(), node.length(0, axis), listed)
+        sizes = node(ew.Select(), node(ew.Equal(), sizes, -1), left, sizes)
     parts = node.option("num_splits")
     return node.build.hosted(Split, x, sizes=sizes, parts=parts, axis=axis).outputs
 
@@ -93,29 +95,67 @@ def strided_slice(node: SourceNode) -> Value:
     widths = np.where(is_ellipsis, node.rank(0) - is_slice.sum(), 1)
     axes = np.cumsum(widths) - widths
 
-    def unless(mask: np.ndarray, given: Value, others: Value | np.ndarray) -> Value:
-        others = others if isinstance(others, Value) else node.constant(others, given.dtype)
-        return node(ew.Select(), node.constant(mask, DType.bool), others, given)
-
-    x, starts, ends = node.input(0), node.input(1), node.input(2)
-    if node.option("offset"):
-        ends = node(ew.Add(), starts, ends)
     steps = np.where(is_index, 1, steps)
-    starts = unless(open_start, starts, np.where(steps > 0, 0, _END))
-    ends = unless(open_end, ends, np.where(steps > 0, _END, -_END))
-    after = node(ew.Select(), node(ew.Equal(), starts, -1), _END, node(ew.Add(), starts, 1))
-    ends = unless(is_index, ends, after)
-
-    if is_new.any():
-        x = node(Unsqueeze.of(axes=axes[is_new]), x)
+    x = node(Unsqueeze.of(axes=axes[is_new]), node.input(0)) if is_new.any() else node.input(0)
     # A whole axis is left out, so that its length stays known where the others' are computed.
     chosen = np.flatnonzero(is_slice & (is_index | ~(open_start & open_end & (steps == 1))))
     if chosen.size:
-        starts, ends = (
-            node(Gather(), v, node.constant(chosen, DType.int32)) for v in (starts, ends)
+        entries = _Entries(
+            axes=(axes - np.cumsum(is_new))[chosen],
+            steps=steps[chosen],
+            open_start=open_start[chosen],
+            open_end=open_end[chosen],
+            is_index=is_index[chosen],
         )
-        x = node.hosted(Slice, x, starts=starts, ends=ends, steps=steps[chosen], axes=axes[chosen])
+        picks = node.constant(chosen, DType.int32)
+        bounds = (node(Gather(), node.cast(node.input(i), DType.int64), picks) for i in (1, 2))
+        starts, ends = _slice_bounds(node, entries, *bounds)
+        x = node.hosted(Slice, x, starts=starts, ends=ends, steps=entries.steps, axes=axes[chosen])
     return node(Squeeze.of(axes=axes[is_index]), x) if is_index.any() else x
+
+
+class _Entries(NamedTuple):
+    """The entries of a STRIDED_SLICE that cut an axis. Each field has one element for each."""
+
+    axes: np.ndarray  # of the input
+    steps: np.ndarray
+    open_start: np.ndarray
+    open_end: np.ndarray
+    is_index: np.ndarray
+
+
+def _slice_bounds(
+    node: SourceNode, entries: _Entries, starts: Value, ends: Value
+) -> tuple[Value, Value]:
+    """The bounds with which Slice takes what TFLite's kernel takes.
+
+    That kernel moves a start into its axis before it adds an offset or takes one element there,
+    and it takes nothing backward from a start that lies before the axis.
+    """
+
+    def where(mask: np.ndarray, chosen: Value | np.ndarray, others: Value) -> Value:
+        chosen = chosen if isinstance(chosen, Value) else node.constant(chosen, DType.int64)
+        return node(ew.Select(), node.constant(mask, DType.bool), chosen, others)
+
+    is_backward, is_offset = entries.steps < 0, node.option("offset")
+    starts = where(entries.open_start, np.where(is_backward, -1, 0), starts)
+    may_lie_before = True if starts.constant is None else starts.constant < -1
+    takes_nothing = None
+    if is_offset or np.any(may_lie_before & (is_backward | entries.is_index)):
+        lengths = node.vector(*(node.length(0, axis) for axis in entries.axes))
+        starts = node(
+            ew.Select(), node(ew.Less(), starts, 0), node(ew.Add(), starts, lengths), starts
+        )
+        lowest = node.constant(np.where(is_backward, -1, 0), DType.int64)
+        starts = node(
+            ew.Minimum(), node(ew.Maximum(), starts, lowest), node(ew.Add(), lengths, lowest)
+        )
+        takes_nothing = node(ew.Less(), starts, 0)
+    ends = node(ew.Add(), starts, ends) if is_offset else ends
+    ends = where(entries.open_end, np.where(is_backward, -_END, _END), ends)
+    after = node(ew.Select(), node(ew.Equal(), starts, -1), _END, node(ew.Add(), starts, 1))
+    ends = where(entries.is_index, after, ends)
+    return starts, node(ew.Select(), takes_nothing, starts, ends) if takes_nothing else ends
 
 
 @reads("REVERSE_V2")

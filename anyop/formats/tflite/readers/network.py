@@ -1,32 +1,30 @@
-"""Convolutions, dense layers, pools and resizing."""
+"""Convolutions and dense layers."""
 
 from __future__ import annotations
 
-import math
+import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ....framework import DType, Kind, Op, Value
-from ....framework.errors import FormatError
-from ....framework.limits import Limit
+from ....framework import DType, Op, Value
 from ....ops import elementwise as ew
 from ....ops.convolution import Conv, ConvTranspose
+from ....ops.indexing import Gather, Pad, Split
 from ....ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul
-from ....ops.integer_bilinear import IntegerBilinear
+from ....ops.integer_wide import Codes
 from ....ops.linear import MatMul
-from ....ops.pooling import AvgPool, MaxPool
-from ....ops.quantization import Dequantize, Quantize, measure_parameters
-from ....ops.reduction import ReduceSum
-from ....ops.resampling import Resample
 from ....ops.shape import Reshape, Transpose
-from ....ops.support.terms import GraphTerm
 from .. import codes
+from ..products import Product, as_kernel_sees, integer_sums, weight_zero_point
 from ..rounding import Kernels
-from ..source import OpenLengthError, SourceNode, reads
+from ..source import SourceNode, reads
 
 
-def _window(node: SourceNode, axes: str = "hw") -> dict[str, Any]:
+def window(node: SourceNode, axes: str = "hw") -> dict[str, Any]:
+    """The attributes that convolutions and pools share."""
     return {
         "strides": [node.option(f"stride_{axis}") for axis in axes],
         "dilations": [node.option(f"dilation_{axis}_factor", 1) for axis in axes],
@@ -39,57 +37,93 @@ def _window(node: SourceNode, axes: str = "hw") -> dict[str, Any]:
 
 @reads("CONV_2D")
 def conv(node: SourceNode) -> Value:
-    groups = node.size(0, -1) // max(node.size(1, -1), 1)
-    attributes = _window(node) | {"weights_format": "OXI", "groups": groups}
-    return _convolve(node, Conv.of(**attributes), 0, 2)
+    groups = max(node.size(0, -1) // max(node.size(1, -1), 1), 1)
+    attributes = window(node) | {"weights_format": "OXI", "groups": groups}
+    return _convolve(node, Conv.of(**attributes), node.input(0))
 
 
 @reads("DEPTHWISE_CONV_2D")
 def depthwise_conv(node: SourceNode) -> Value:
     node.ignore("depth_multiplier")  # the shapes say it, and converters have got it wrong
-    attributes = _window(node) | {"weights_format": "IXO", "groups": node.size(0, -1)}
-    return _convolve(node, Conv.of(**attributes), 0, 2)
+    attributes = window(node) | {"weights_format": "IXO", "groups": node.size(0, -1)}
+    return _convolve(node, Conv.of(**attributes), node.input(0))
 
 
 @reads("CONV_3D")
 def conv_3d(node: SourceNode) -> Value:
-    return _convolve(node, Conv.of(**_window(node, "dhw"), weights_format="XIO"), 0, 2)
+    return _convolve(node, Conv.of(**window(node, "dhw"), weights_format="XIO"), node.input(0))
 
 
 @reads("TRANSPOSE_CONV")
 def transpose_conv(node: SourceNode) -> Value:
-    shape = node.input(0).constant
-    sizes = node.result.signature[1:3] if shape is None else shape.ravel().tolist()[1:3]
-    if -1 in sizes and node.scope.has_open_lengths:
-        raise OpenLengthError
-    if len(sizes) != 2 or -1 in sizes:
-        raise node.unsupported("to a size that depends on data")
-    forward = Conv.of(**_window(node), weights_format="OXI")
+    forward = Conv.of(**window(node), weights_format="OXI")
+    if (shape := node.input(0).constant) is not None:
+        sizes = shape.ravel().tolist()[1:3]
+    else:
+        sizes = [node.promised_size(node.result, axis) for axis in (1, 2)]
+    inputs = [node.known_size(2, axis) for axis in (1, 2)]
+    if len(sizes) != 2 or None in sizes or None in inputs:
+        return _transpose_conv_of_open_size(node, forward)
     for i, size in enumerate(sizes):
-        if forward.slide(i, size, node.size(1, i + 1)).places != node.size(2, i + 1):
+        if forward.slide(i, size, node.size(1, i + 1)).places != inputs[i]:
             raise node.unsupported("to a size that the forward convolution would not undo")
-    return _convolve(node, ConvTranspose.of(**forward.attributes, sizes=sizes), 2, 3)
+    return _convolve(node, ConvTranspose.of(**forward.attributes, sizes=sizes), node.input(2))
 
 
-def _convolve(node: SourceNode, op: Conv | ConvTranspose, data: int, bias: int) -> Value:
-    node.ignore("quantized_bias_type")  # the bias tensor says it too
+def _transpose_conv_of_open_size(node: SourceNode, forward: Conv) -> Value:
+    """The whole transposed convolution, brought to the size that its input 0 asks for.
+
+    The start loses the padding that the forward convolution of that size would have. The end
+    loses the rest, or gains zeros.
+    """
+    wanted = node(Gather(), node.vector(node.input(0)), node.vector(1, 2))
+    strides, kernel = node.vector(*forward.strides), node.vector(node.size(1, 1), node.size(1, 2))
+    is_padded = forward.auto_pad != "valid"
+    steps = node(ew.FloorDivide(), node(ew.Subtract(), wanted, 1 if is_padded else kernel), strides)
+    whole = node(ew.Add(), node(ew.Multiply(), steps, strides), kernel)
+    missing = node(ew.Subtract(), wanted, whole)
+    before = node(ew.Divide(), node(ew.Minimum(), missing, 0), 2)
+    after = node(ew.Subtract(), missing, before)
+
+    x, places = node.input(2), node(ew.Add(), steps, 1)
+    for axis in 1, 2:  # a split into one part refuses an axis of another length
+        x = node.hosted(Split, x, sizes=node(Gather(), places, axis - 1), parts=1, axis=axis)
+    crop = partial(node.hosted, Pad, pads_begin=before, pads_end=after, axes=(1, 2))
+    return _convolve(node, ConvTranspose.of(**forward.attributes | {"auto_pad": "none"}), x, crop)
+
+
+def _convolve(
+    node: SourceNode,
+    op: Conv | ConvTranspose,
+    x: Value,
+    crop: Callable[[Value], Value] | None = None,
+) -> Value:
+    node.ignore("quantized_bias_type")  # only int16 kernels read it
+    data, bias = (0, node.optional(2)) if isinstance(op, Conv) else (2, node.optional(3))
+    # The bias is part of the op, unless its sums are cropped or put together from several.
+    is_apart = crop is not None or x.dtype is DType.int16
+    inner_bias, outer_bias = (None, bias) if is_apart else (bias, None)
+    finish = crop or (lambda y: y)
     if not node.is_quantized:
         # Only the oldest kernel, which has one scale for the weights, gives x no zero point.
         centres = node.tensor(1).scales.size > 1 or isinstance(op, ConvTranspose)
-        x = _as_kernel_sees(node, node.input(data), centres, (1, 2, 3))
-        return codes.activated(node, node(op, x, codes.real(node, 1), node.optional(bias)))
-    kind = IntegerConv if isinstance(op, Conv) else IntegerConvTranspose
-    zps = codes.zero_point(node, data), _weight_zero_point(node)
-    sums = node(kind(**op.attributes), node.input(data), node.input(1), node.optional(bias), *zps)
-    return _requantized_products(node, sums, data)
+        x = as_kernel_sees(node, x, 1, centres=centres, axes=(1, 2, 3))
+        y = finish(node(op, x, codes.real(node, 1), inner_bias))
+        return codes.activated(node, node(ew.Add(), y, outer_bias) if outer_bias else y)
+    on_codes = (IntegerConv if isinstance(op, Conv) else IntegerConvTranspose)(**op.attributes)
+
+    def product(a: Value, b: Value, a_zp: Value | None, b_zp: Value | None) -> Value:
+        return finish(node(on_codes, a, b, inner_bias, a_zp, b_zp))
+
+    return _quantized_layer(node, product, data, x, node.input(1), outer_bias)
 
 
 @reads("FULLY_CONNECTED")
 def fully_connected(node: SourceNode) -> Value:
-    node.ignore("quantized_bias_type")  # the bias tensor says it too
+    node.ignore("quantized_bias_type")  # only int16 kernels read it
     x = node.input(0)
     if not node.option("keep_num_dims"):
-        x = node(Reshape(shape=(-1, node.size(1, -1))), x)
+        x = node.hosted(Reshape, x, shape=node.vector(-1, node.length(1, -1)))
     return _multiply(node, x, swaps_weight=True)
 
 
@@ -104,115 +138,43 @@ def _swap(node: SourceNode, index: int) -> Op:
 
 
 def _multiply(node: SourceNode, x: Value, *, swaps_weight: bool) -> Value:
-    is_asymmetric, bias = node.option("asymmetric_quantize_inputs"), node.optional(2)
+    # The kernel for blockwise weights always gives x a zero point.
+    centres = node.option("asymmetric_quantize_inputs") or bool(node.tensor(1).blocks)
+    bias = node.optional(2)
     weight = node.input(1) if node.is_quantized else codes.real(node, 1)
     weight = node(_swap(node, 1), weight) if swaps_weight else weight
     if node.is_quantized:
-        y = node(IntegerMatMul(), x, weight, codes.zero_point(node, 0), _weight_zero_point(node))
-    else:
-        y = node(MatMul(), _as_kernel_sees(node, x, is_asymmetric, (-1,)), weight)
-    y = node(ew.Add(), y, bias) if bias else y
-    return _requantized_products(node, y, 0) if node.is_quantized else codes.activated(node, y)
+        return _quantized_layer(node, partial(node, IntegerMatMul()), 0, x, weight, bias)
+    y = node(MatMul(), as_kernel_sees(node, x, 1, centres=centres), weight)
+    return codes.activated(node, node(ew.Add(), y, bias) if bias else y)
 
 
-def _weight_zero_point(node: SourceNode) -> Value | None:
-    weight = node.tensor(1)
-    if len(set(weight.zps.tolist())) > 1:
-        raise node.unsupported("with a zero point for each channel")
-    return node.constant(weight.zps[0], weight.dtype) if weight.zps[0] else None
-
-
-def _requantized_products(node: SourceNode, sums: Value, data: int) -> Value:
+def _quantized_layer(
+    node: SourceNode, product: Product, data: int, x: Value, weight: Value, bias: Value | None
+) -> Value:
     """The weight has one scale, or one for each output channel, which is the last axis of sums."""
-    scales = codes.scales_of(node.tensor(1)).squeeze()
-    return codes.requantized(node, sums, codes.ratio(node, scales, data))
+    if node.tensor(1).blocks:
+        raise node.unsupported("of quantised activations and blockwise weights")
+    image = Codes(node.term(x), codes.coding(node, data).zp)
+    filters = Codes(node.term(weight), weight_zero_point(node))
+    sums = integer_sums(node, product, image, filters, bias)
+    scale = codes.ratio(node, codes.scales_of(node.tensor(1)).squeeze(), data)
+    if scale.ndim and node.op_type == "BATCH_MATMUL" and x.dtype is DType.int16:
+        scale = _scale_as_litert_reads_it(node, scale)
+    # Only with 8-bit weights does FULLY_CONNECTED have a rounding of its own.
+    return codes.requantized(node, sums, scale, "double" if weight.dtype is DType.int16 else None)
 
 
-def _as_kernel_sees(node: SourceNode, x: Value, centres: bool, axes: tuple[int, ...]) -> Value:
-    """Real `x`, rounded as it is where the weights are codes: each item to 8 bits of its range."""
-    if node.input(1).dtype.kind is Kind.FLOAT:
-        return x
-    if x.dtype.kind is not Kind.FLOAT or node.input(1).dtype is not DType.int8:
-        raise node.unsupported(f"of {x.dtype} and {node.input(1).dtype} to {node.result.dtype}")
-    measured = measure_parameters(
-        GraphTerm(x, node.build), DType.int8, axes=axes, symmetric=not centres
+def _scale_as_litert_reads_it(node: SourceNode, scales: np.ndarray) -> np.ndarray:
+    """LiteRT's BATCH_MATMUL reads only the scale of a whole tensor, which is 0 if it has several.
+
+    The reference rounding promises that kernel's bits. The others use the scales.
+    """
+    if node.scope.file.kernels is not Kernels.REFERENCE:
+        return scales
+    warnings.warn(
+        f"BATCH_MATMUL {node.result.name!r} gives only zeros, as it does in LiteRT, whose int16 "
+        "kernel takes no scale for each channel. With rounding='xnnpack' the scales are used.",
+        stacklevel=1,
     )
-    scale, zp = (each.unsqueeze(*axes).value if each else None for each in measured)
-    return node(Dequantize(), node(Quantize(ties="away"), x, scale, zp), scale, zp)
-
-
-def _pool(node: SourceNode) -> dict[str, Any]:
-    return _window(node) | {"kernel": (node.option("filter_height"), node.option("filter_width"))}
-
-
-@reads("MAX_POOL_2D")
-def max_pool(node: SourceNode) -> Value:
-    return codes.activated(node, node(MaxPool.of(**_pool(node)), node.input(0)))
-
-
-@reads("L2_POOL_2D")
-def l2_pool(node: SourceNode) -> Value:
-    squares = node(ew.Multiply(), node.input(0), node.input(0))
-    return codes.activated(node, node(ew.Sqrt(), node(AvgPool.of(**_pool(node)), squares)))
-
-
-@reads("AVERAGE_POOL_2D")
-def average_pool(node: SourceNode) -> Value:
-    pool = AvgPool.of(**_pool(node))
-    if not node.is_quantized:
-        return codes.activated(node, node(pool, node.input(0)))
-    # The raw codes are averaged, with ties away from zero.
-    sums, counts = _window_sums(node, pool)
-    half = node(ew.Multiply(), node(ew.Sign(), sums), node(ew.Divide(), counts, 2))
-    means = node(ew.Divide(), node(ew.Add(), sums, half), counts)
-    return codes.activated(node, node.cast(means, codes.coding(node).dtype))
-
-
-def _window_sums(node: SourceNode, pool: AvgPool) -> tuple[Value, Value]:
-    """The sum of the codes in each window, and how many there are."""
-    x, channels, count = node.input(0), node.size(0, -1), np.asarray(np.prod(pool.kernel))
-    if pool.auto_pad == "valid" and (x.shape or ())[1:3] == pool.kernel:
-        sums = node(ReduceSum(axes=(1, 2), keep_dims=True), node.cast(x, DType.int32))
-        return sums, node.constant(count, DType.int32)
-    Limit.constant_bytes.spend(8 * math.prod(pool.kernel) * channels, "the windows of pools")
-    if pool.auto_pad != "valid":
-        height, width = node.size(0, 1), node.size(0, 2)
-        Limit.constant_bytes.spend(8 * height * width, "the counts of pools")
-        count = pool.counts((1, height, width, channels)).transpose(0, 2, 3, 1)
-    ones = node.constant(np.ones((1, *pool.kernel, channels)), DType.int8)
-    op = IntegerConv.of(**_window(node), weights_format="IXO", groups=channels)
-    return node(op, x, ones), node.constant(count, DType.int32)
-
-
-def _coordinates(node: SourceNode, centred: str) -> str:
-    corners, centres = node.option("align_corners"), node.option("half_pixel_centers")
-    if corners and centres:
-        raise FormatError("align_corners and half_pixel_centers exclude each other")
-    return "align_corners" if corners else centred if centres else "asymmetric"
-
-
-@reads("RESIZE_BILINEAR")
-def resize_bilinear(node: SourceNode) -> Value:
-    x, sizes = node.input(0), node.input(1)
-    placing = {"coordinate_transformation_mode": _coordinates(node, "half_pixel")}
-    if x.dtype.kind is Kind.FLOAT:
-        return node.hosted(Resample, x, sizes=sizes, axes=(1, 2), mode="linear", **placing)
-    if x.dtype.bits != 8:
-        raise node.unsupported(f"on {x.dtype}")
-    weights = "fixed_point_10" if x.dtype is DType.int8 else "float32"
-    if node.kernels is Kernels.XNNPACK and sizes.constant is not None:
-        weights = "fixed_point_11"
-    return node.hosted(IntegerBilinear, x, sizes=sizes, weights=weights, **placing)
-
-
-@reads("RESIZE_NEAREST_NEIGHBOR")
-def resize_nearest(node: SourceNode) -> Value:
-    return node.hosted(
-        Resample,
-        node.input(0),
-        sizes=node.input(1),
-        axes=(1, 2),
-        coordinate_transformation_mode=_coordinates(node, "tf_half_pixel_for_nn"),
-        nearest_mode="round_prefer_ceil" if node.option("align_corners") else "floor",
-        nearest_arithmetic="float32",
-    )
+    return np.zeros_like(scales)

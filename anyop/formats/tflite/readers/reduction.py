@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from ....framework import DType, Kind, Value
 from ....framework.op import normalize_axis
+from ....ops import elementwise as ew
 from ....ops import reduction as ops
-from ....ops.elementwise import Divide
+from ....ops.indexing import Gather
 from ....ops.support.fixed_point import split_scale
 from .. import codes
 from ..rounding import Kernels
@@ -57,17 +56,22 @@ def mean(node: SourceNode) -> Value:
     x = node.input(0)
     if x.dtype.kind is Kind.FLOAT:
         return _reduced(node, ops.ReduceMean, x)
-    count = max(math.prod(node.size(0, axis) for axis in _axes(node)), 1)
+    lengths = node.vector(1, *(node.length(0, axis) for axis in _axes(node)))
+    count = node(ew.Maximum(), node(ops.ReduceProd(), lengths), 1)
     if not node.is_quantized:
-        return node(Divide(), _reduced(node, ops.ReduceSum, x), count)
+        return node(ew.Divide(), _reduced(node, ops.ReduceSum, x), node.cast(count, x.dtype))
     sums = _reduced(node, ops.ReduceSum, codes.centred(node, 0))
     if node.kernels is Kernels.XNNPACK:
-        return codes.requantized(node, sums, codes.ratio(node) / np.float32(count))
-    # The count divides the integer multiplier, not the real scale.
+        scale = node(ew.Divide(), float(codes.ratio(node)), node.cast(count, DType.float32))
+        return codes.requantized_by(node, sums, [scale, None], "fp32")
+    # The count divides the integer multiplier, which first gains as many bits as that takes away.
     multiplier, shift = (int(part or 0) for part in split_scale(codes.ratio(node), "double")[:2])
-    bits = min(count.bit_length() - 1, 31 + shift)
-    parts = (multiplier << bits) // count, shift - bits
-    return codes.requantized_by(node, sums, [node.constant(each, DType.int32) for each in parts])
+    powers = node.constant(2 ** np.arange(min(31 + shift, 32) + 1), DType.int64)
+    is_within = node.cast(node(ew.LessEqual(), powers, count), DType.int64)
+    bits = node(ew.Subtract(), node(ops.ReduceSum(), is_within), 1)
+    widened = node(ew.Multiply(), node(Gather(), powers, bits), multiplier)
+    parts = node(ew.Divide(), widened, count), node(ew.Subtract(), shift, bits)
+    return codes.requantized_by(node, sums, [node.cast(each, DType.int32) for each in parts])
 
 
 @reads("ARG_MAX", "ARG_MIN")

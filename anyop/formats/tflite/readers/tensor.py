@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-
-import numpy as np
+from typing import NamedTuple
 
 from ....framework import DType, Value
 from ....framework.errors import FormatError
 from ....framework.op import normalize_axis
-from ....framework.types import require_rank
+from ....framework.types import differ, require_rank
 from ....ops import elementwise as ew
 from ....ops import shape as ops
 from ....ops.creation import Range
-from ....ops.indexing import Concat, Pad
+from ....ops.indexing import Concat, Gather, Pad
 from ..source import SourceNode, reads
 
 
@@ -38,7 +37,10 @@ def reshape(node: SourceNode) -> Value:
 def squeeze(node: SourceNode) -> Value:
     rank = node.rank(0) - node.result.is_complex
     axes = {normalize_axis(axis, rank) for axis in node.option("squeeze_dims", ())}
-    axes = axes or {axis for axis in range(rank) if node.size(0, axis) == 1}
+    sizes = [node.known_size(0, axis) for axis in range(rank)]
+    if not axes and None in sizes:  # each call drops the axes that happen to have length 1
+        return node(ops.Squeeze(), node.input(0))
+    axes = axes or {axis for axis, size in enumerate(sizes) if size == 1}
     return node(ops.Squeeze.of(axes=sorted(axes)), node.input(0))
 
 
@@ -107,21 +109,25 @@ def rank(node: SourceNode) -> Value:
 
 @reads("BROADCAST_ARGS")
 def broadcast_args(node: SourceNode) -> Value:
-    lengths = [node.size(i, 0) for i in (0, 1)]
-    require_rank(max(lengths))
+    lengths = [node.length(i, 0) for i in (0, 1)]
+    rank = node(ew.Maximum(), *lengths)
+    if rank.constant is not None:
+        require_rank(int(rank.constant[0]))
     a, b = (
-        node(Concat(), node.constant(np.ones(max(lengths) - length), shape.dtype), shape)
+        node.hosted(
+            Pad, shape, node.constant(1, shape.dtype), pads_begin=node(ew.Subtract(), rank, length)
+        )
         for shape, length in zip(node.inputs(), lengths, strict=True)
     )
     return node(ew.Select(), node(ew.Equal(), a, 1), b, a)
 
 
 def _regrouped(
-    node: SourceNode, x: Value, split: Sequence[int], order: Sequence[int], merged: Sequence[int]
+    node: SourceNode, x: Value, split: Value, order: Sequence[int], merged: Value
 ) -> Value:
     """`x` with its axes split, put in another order and merged again."""
-    moved = node(ops.Transpose.of(order=order), node(ops.Reshape.of(shape=split), x))
-    return node(ops.Reshape.of(shape=merged), moved)
+    moved = node(ops.Transpose.of(order=order), node.hosted(ops.Reshape, x, shape=split))
+    return node.hosted(ops.Reshape, moved, shape=merged)
 
 
 @reads("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
@@ -129,44 +135,70 @@ def blocks_of_channels(node: SourceNode) -> Value:
     block = node.option("block_size")
     if block < 1:
         raise FormatError(f"block_size must be positive, not {block}")
-    h, w, c = (node.size(0, axis) for axis in (1, 2, 3))
+    h, w, c = (node.length(0, axis) for axis in (1, 2, 3))
     if node.op_type == "DEPTH_TO_SPACE":
-        split = (-1, h, w, block, block, c // block**2)
-        merged = (-1, h * block, w * block, c // block**2)
+        c = node(ew.Divide(), c, block**2)
+        split = node.vector(node.length(0, 0), h, w, block, block, c)
+        h, w = (node(ew.Multiply(), each, block) for each in (h, w))
     else:
-        split = (-1, h // block, block, w // block, block, c)
-        merged = (-1, h // block, w // block, c * block**2)
-    return _regrouped(node, node.input(0), split, (0, 1, 3, 2, 4, 5), merged)
+        h, w = (node(ew.Divide(), each, block) for each in (h, w))
+        split = node.vector(node.length(0, 0), h, block, w, block, c)
+        c = node(ew.Multiply(), c, block**2)
+    return _regrouped(node, node.input(0), split, (0, 1, 3, 2, 4, 5), node.vector(-1, h, w, c))
 
 
-def _batch_blocks(node: SourceNode) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[int]]:
-    """The block's lengths, the amounts at both ends, and the input's spatial and later lengths."""
-    block, amounts = np.array(node.ints(1)), np.array(node.ints(2))
-    if not 0 < block.size < node.rank(0) or block.min() < 1 or amounts.size != 2 * block.size:
-        raise FormatError(f"a block of {block} and amounts of {amounts} do not fit its input")
-    sizes = [node.size(0, axis) for axis in range(1, node.rank(0))]
-    return block, amounts.reshape(-1, 2).T, np.array(sizes[: block.size]), sizes[block.size :]
+class _BatchBlocks(NamedTuple):
+    """The operands of SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND. Each Value is an int64 vector."""
+
+    block: list[int]
+    before: Value  # what is padded or cropped at the start of each spatial axis
+    after: Value
+    spatial: list[Value]  # the lengths of the input's spatial axes
+    rest: list[Value]  # and of those after them
+
+    @staticmethod
+    def of(node: SourceNode) -> _BatchBlocks:
+        block, amounts = node.ints(1), node.input(2).tensor
+        count = len(block)
+        if (
+            not 0 < count < node.rank(0)
+            or min(block) < 1
+            or differ(ops.vector_length(amounts), 2 * count)
+        ):
+            raise FormatError(f"a block of {block} and amounts of {amounts} do not fit its input")
+        pairs = node(ops.Reshape(shape=(count, 2)), node.cast(node.input(2), DType.int64))
+        before, after = (node(Gather(axis=1), pairs, end) for end in (0, 1))
+        lengths = [node.length(0, axis) for axis in range(1, node.rank(0))]
+        return _BatchBlocks(block, before, after, lengths[:count], lengths[count:])
 
 
 @reads("SPACE_TO_BATCH_ND")
 def space_to_batch(node: SourceNode) -> Value:
-    block, (before, after), sizes, rest = _batch_blocks(node)
-    count, sizes = len(block), (sizes + before + after) // block
-    pad = Pad.of(pads_begin=before, pads_end=after, axes=range(1, count + 1))
-    padded = node(pad, node.input(0), real_zero(node))
-    split = (-1, *np.stack([sizes, block], axis=1).flat, int(np.prod(rest)))
-    order = (*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2))
-    return _regrouped(node, padded, split, order, (-1, *sizes, *rest))
+    block, before, after, spatial, rest = _BatchBlocks.of(node)
+    count = len(block)
+    amounts = {"pads_begin": before, "pads_end": after, "axes": range(1, count + 1)}
+    padded = node.hosted(Pad, node.input(0), real_zero(node), **amounts)
+    lengths = node(ew.Add(), node.vector(*spatial), node(ew.Add(), before, after))
+    places = node(ew.Divide(), lengths, node.vector(*block))
+    pairs = [part for i in range(count) for part in (node(Gather(), places, i), block[i])]
+    # The positions within a block go in front of the batch.
+    order = (*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 1, 2))
+    order += tuple(range(len(order), len(order) + len(rest)))
+    split, merged = node.vector(-1, *pairs, *rest), node.vector(-1, places, *rest)
+    return _regrouped(node, padded, split, order, merged)
 
 
 @reads("BATCH_TO_SPACE_ND")
 def batch_to_space(node: SourceNode) -> Value:
-    block, (before, after), sizes, rest = _batch_blocks(node)
+    block, before, after, spatial, rest = _BatchBlocks.of(node)
     count = len(block)
-    split = (*block, -1, *sizes, int(np.prod(rest)))
-    order = (count, *(axis for i in range(count) for axis in (count + 1 + i, i)), -1)
-    whole = _regrouped(node, node.input(0), split, order, (-1, *sizes * block, *rest))
-    return node(Pad.of(pads_begin=-before, pads_end=-after, axes=range(1, count + 1)), whole)
+    order = (count, *(axis for i in range(count) for axis in (count + 1 + i, i)))
+    order += tuple(range(len(order), len(order) + len(rest)))
+    lengths = node(ew.Multiply(), node.vector(*spatial), node.vector(*block))
+    split, merged = node.vector(*block, -1, *spatial, *rest), node.vector(-1, lengths, *rest)
+    whole = _regrouped(node, node.input(0), split, order, merged)
+    before, after = (node(ew.Negative(), each) for each in (before, after))
+    return node.hosted(Pad, whole, pads_begin=before, pads_end=after, axes=range(1, count + 1))
 
 
 def real_zero(node: SourceNode) -> Value | None:

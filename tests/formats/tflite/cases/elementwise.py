@@ -69,6 +69,13 @@ def power(draw):
     return [draw.x(5, 4, positive=True), constant([-1, 0.5, 2, 3], "float32")], draw.y()
 
 
+@case("ATAN2", FLOAT)
+def angle(draw):
+    y, x = draw.x(5, 4), draw.x(5, 4)
+    y.data[:2], x.data[0] = 0, 0
+    return [y, x], draw.y()
+
+
 @case("RIGHT_SHIFT", ("int32",))
 def right_shift(draw):
     return [draw.x(5, 4), constant([0, 1, 3, 31])], draw.y()

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from tests.formats.tflite.cases.draw import (
     FLOAT,
     NONE,
@@ -15,7 +17,7 @@ from tests.formats.tflite.cases.draw import (
     case,
     like,
 )
-from tests.formats.tflite.models import constant, options
+from tests.formats.tflite.models import Tensor, constant, fed, options
 
 
 def window(padding=SAME, strides=(1, 1), activation=NONE):
@@ -62,10 +64,16 @@ def depthwise_conv(draw, multiplier=1, ties=False, **fields):
     same=window(SAME, (2, 2)) | {"sizes": (8, 9)},
     valid=window(VALID, (2, 3), RELU) | {"sizes": (10, 14)},
     ties=window() | {"sizes": (4, 5), "ties": True},
+    fed_same=window(SAME, (2, 3)) | {"sizes": (7, 15), "is_fed": True},
+    fed_valid=window(VALID, (2, 3)) | {"sizes": (10, 16), "is_fed": True},
 )
-def transpose_conv(draw, sizes, ties=False, **fields):
+def transpose_conv(draw, sizes, ties=False, is_fed=False, **fields):
     x, weight, bias, y = draw.layer((2, 4, 5, 3), (6, 3, 2, 3), ties=ties)
-    return [constant([2, *sizes, 6]), weight, x, bias], y, options("TransposeConv", **fields)
+    return (
+        [constant([2, *sizes, 6], is_fed=is_fed), weight, x, bias],
+        y,
+        options("TransposeConv", **fields),
+    )
 
 
 @case("CONV_3D", FLOAT)
@@ -128,11 +136,29 @@ def hybrid_batch_matmul(draw, centres=False):
     return [x, weight], y, options("BatchMatMul", asymmetricQuantizeInputs=centres)
 
 
+def blockwise(draw, rows, columns, size):
+    """4-bit weights with a float16 scale for each `size` of them in a row."""
+    scales = constant(draw.rng.uniform(0.02, 0.2, (rows, columns // size)), "float16")
+    packed = draw.rng.integers(0, 256, rows * columns // 2).astype(np.uint8)
+    return Tensor("int4", (rows, columns), data=packed, blocks=(scales, size))
+
+
+@case("FULLY_CONNECTED", FLOAT, blockwise={}, blockwise_relu={"fusedActivationFunction": RELU})
+def blockwise_fully_connected(draw, **fields):
+    inputs = [draw.x(3, 96), blockwise(draw, 8, 96, 32), draw.x(8, is_fed=False)]
+    return inputs, draw.y(), options("FullyConnected", **fields)
+
+
+@case("EMBEDDING_LOOKUP", FLOAT, blockwise={})
+def blockwise_embedding_lookup(draw):
+    return [fed([4, 0, 4]), blockwise(draw, 5, 64, 32)], draw.y()
+
+
 @case("BATCH_MATMUL", SIGNED, plain={}, adjoint={"adjoint": True}, ties={"ties": True})
 def batch_matmul(draw, adjoint=False, ties=False):
     shapes = ((2, 3, 6, 5), (3, 4, 6)) if adjoint else ((2, 3, 5, 6), (3, 6, 4))
     a, b, _, y = draw.layer(*shapes, per_channel=False, ties=ties)
-    b.is_fed, b.zp = True, 1
+    b.is_fed, b.zp = True, 0 if draw.is_wide else 1
     return [a, b], y, options("BatchMatMul", adjX=adjoint, adjY=adjoint)
 
 
@@ -156,4 +182,10 @@ RESIZES = {
     "centres": {"sizes": (41, 4), "halfPixelCenters": True},
 }
 case("RESIZE_BILINEAR", **RESIZES)(partial(resize, kind="ResizeBilinear"))
-case("RESIZE_NEAREST_NEIGHBOR", **RESIZES)(partial(resize, kind="ResizeNearestNeighbor"))
+BOTH = {"alignCorners": True, "halfPixelCenters": True}
+case(
+    "RESIZE_NEAREST_NEIGHBOR",
+    **RESIZES,
+    both_flags={"sizes": (27, 4)} | BOTH,
+    both_flags_down={"sizes": (1, 6), "is_fed": True} | BOTH,
+)(partial(resize, kind="ResizeNearestNeighbor"))

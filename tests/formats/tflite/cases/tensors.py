@@ -56,6 +56,10 @@ for variant, (starts, ends, steps, masks) in {
     "ellipsis": ([1, 0, 0, 2], [2, 0, 0, 5], [1] * 4, {"ellipsisMask": 2, "newAxisMask": 4}),
     "new_axis": ([0, 1, 0], [0, 2, 0], [1] * 3, {"newAxisMask": 5, "shrinkAxisMask": 2}),
     "offset": ([0, 1, 2, 3], [1, 2, 3, 4], [1] * 4, {"offset": True}),
+    "from_before_backward": ([0, -9], [2, -20], [1, -1], {}),
+    "index_before": ([-7, 1], [0, 3], [1, 1], {"shrinkAxisMask": 1}),
+    "offset_from_behind": ([-1, -3, -9, 3], [1, 3, 2, -2], [1, 1, 1, -1], {"offset": True}),
+    "fed_backward": (fed([-2, 9]), fed([-9, -3]), [-1, -1], {}),
     "fed": (fed([1, 2]), fed([2, 4]), [1, 1], {"shrinkAxisMask": 1}),
 }.items():
     moves("STRIDED_SLICE", variant, BLOCK, starts, ends, steps, table=slicing(**masks))
@@ -110,6 +114,27 @@ def non_max_suppression(draw, limit, sigma=()):
     numbers = [constant(each, "float32") for each in (0.25, -1, *sigma)]
     inputs = [draw.x(20, 4), draw.x(20), constant(limit), *numbers]
     return inputs, [Tensor("int32"), *(draw.y() for _ in sigma), Tensor("int32")]
+
+
+@case(
+    "TFLite_Detection_PostProcess",
+    ("float32", "uint8"),
+    fast={},
+    two_classes={"max_classes_per_detection": 2},
+    regular={"use_regular_nms": True, "detections_per_class": 3},
+    regular_few={"use_regular_nms": True, "max_detections": 300},
+    regular_none={"use_regular_nms": True, "nms_score_threshold": 99.0},
+    no_background={"num_classes": 4, "_output_quantized": True},
+)
+def detection(draw, **fields):
+    """Where there are fewer detections than entries, only the regular kernel writes zeros."""
+    offsets, scores, anchors = draw.x(1, 60, 6), draw.x(1, 60, 4), draw.x(60, 4, positive=True)
+    anchors.is_fed = False
+    threshold = scores.scale * 3 if draw.is_codes else scores.data[0, :, 1:].max(1).min()
+    table = {"max_detections": 8, "max_classes_per_detection": 1, "num_classes": 3}
+    table |= {"nms_score_threshold": float(threshold), "nms_iou_threshold": 0.3}
+    table |= {"y_scale": 10.0, "x_scale": 8.0, "h_scale": 5.0, "w_scale": 4.0}
+    return [offsets, scores, anchors], [Tensor("float32") for _ in range(4)], table | fields
 
 
 @case("SHAPE", int32={"to": "int32"}, int64={"to": "int64"})
