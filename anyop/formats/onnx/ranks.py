@@ -1,14 +1,14 @@
-"""Reads a node whose translation depends on a rank that only a run will tell.
+"""Reads or writes a node whose translation depends on a rank that only a run will tell.
 
 That happens after an If whose branches differ in rank, and for an input that declares no shape.
-The node is read once for each rank, and the rank of its input chooses among the readings.
+The node is translated once for each rank, and the rank of its input chooses among the results.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ...framework import Builder, DType, Graph, Value
+from ...framework import Builder, DType, Graph, Node, Value
 from ...framework.errors import AnyopError, FormatError, UnsupportedError
 from ...ops.elementwise import Equal
 from ...ops.shape import Identity, ShapeOf
@@ -54,3 +54,17 @@ def read_for_each_rank(
         chosen = choice.finish({str(i): value for i, value in enumerate(results)}, "other_ranks")
     assert chosen
     return build.inline(chosen, captured)
+
+
+def node_for_each_rank(node: Node, x: Value) -> tuple[Graph, list[Value]]:
+    """A graph in which copies of `node` know the rank of x, and the operands that it takes."""
+    build, operands = Frame(), list(dict.fromkeys(node.operands))
+    build.sources = node.sources
+    inputs = {value: build.input("", value.type) for value in operands}
+
+    def copy(frame: Frame, ranked: Value) -> Sequence[Value]:
+        own = {value: frame.reach(each, build) for value, each in inputs.items()} | {x: ranked}
+        return frame.node(node.op, [value and own[value] for value in node.inputs]).outputs
+
+    results = read_for_each_rank(build, inputs[x], copy)
+    return build.finish({str(i): value for i, value in enumerate(results)}), operands

@@ -7,11 +7,13 @@ from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from ...framework import Deferred, DType, Node, Op
+from ...framework import Deferred, DType, Node, Op, TensorType
 from ...framework.attributes import attributes_of
 from ...framework.deferred import kind_of
 from ...framework.errors import UnsupportedError
+from ...framework.graph import subgraphs
 from ...ops.support.vocabulary import layout_order
+from .ranks import node_for_each_rank
 from .tensors import write_dtype
 from .writer import Writer
 
@@ -34,7 +36,14 @@ def write_node(node: Node, out: Writer) -> Sequence[str]:
     writer = WRITERS.get(kind_of(node.op))
     if writer is None:
         raise UnsupportedError("ONNX has no such op", hint="Save it with native=True.")
-    results = writer(TargetNode(node, out))
+    try:
+        results = writer(TargetNode(node, out))
+    except UnsupportedError:
+        unranked = [v for v in node.operands if isinstance(v.type, TensorType) and v.rank is None]
+        if not unranked or subgraphs(node.op):
+            raise
+        graph, operands = node_for_each_rank(node, unranked[0])
+        return out.inline(graph, [out.names[value] for value in operands])
     return [results] if isinstance(results, str) else results
 
 

@@ -12,6 +12,7 @@ from ....ops import elementwise as ew
 from ....ops.logic import BitCast, Logical, Not, Shift
 from ....ops.reduction import Mean, Sum
 from ....ops.shape import Reshape
+from ....ops.support.terms import Term
 from ..source import SourceNode, reads
 from ..tensors import read_dtype
 
@@ -148,6 +149,13 @@ def clip(node: SourceNode) -> Value:
         elif not bound and x.dtype.kind is Kind.FLOAT:
             bounds[i] = node.constant(x.dtype.limits[i], x.dtype)
     return node.build(act.Clip(), x, *bounds)
+
+
+@reads("PRelu", since=9)
+def prelu(node: SourceNode) -> Term:
+    x, slope = node.term(0), node.term(1)
+    is_float = x.dtype.kind is Kind.FLOAT
+    return x.apply(act.PRelu(), slope) if is_float else (x * slope).where(x < 0, x)
 
 
 @reads("LeakyRelu", since=6)

@@ -16,7 +16,6 @@ _OP_TYPES = {kind: op_type for op_type, (kind, _) in SAME.items()} | {
     ew.Maximum: "Max",
     ew.Minimum: "Min",
     ew.Pow: "Pow",
-    ew.Select: "Where",
     act.Elu: "Elu",
     act.HardSigmoid: "HardSigmoid",
 }
@@ -25,6 +24,26 @@ _OP_TYPES = {kind: op_type for op_type, (kind, _) in SAME.items()} | {
 @writes(*_OP_TYPES)
 def same(node: TargetNode) -> str:
     return node(_OP_TYPES[node.kind], *node.inputs, **node.op.attributes)
+
+
+@writes(ew.Select)
+def select(node: TargetNode) -> str:
+    """ONNX Runtime has no Where for booleans or 16-bit integers, as in a mask made by Trilu."""
+    dtype = node.node.output.dtype
+    if dtype not in (DType.bool, DType.int16, DType.uint16):
+        return node("Where", *node.inputs)
+    choices = (node.input_as(i, DType.int32) for i in (1, 2))
+    return node.cast(node("Where", node.inputs[0], *choices), dtype)
+
+
+@writes(act.HardSwish)
+def hard_swish(node: TargetNode) -> str:
+    """ONNX Runtime runs its pieces in float64, but not the op that they are recognised as."""
+    (x,), dtype = node.inputs, node.node.output.dtype
+    if dtype is not DType.float64:
+        return node("HardSwish", x)
+    zero, three, six = (node.constant(number, dtype) for number in (0, 3, 6))
+    return node("Mul", x, node("Div", node("Clip", node("Add", x, three), zero, six), six))
 
 
 @writes(ew.Elementary)
@@ -100,9 +119,10 @@ def bit_cast(node: TargetNode) -> str:
 @writes(act.PRelu)
 def prelu(node: TargetNode) -> str:
     x, slope = node.inputs
-    if node.node.input(0).type == node.node.output.type:
+    result = node.node.output
+    if node.node.input(0).type == result.type and result.dtype is not DType.float64:
         return node("PRelu", x, slope)
-    # ONNX lets only the slope broadcast.
+    # ONNX lets only the slope broadcast, and ONNX Runtime has no PRelu in float64.
     is_negative = node("Less", x, node.constant(0, node.node.output.dtype))
     return node("Where", is_negative, node("Mul", x, slope), x)
 
