@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,7 @@ def read_inputs(
     """An .npz supplies inputs by its own names; any other file is one input."""
     feeds: Feeds = {}
     types = {value.name: value.type for value in graph.inputs}
+    types |= {name: TensorType.of(x) for name, x in _defaults(graph).items()}
     has_image = False
     for name, path in _named_paths(graph, arguments):
         target, content = name or next_input(graph, feeds), read_file(path)
@@ -55,7 +56,7 @@ def files_read(model: Path, graph: Graph, arguments: Sequence[str] | None) -> It
 def split_name(graph: Graph, argument: str) -> tuple[str, str]:
     """The parts of NAME=TEXT. The name is optional, and may itself have a "=" in it."""
     names = [value.name for value in graph.inputs]
-    for name in sorted(names, key=len, reverse=True):
+    for name in sorted([*names, *_defaults(graph)], key=len, reverse=True):
         if argument.startswith(f"{name}="):
             return name, argument.removeprefix(f"{name}=")
     if "=" in argument:
@@ -69,6 +70,10 @@ def next_input(graph: Graph, taken: Container[str]) -> str:
         if value.name not in taken:
             return value.name
     raise InputError(f"more inputs were given than the {len(graph.inputs)} that the model takes")
+
+
+def _defaults(graph: Graph) -> Mapping[str, np.ndarray]:
+    return graph.defaults.values if graph.defaults else {}
 
 
 def _named_paths(graph: Graph, arguments: Sequence[str] | None) -> Iterator[tuple[str, Path]]:

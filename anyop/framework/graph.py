@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from .deferred import kind_of
+from .description import Description
 from .dtypes import DType
 from .errors import DTypeError
 from .op import Constant, Op, OpT, Trait
@@ -107,6 +108,16 @@ class Variable(NamedTuple):
     final: Value  # what it holds at the end of a call
 
 
+class Defaults(Protocol):
+    """Inputs that a file gives a value. The graph holds them as constants, so that they fold."""
+
+    @property
+    def values(self) -> Mapping[str, np.ndarray]: ...
+
+    def as_inputs(self, names: Collection[str]) -> Graph:
+        """The graph as it was loaded, but with these as its last inputs."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
     """Inputs, nodes and named outputs.
@@ -120,6 +131,15 @@ class Graph:
     outputs: Mapping[str, Value]
     name: str = "graph"
     variables: Mapping[str, Variable] = field(default_factory=dict)
+    #: The `doc_string`, `metadata`, `version` and `domain` of the model. Passes keep them.
+    description: Description = field(default_factory=Description, kw_only=True)
+    #: The inputs that have a value in the file, and that a call may name. A pass drops them.
+    defaults: Defaults | None = field(default=None, kw_only=True)
+
+    @property
+    def metadata(self) -> Mapping[str, str]:
+        """The named texts that the model's file holds, such as its labels or its licence."""
+        return self.description.metadata
 
     def values(self) -> Iterator[Value]:
         yield from self.inputs
@@ -165,7 +185,8 @@ class Graph:
         variables = {
             k: (v.type, index[v.initial], index[v.final]) for k, v in self.variables.items()
         }
-        return _unflatten, (values, len(self.inputs), nodes, outputs, self.name, variables)
+        state = {"description": self.description, "defaults": self.defaults}
+        return _unflatten, (values, len(self.inputs), nodes, outputs, self.name, variables), state
 
 
 def _unflatten(

@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TypeAlias
 
 from ..framework import Graph, Preferences, Trait, verify
+from ..framework.description import Description
 from ..framework.errors import AnyopError, GraphError, InvalidAttributeError
 from ..framework.op import REGISTRY
 from ..ops.linear import Attention, Gemm
@@ -109,7 +110,9 @@ def _apply(graph: Graph, step: Transform) -> Graph:
     except AnyopError as error:
         error.add_note(f"This happened in the pass {_name(step)}.")
         raise
-    return result
+    # A user's pass may build a graph from nothing, or copy fields that describe the old one.
+    described = graph if result.description == Description() else result
+    return replace(result, description=described.description, defaults=None)
 
 
 def default_pipeline(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..framework import Builder, Graph, Node, Value
 
@@ -33,4 +34,4 @@ class Rebuilder(Builder):
 
     def rebuilt(self) -> Graph:
         outputs = {name: self.output(value) for name, value in self.graph.outputs.items()}
-        return self.finish(outputs, self.graph.name)
+        return replace(self.finish(outputs, self.graph.name), description=self.graph.description)

@@ -89,7 +89,8 @@ class Rewriter(Builder):
                 self._uses[new] += uses[old]
             if results:
                 self._release(node)
-        return self.finish({k: renamed[v] for k, v in graph.outputs.items()}, graph.name)
+        swept = self.finish({k: renamed[v] for k, v in graph.outputs.items()}, graph.name)
+        return replace(swept, description=graph.description)
 
     def _rewrite(self, node: Node, is_protected: Callable[..., bool]) -> Sequence[Value] | None:
         kind = type(node.op), node.op.traits  # attributes may change an op's traits

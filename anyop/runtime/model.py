@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from operator import is_
@@ -78,9 +78,12 @@ class Model:
         self.threads = threads
         self._passes, self._precision = passes, precision
         self._programs: dict[Backend, Program] = {}
+        self._by_defaults_fed: dict[frozenset[str], Model] = {}
         trim_after(self, graph)
 
     def __call__(self, /, *positional: Array, **named: Array) -> dict[str, Array]:
+        if self.graph.defaults and (model := self._taking(named)) is not self:
+            return model(*positional, **named)
         inputs = self._arranged(positional, named)
         return self._run(select(self.backend, tensors(inputs)), inputs)
 
@@ -100,6 +103,8 @@ class Model:
             if name not in self._weights:
                 fact = f"the model has no weight named {name!r}{guess(name, self._weights)}"
                 raise InputError(fact, hint="Its weights are the keys of model.params.")
+        if (model := self._taking(inputs)) is not self:
+            return model.apply({k: x for k, x in params.items() if k not in inputs}, inputs)
         given = self._arranged((), inputs)
         weights = [params[name] if name in params else self.params[name] for name in self._weights]
         require_arrays(self._unfolded.graph, [*given, *weights])
@@ -115,14 +120,20 @@ class Model:
 
         `carry` maps the name of an input to that of the output which next feeds it. The graph's
         variables are carried without being named. `initial` gives first values by name. Any other
-        carried input starts as zeros, and is empty along a free axis that is not the batch.
+        carried input starts as its default, or as zeros that are empty along a free axis that is
+        not the batch.
         """
         model, variables = self._exposed if self.graph.variables else (self, {})
         carry, initial = ({} if each is None else each for each in (carry, initial))
+        if (defaults := self.graph.defaults) and isinstance(carry, Mapping):
+            model = self._taking(carry)
+            initial = {**{k: x for k, x in defaults.values.items() if k in carry}, **initial}
         return Stream(model, variables, carry, initial)
 
     def steps(self, inputs: Mapping[str, Array], *, timed: bool = False) -> list[Step]:
         """Which kernel each node gets for `inputs`, and with `timed` how long it takes."""
+        if (model := self._taking(inputs)) is not self:
+            return model.steps(inputs, timed=timed)
         given = self._arranged((), inputs)
         backend = select(self.backend, tensors(given))
         with backend.scope(tensors(given)):
@@ -143,6 +154,17 @@ class Model:
     def __repr__(self) -> str:
         inputs = ", ".join(f"{value.name!r}: {value.type}" for value in self.graph.inputs)
         return f"<Model {self.graph.name!r}({inputs}) -> {list(self.graph.outputs)}>"
+
+    def _taking(self, names: Iterable[str]) -> Model:
+        """This model, or one in which those of `names` that have a default are inputs."""
+        defaults = self.graph.defaults
+        if not defaults or not (fed := frozenset(defaults.values.keys() & names)):
+            return self
+        if fed not in self._by_defaults_fed:
+            graph = _with_outputs(defaults.as_inputs(fed), list(self.graph.outputs))
+            usual = {name: defaults.values[name] for name in fed}
+            self._by_defaults_fed[fed] = self._with_more_inputs(graph, usual)
+        return self._by_defaults_fed[fed]
 
     def _pipeline(self, backend: Backend) -> Pipeline:
         if self._passes is None:

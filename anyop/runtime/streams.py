@@ -55,6 +55,8 @@ class Stream:
     def __call__(self, /, *positional: Array, **named: Array) -> dict[str, Array]:
         """One step. Naming a carried input replaces its state. A failed step changes nothing."""
         state = self._state | {name: named.pop(name) for name in self._carry if name in named}
+        if defaults := self._model.graph.defaults:  # these replace constants, for this step alone
+            state |= {name: named.pop(name) for name in named.keys() & defaults.values.keys()}
         arrays = arrange(self._signature, positional, named)
         require_arrays(self._signature, arrays)
         fed = dict(zip(self._signature.inputs, arrays, strict=True))

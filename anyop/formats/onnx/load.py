@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from onnx import ModelProto, ValueInfoProto
@@ -11,6 +13,8 @@ from ...framework.errors import InputError, UnsupportedError
 from ...ops.shape import Identity
 from ..shapes import Shapes, require_inputs
 from . import microsoft, native, readers  # noqa: F401  (they fill the table)
+from .defaults import Initializers, Weights
+from .description import read_description
 from .frame import Frame
 from .functions import NEWEST_OPSET
 from .names import domain_of
@@ -24,6 +28,20 @@ def read_model(model: object, path: Path | None, shapes: Shapes) -> Graph:
     if not isinstance(model, ModelProto):
         raise InputError(f"expected a path, bytes or a ModelProto, not {type(model).__name__}")
     require_whole(model)
+    graph, weights = _read(model, path, shapes, {})
+    reread = partial(_read_on_weights, path=path)
+    defaults = Initializers.of(model, graph, weights, reread)
+    return replace(graph, description=read_description(model), defaults=defaults)
+
+
+def _read_on_weights(model: ModelProto, weights: Weights, path: Path | None) -> Graph:
+    return _read(model, path, {}, weights)[0]
+
+
+def _read(
+    model: ModelProto, path: Path | None, shapes: Shapes, given: Weights
+) -> tuple[Graph, Weights]:
+    """The graph and its initializers. Those that are `given` stand beside the model's own."""
     functions = {(domain_of(f.domain), f.name, f.overload): f for f in model.functions}
     survey(model, functions)
     opsets = read_opsets(model.opset_import) or {"": 1}  # the first IR versions named none
@@ -31,13 +49,18 @@ def read_model(model: object, path: Path | None, shapes: Shapes) -> Graph:
         fact = f"the model uses opset {opsets['']}, but the newest known is {NEWEST_OPSET}"
         raise UnsupportedError(fact)
     file, frame = File(model.ir_version, functions, TensorReader(path)), Frame()
-    results = Scope(file, frame, opsets).read_graph(model.graph, shapes=shapes)
+    scope = Scope(file, frame, opsets)
+    scope.values.update({name: frame.constant(array, name=name) for name, array in given.items()})
+    results = scope.read_graph(model.graph, shapes=shapes)
     file.unsupported.check()
     require_inputs(shapes, [value.name for value in frame.inputs])
     frame.sources = ()
     ports = zip(model.graph.output, results, strict=True)
     outputs = {port.name: _with_symbols(frame, value, port) for port, value in ports}
-    return frame.finish(outputs, model.graph.name)
+    tensors = (*model.graph.initializer, *(each.values for each in model.graph.sparse_initializer))
+    found = ((each.name, scope.values.get(each.name)) for each in tensors)
+    weights = {name: v.constant for name, v in found if v and v.constant is not None}
+    return frame.finish(outputs, model.graph.name), weights
 
 
 def _with_symbols(build: Builder, value: Value, port: ValueInfoProto) -> Value:

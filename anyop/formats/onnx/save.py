@@ -16,6 +16,7 @@ from ...framework.errors import UnsupportedError
 from ..files import removed_on_failure, write_file
 from . import native as native_domain
 from . import writers  # noqa: F401  (fills the table)
+from .description import write_description
 from .functions import NEWEST_OPSET
 from .names import graphs_of
 from .target import write_node
@@ -57,6 +58,7 @@ def _outline(graph: Graph, native: bool) -> tuple[ModelProto, Weights]:
         producer_name="anyop",
         producer_version=version("anyop"),
     )
+    write_description(graph.description, model)
     for domain, number in out.domains.items():
         model.opset_import.add(domain=domain, version=number)
     _choose_opset(model, out.opset, is_checked=not native)

@@ -1,11 +1,14 @@
 """A file that ONNX Runtime runs before `anyop optimize`, it runs afterwards."""
 
+import pickle
+
 import numpy as np
+import onnx
 import pytest
 
 import anyop
 from anyop.formats.onnx.save import write_model
-from anyop.passes import JoinBias, default_pipeline
+from anyop.passes import JoinBias, MixedPrecision, default_pipeline
 from tests.formats.onnx.models import assert_same, normal, parse, run_peer
 
 
@@ -36,3 +39,60 @@ def test_a_resize_after_a_transpose(mode, order, lengths):
         t = Transpose<perm = {order}>(x)
         y = Resize<mode = "{mode}">(t, , {operands[lengths]}) }}""")
     assert_survives(model, x, scales, sizes)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "nodes"),
+    [
+        ("double", "y = LeakyRelu(x)"),
+        ("double", "a = Add(x, three) c = Clip(a, zero, six) m = Mul(x, c) y = Div(m, six)"),
+        (
+            "double",
+            """m = ReduceMean<axes = [1]>(x) c = Sub(x, m) s = Mul(c, c)
+            v = ReduceMean<axes = [1]>(s) e = Add(v, three) r = Sqrt(e) y = Div(c, r)""",
+        ),
+        ("double", "t = Transpose(x) p = MatMul(x, t) s = Softmax(p) y = MatMul(s, x)"),
+        ("int32", "y = PRelu(x, three)"),
+        ("bool", "y = Trilu(x)"),
+    ],
+)
+def test_types_for_which_a_runtime_has_only_some_ops(dtype, nodes):
+    numbers = f"{dtype} zero = {{0}}, {dtype} three = {{3}}, {dtype} six = {{6}}"
+    model = parse(f"g ({dtype}[3,4] x) => (y) <{numbers}> {{ {nodes} }}", 16)
+    assert_survives(model, (normal(3, 4) * 4).astype(dtype))
+
+
+def test_metadata_doc_strings_and_the_version_are_kept(tmp_path):
+    model = parse("g (float[3] x) => (float[3] y) { [gate] r = Relu(x) y = Identity(r) }")
+    model.model_version, model.domain = 7, "org.example"
+    graph = model.graph
+    for i, part in enumerate([model, graph, graph.node[0], graph.input[0], graph.output[0]]):
+        part.doc_string = f"note {i}"
+        part.metadata_props.add(key="alphabet", value=f"\n abc\u4e2d{i}")
+    loaded = anyop.load(model)
+    assert loaded.metadata == {"alphabet": "\n abc\u4e2d0"}
+
+    def rebuild(graph):
+        return anyop.Graph(graph.inputs, graph.nodes, graph.outputs)
+
+    optimised = MixedPrecision()(default_pipeline().adding(rebuild)(loaded))
+    assert pickle.loads(pickle.dumps(optimised)).description == loaded.description
+    for native in (False, True):
+        anyop.save(default_pipeline()(loaded), path := tmp_path / "out.onnx", native=native)
+        saved = onnx.load(path)
+        assert (saved.model_version, saved.domain, saved.doc_string) == (7, "org.example", "note 0")
+        assert saved.metadata_props == model.metadata_props
+        assert anyop.load(path).description == loaded.description
+
+
+@pytest.mark.parametrize(
+    "node", ["Conv(z, w)", "LayerNormalization(z, s)", "InstanceNormalization(z, s, s)"]
+)
+def test_a_node_whose_rank_an_if_decides(node):
+    model = parse(f"""g (float[1,2,2,n] x) => (y) <int64[1] last = {{3}}, int64[1] one = {{1}},
+        float[1,2,1] w = {{1, 2}}, float[2] s = {{1, 2}}> {{
+        n = Shape<start = 3>(x) c = Equal(n, one)
+        z = If(c) <then_branch = a () => (p) {{ p = Squeeze(x, last) }},
+                   else_branch = b () => (q) {{ q = Identity(x) }}>
+        y = {node} }}""")
+    assert_survives(model, normal(1, 2, 2, 1))
