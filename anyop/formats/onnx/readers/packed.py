@@ -179,4 +179,5 @@ def dequantize_packed(node: SourceNode) -> Term:
         raise FormatError(f"it takes bytes, not {x.dtype}")
     count = math.prod(shape) // elements
     require_shape("its input", x.type, (count * size,))
-    return decode(_Blocks(x.reshape((count, size)))).reshape(shape).cast(dtype)
+    values: Term = decode(_Blocks(x.reshape((count, size))))
+    return values.reshape(shape).cast(dtype)
