@@ -63,8 +63,9 @@ def elementary(node: TargetNode) -> str:
 @writes(ew.Atan2)
 def atan2(node: TargetNode) -> str:
     """The angle in the first quadrant, mirrored into the quadrant that the two signs name."""
-    (y, x), dtype = node.inputs, node.node.output.dtype
-    zero, one, pi = (node.constant(number, dtype) for number in (0, 1, math.pi))
+    dtype = node.node.output.dtype  # a half type is rounded once, at the end
+    y, x = (node.input_as(i, dtype.carrier) for i in range(2))
+    zero, one, pi = (node.constant(number, dtype.carrier) for number in (0, 1, math.pi))
 
     def has_minus_sign(value: str) -> str:  # the reciprocal of -0 is -inf
         return node("Less", node("Add", value, node("Div", one, value)), zero)
@@ -75,7 +76,8 @@ def atan2(node: TargetNode) -> str:
     slope = node("Where", is_diagonal, node("Sign", height), node("Div", height, width))
     angle = node("Atan", slope)
     angle = node("Where", has_minus_sign(x), node("Sub", pi, angle), angle)
-    return node("Where", has_minus_sign(y), node("Neg", angle), angle)
+    angle = node("Where", has_minus_sign(y), node("Neg", angle), angle)
+    return node.cast(angle, dtype) if dtype.is_narrow else angle
 
 
 @writes(ew.Remainder)
