@@ -98,8 +98,7 @@ def make_case(
                 return [expect(np.ones(output.tensor.sizes, bool), output.dtype)]
             return list(flatten(by_oracles(typed, list(feeds.values()), static.spelt, caveat)))
 
-        replaced = {id(static.feeds[name]): x for name, x in feeds.items()}
-        inputs = {name: replaced.get(id(x), x) for name, x in late.feeds.items()}
+        inputs = late.feeds | dict(zip(late.operand_names, feeds.values(), strict=True))
         case = Case(rewritten, inputs, ask(), memory=memory)
         _check_types(graph, case.expected)
         return replace(case, excused={str(caveat): ask(caveat) for caveat in _caveats(case)})
@@ -148,6 +147,7 @@ class _Assembler:
     ) -> None:
         self.build = Builder()
         self.feeds: dict[str, Any] = {}
+        self.operand_names: list[str] = []  # of the inputs that are no hosted attributes
         self.spelt: dict[Node, Op] = {}
         self.decisions: list[bool] = []
         self._is_input = is_input
@@ -182,12 +182,17 @@ class _Assembler:
         if isinstance(operand, Fixed):
             return self.build.constant(operand.array)
         if isinstance(operand, list):
-            return self._input(operand)
+            return self._operand_input(operand)
         if self.feeds:
             self.decisions.append(self._is_input())
             if not self.decisions[-1]:
                 return self.build.constant(operand)
-        return self._input(np.asarray(operand))
+        return self._operand_input(np.asarray(operand))
+
+    def _operand_input(self, x: np.ndarray | list[np.ndarray]) -> Value:
+        value = self._input(x)
+        self.operand_names.append(value.name)
+        return value
 
     def _input(self, x: np.ndarray | list[np.ndarray]) -> Value:
         type = TensorType.of(x[0] if isinstance(x, list) else x)

@@ -22,6 +22,7 @@ from .declare import Recipe
 from .draw import Draw, Style
 
 _STYLES: tuple[Style, ...] = ("normal", "special", "whole", "normal", "special")
+_FREE_EVERY = 7  # cases, so that each recipe has free sizes, in every style and dtype by turns
 _ATTEMPTS = 100  # at a draw that the op accepts
 _ENTROPY = 2048  # bytes, of which a choice takes one or two
 
@@ -115,7 +116,7 @@ class Example:
             return make_case(
                 claim,
                 partial(draw.one_in, 3),
-                is_symbolic=draw.one_in(6),
+                is_symbolic=draw.one_in(24) or self.index % _FREE_EVERY == 0,
                 memory=draw.choice(MEMORIES),
             )
         except (InvalidAttributeError, ShapeError, DTypeError):

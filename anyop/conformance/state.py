@@ -15,6 +15,7 @@ import numpy as np
 
 from ..framework import Builder, DType, Graph, Kind, Node, Op, TensorType, Value
 from ..framework.errors import DTypeError, InvalidAttributeError, ShapeError
+from ..framework.graph import subgraphs
 from ..ops.addressing import GatherND, ScatterND
 from .oracles import map_tensors
 
@@ -36,8 +37,7 @@ def other_inputs(
         )
         for value in graph.inputs
     }
-    # The type of a sequence has no length, so it cannot tell which sizes would fit.
-    if resizes and all(isinstance(value.type, TensorType) for value in graph.values()):
+    if resizes and _types_tell_what_fits(graph):
         name = graph.inputs[0].name
         others[name] = np.resize(others[name], _larger_shape(graph, spelt))
     return others
@@ -58,6 +58,12 @@ def _other_number(number: Any, dtype: DType) -> Any:
     if dtype.kind in Kind.INEXACT:
         return number / 2
     return number - (number > 1) + (number < -1)
+
+
+def _types_tell_what_fits(graph: Graph) -> bool:
+    """The type of a sequence has no length, and an op's body may be built for one size."""
+    has_bodies = any(subgraphs(node.op) for node in graph.nodes)
+    return not has_bodies and all(isinstance(value.type, TensorType) for value in graph.values())
 
 
 def _larger_shape(graph: Graph, spelt: Mapping[Node, Op]) -> tuple[int, ...]:

@@ -121,3 +121,8 @@ def test_a_reproducer_of_version_1_has_a_single_run(tmp_path):
     assert (case.memory, list(case.later)) == ("strided", [])
     np.testing.assert_array_equal(case.expected[0].value, [[0, 0, 0], [1, 2, 3]])
     assert judge(OnBackend("portable"), case).verdict == "pass"
+
+
+def test_a_numpy_scalar_changes_with_what_is_expected_of_it():
+    (second,) = make_case(Call(Relu(), np.float32(3)))().later
+    assert second.inputs["x0"] == second.expected[0].value == 1.5
