@@ -1,5 +1,6 @@
 """The suite's whole graphs: what they cover, and faults that no single op shows."""
 
+import math
 import shlex
 from dataclasses import replace
 from functools import wraps
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from anyop.conformance import Subject
+from anyop.conformance import Subject, runner
 from anyop.conformance.graphs import GRAPH, graph_entries, growth
 from anyop.conformance.graphs.views import VIEWS
 from anyop.conformance.judge import Verdict, judge
@@ -155,7 +156,8 @@ class InProcess:
 
 def test_a_fault_of_planning_is_caught_shrunk_and_replayed(cases, tmp_path, monkeypatch):
     drawn = [entry for entry in graph_entries() if "/random/" in entry.name]
-    monkeypatch.setattr("anyop.conformance.runner.graph_entries", lambda seed, count: drawn)
+    monkeypatch.setattr(runner, "graph_entries", lambda seed, count: drawn)
+    monkeypatch.setattr(runner, "_FOR_GRAPHS", runner._Effort(1, math.inf))  # however slow it is
     faulty = OverwritesAnOperand()
     result = next(r for r in Runner([InProcess(faulty)], tmp_path).run(GRAPH) if r.is_failure)
     shrunk = read_reproducer(Path(shlex.split(result.replay)[-1]))

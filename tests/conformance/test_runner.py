@@ -1,3 +1,4 @@
+import math
 import shlex
 from functools import partial
 from pathlib import Path
@@ -5,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from anyop.conformance import runner
 from anyop.conformance.judge import judge
 from anyop.conformance.reproducer import read_reproducer, write_reproducer
 from anyop.conformance.runner import Runner
@@ -52,7 +54,9 @@ def test_a_missing_backend_is_an_error(name, message):
         Worker(name)
 
 
-def test_a_failure_is_shrunk_and_can_be_replayed(tmp_path):
+def test_a_failure_is_shrunk_and_can_be_replayed(tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "_FOR_AN_OP", runner._Effort(1, math.inf))  # however slow it is
+
     class InProcess:
         name = "planted"
         subject = Planted(*FAULTS["output_padding_at_the_start"])
