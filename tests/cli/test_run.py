@@ -6,6 +6,8 @@ from PIL import Image
 
 import anyop
 from anyop.ops.elementwise import Negative, Subtract
+from tests.formats.tflite.models import pack
+from tests.formats.tflite.test_ports import with_signatures
 from tests.passes.graphs import Sketch
 
 MEANS = [[11.5, 35.5, 59.5]]
@@ -113,3 +115,13 @@ def test_a_mistake_gets_a_message(cli, arguments, words):
     status, text = cli("run", "model.onnx", *arguments.split())
     assert status == 1
     assert [word for word in words if word not in text] == []
+
+
+def test_a_signature_and_an_input_shape(cli):
+    Path("two.tflite").write_bytes(pack(with_signatures()[0]))
+    np.save("three.npy", np.float32([1, 2, 4]))
+    choices = "--signature", "add", "--input-shape", "a=N", "--input-shape", "b=-1"
+    assert cli("run", "two.tflite", "three.npy", "three.npy", "-o", "y.npz", *choices).status == 0
+    assert np.load("y.npz")["total"].tolist() == [2, 4, 8]
+    assert "It has 'add', 'subtract'" in cli("inspect", "two.tflite", "--signature", "x").text
+    assert "takes NAME=SHAPE" in cli("inspect", "model.onnx", "--input-shape", "1x3").text

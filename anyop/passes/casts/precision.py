@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ...framework import (
@@ -23,6 +23,7 @@ from ...framework import (
 from ...framework.deferred import kind_of
 from ...framework.evaluate import apply, evaluate
 from ...framework.namespace import HOST
+from ...framework.variables import expose_variables, hide_variables
 from ...ops.creation import Range
 from ...ops.elementwise import Cast, Divide
 from ...ops.quantization import Dequantize, Quantize
@@ -69,10 +70,18 @@ class MixedPrecision:
         return [self.samples] if isinstance(self.samples, Mapping) else self.samples
 
     def __call__(self, graph: Graph) -> Graph:
+        if graph.variables:
+            return self.convert(graph).graph
         return self._placed(graph, self._hazards(graph))
 
     def convert(self, graph: Graph) -> Conversion:
         """The converted graph, with what was kept in float32 and what that leaves of the error."""
+        if graph.variables:  # they stay float32, as inputs and outputs do
+            exposed, ports = expose_variables(graph)
+            initial = {name: port.initial for name, port in ports.items()}
+            done = replace(self, samples=[{**x, **initial} for x in self.feeds]).convert(exposed)
+            errors = {name: error for name, error in done.errors.items() if name in graph.outputs}
+            return Conversion(hide_variables(done.graph, ports), done.kept, errors)
         kept = self._hazards(graph)
         converted, errors = self._placed(graph, kept), dict[str, float]()
         for feeds in self.feeds:

@@ -61,9 +61,13 @@ def _is_specified(node):
 
 
 def _run(graph, backend, inputs):
-    """The results, or the refusal."""
+    """The results, or the refusal. A model with variables gives those of a stream's second step."""
     try:
-        return list(anyop.compile(graph, backend, threads=1)(*inputs).values())
+        model = anyop.compile(graph, backend, threads=1)
+        if graph.variables:
+            model = model.stream()
+            model(*inputs)
+        return list(model(*inputs).values())
     except anyop.AnyopError as error:
         return error
 

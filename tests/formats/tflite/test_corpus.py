@@ -6,6 +6,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 import anyop
 from tests.formats.tflite.models import assert_same, pack, run_litert, run_micro
+from tests.formats.tflite.test_state import assert_streams_agree
 
 FOR_MICRO = [
     "ad01_int8",
@@ -51,3 +52,15 @@ def test_every_tensor(corpus, name, rounding, backend):
     results = anyop.compile(graph, backend, outputs=names)(x)
     for tensor, want in zip(names, wanted, strict=True):
         assert_same(np.asarray(results[tensor]), want, tensor)
+
+
+@pytest.mark.parametrize(
+    "name", ["conv0", "hey_jarvis", "keyword_scrambled", "trained_lstm", "trained_lstm_int8"]
+)
+def test_several_calls(corpus, name):
+    content = (corpus / "files" / f"{name}.tflite").read_bytes()
+    graph, rng = anyop.load(content), np.random.default_rng(0)
+    (port,) = graph.inputs
+    reach = 1 if port.dtype.numpy.kind == "f" else port.dtype.limits[1]
+    calls = [[rng.uniform(-reach, reach, port.shape).astype(port.dtype.numpy)] for _ in range(6)]
+    assert_streams_agree(graph, content, calls, "numpy")

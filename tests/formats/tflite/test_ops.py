@@ -83,7 +83,11 @@ def test_xnnpack_reductions_differ_only_next_to_ties(name):
 
 # tflite-micro has no computed sizes and only two kinds of RELU, and reads one scale of a tensor.
 @pytest.mark.parametrize(
-    "name", matching(f"({ROUNDING}).*-int8$", "down|RELU_._?.?_TO|DEQUANTIZE-per_channel")
+    "name",
+    matching(f"({ROUNDING}).*-int8$", "down|RELU_._?.?_TO|DEQUANTIZE-per_channel")
+    + matching(
+        "^(.*CONV.*-same|AVERAGE.*-same|(FULLY.*|ADD|SUB|MUL|MEAN)-ties|SOFTMAX.*|TANH-fine)-int16"
+    ),
 )
 def test_tflite_micro(name):
     for seed in SEEDS:

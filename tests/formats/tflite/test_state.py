@@ -7,7 +7,7 @@ import pytest
 
 import anyop
 from anyop.framework.errors import FormatError, ShapeError, UnsupportedError
-from anyop.passes import default_pipeline
+from anyop.passes import MixedPrecision, default_pipeline
 from tests.formats.tflite.cases import CASES
 from tests.formats.tflite.models import (
     Operator,
@@ -180,7 +180,12 @@ def test_a_variable_that_grows():
 
 
 @pytest.mark.parametrize(
-    "convert", [default_pipeline(), lambda graph: pickle.loads(pickle.dumps(graph))]
+    "convert",
+    [
+        default_pipeline(),
+        MixedPrecision(samples={"t0": np.float32([1, 2, 4])}),
+        lambda graph: pickle.loads(pickle.dumps(graph)),
+    ],
 )
 def test_a_graph_keeps_its_variables(convert):
     described, inputs = running_total()

@@ -18,6 +18,7 @@ from ....ops.reduction import ReduceMax, ReduceSum
 from ....ops.support import tables16
 from ....ops.support.tables16 import HIGHEST, LOWEST
 from .. import codes
+from ..rounding import Kernels
 from ..source import SourceNode, reads
 from .arithmetic import divided_by
 
@@ -48,10 +49,11 @@ def softmax(node: SourceNode) -> Value:
 def _of_int16(node: SourceNode, scale: np.float32) -> Value:
     """Both exp, on [-10, 0], and 1 / (1 + x), on [0, 1], are interpolated."""
     span = HIGHEST - LOWEST
+    precision = np.float32 if node.kernels is Kernels.MICRO else np.float64
     unit = (np.float32(2 / span), 0)
-    exp = tables16.interpolated(np.exp, (np.float32(10 / span), HIGHEST), unit, np.float64)
+    exp = tables16.interpolated(np.exp, (np.float32(10 / span), HIGHEST), unit, precision)
     inverse = tables16.interpolated(
-        lambda x: 1 / (1 + x), (np.float32(1 / span), LOWEST), unit, np.float64
+        lambda x: 1 / (1 + x), (np.float32(1 / span), LOWEST), unit, precision
     )
 
     def interpolate(table: np.ndarray, position: Value, origin: int) -> Value:

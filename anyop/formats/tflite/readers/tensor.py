@@ -117,7 +117,7 @@ def broadcast_args(node: SourceNode) -> Value:
         node.hosted(
             Pad, shape, node.constant(1, shape.dtype), pads_begin=node(ew.Subtract(), rank, length)
         )
-        for shape, length in zip(node.inputs(), lengths, strict=True)
+        for shape, length in zip((node.input(0), node.input(1)), lengths, strict=True)
     )
     return node(ew.Select(), node(ew.Equal(), a, 1), b, a)
 
