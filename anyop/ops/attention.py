@@ -13,6 +13,7 @@ from ..framework import AtLeast, Dim, DType, Kind, TensorType, Trait, op
 from ..framework.errors import InvalidAttributeError, ShapeError
 from ..framework.types import (
     Shape,
+    broadcast,
     common_dtype,
     differ,
     format_shape,
@@ -38,6 +39,7 @@ class MultiHeadAttention(Composite):
     """For each head, softmax(scale * query @ transpose(key) + mask) @ value.
 
     Keys and values may have fewer heads than the queries; each then serves a run of query heads.
+    Any of the three may have a batch of 1, so long as the queries or the keys have the whole.
     The scores are [batch, heads, queries, keys]. `scale` defaults to 1 / sqrt(depth), and a
     `softcap` turns a scaled score s into softcap * tanh(s / softcap) before it is masked.
 
@@ -45,8 +47,7 @@ class MultiHeadAttention(Composite):
     Query i is at the position `offsets + i` among the keys, and sees at most `left_window` keys
     before that position and `right_window` after it. So a `right_window` of 0 is causal attention.
     Only the first `lengths` keys are seen. Offsets and lengths are integers, one in all or one for
-    each item of the batch. A query that sees no key gives zeros. Unseen keys and values must be
-    finite.
+    each item of the batch. Unseen keys and values must be finite.
 
     `sinks` has one more score for each head, which takes its share of the softmax but has no value.
     `scores` asks for the scores, at one stage of all this, as a second result.
@@ -57,6 +58,9 @@ class MultiHeadAttention(Composite):
     left_window: Annotated[int, AtLeast(0)] | None = None
     right_window: Annotated[int, AtLeast(0)] | None = None
     scores: Literal["none", "scaled", "capped", "masked", "weights"] = "none"
+    #: The weights of a query that sees no key: zeros, as in ONNX, or the softmax's own NaN. With
+    #: "nan_to_zero", as in torch's exports, they are zeros wherever they would be NaN.
+    blind_queries: Literal["zeros", "nan", "nan_to_zero"] = "zeros"
 
     def infer(
         self,
@@ -70,11 +74,14 @@ class MultiHeadAttention(Composite):
     ) -> TensorType | tuple[TensorType, ...]:
         is_added = mask and mask.dtype is not DType.bool
         common_dtype(query, key, value, mask if is_added else None, sinks, kind=Kind.FLOAT)
-        batch, heads, queries, depth = _four_axes("the query", query)
-        require_shape("the key", key, (batch, None, None, depth))
+        _, heads, queries, depth = _four_axes("the query", query)
+        require_shape("the key", key, (None, None, None, depth))
         _, shared_heads, keys, _ = key.dims(4)
-        require_shape("the value", value, (batch, shared_heads, keys, None))
+        require_shape("the value", value, (None, shared_heads, keys, None))
         _, value_heads, values, width = value.dims(4)
+        (batch,) = broadcast(query.dims(4)[:1], key.dims(4)[:1]) or (None,)
+        if not stretches(value.dims(4)[:1], (batch,)):
+            raise ShapeError(f"the value, {value}, does not broadcast to a batch of {batch}")
         _require_groups(heads, unify(shared_heads, value_heads))
         scores = (batch, heads, queries, unify(keys, values))
         if mask and not stretches(mask.dims(0), scores):
@@ -101,12 +108,13 @@ class MultiHeadAttention(Composite):
         # Without any of these, every query sees the first key.
         may_be_blind = mask or offsets or lengths or self.left_window is not None
         is_blind = None
-        if bias and may_be_blind:
+        if bias and may_be_blind and self.blind_queries == "zeros":
             is_blind = bias.apply(ReduceMax(axes=(-1,), keep_dims=True)).apply(Equal(), -math.inf)
         query, scale = self._scale(query)
         query, key, value = groups.split(query), groups.share(key), groups.share(value)
 
-        if not (self.softcap or sinks or self.scores != "none"):
+        clears_nan = self.blind_queries == "nan_to_zero"
+        if not (self.softcap or sinks or clears_nan or self.scores != "none"):
             y = query.apply(Attention(scale=scale), key, value, bias)
             return groups.merge(_zero_rows(y, is_blind))
 
@@ -115,6 +123,8 @@ class MultiHeadAttention(Composite):
         masked = capped + bias if bias else capped
         sinks = sinks and groups.split(sinks.unsqueeze(1, 2))
         weights = _zero_rows(_softmax(masked, sinks), is_blind)
+        if clears_nan:
+            weights = weights.where(weights.apply(Equal(), weights), 0)
         y = groups.merge(weights.apply(MatMul(), value))
         stages = {"scaled": scaled, "capped": capped, "masked": masked, "weights": weights}
         return y if self.scores == "none" else (y, groups.merge(stages[self.scores]))
@@ -153,7 +163,7 @@ class MultiHeadAttention(Composite):
             yield columns - self.right_window <= rows
 
     def flops(self, query: TensorType, key: TensorType, value: TensorType, *_: object) -> int:
-        pairs = math.prod(query.sizes[:3]) * key.sizes[2]
+        pairs = max(query.sizes[0], key.sizes[0]) * math.prod(query.sizes[1:3]) * key.sizes[2]
         return 2 * pairs * (query.sizes[3] + value.sizes[3])
 
 

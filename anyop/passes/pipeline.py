@@ -27,6 +27,7 @@ from .redundancy import RemoveRedundancy
 from .report import Checker, Report, Stage, count_nodes
 from .simplify import Simplify
 from .subexpressions import EliminateCommonSubexpressions
+from .transformers import RecognizeTransformers
 from .trial import Feeds
 from .weights import LayOutWeights
 
@@ -123,6 +124,8 @@ def default_pipeline(
     `precision` is a pass that narrows types. It runs once the weights are folded.
     """
     expansion = _expansion_for(preferences)
+    # A file is better off with the exporter's pieces, which other runtimes recognise.
+    regrouping = [RecognizeTransformers(preferences._composites)] if preferences else []
     preferences = preferences or Preferences()
     passes: list[Transform] = [
         expansion,  # first, since every other pass works on the pieces
@@ -131,6 +134,7 @@ def default_pipeline(
         RemoveRedundancy(),
         EliminateCommonSubexpressions(),
         Recognize(),
+        *regrouping,
         FoldPads(),
         FoldAffine(),
     ]

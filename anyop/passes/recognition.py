@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -56,7 +57,7 @@ class Match:
         """`value` as a number times something else."""
         node = value.producer
         if node and isinstance(node.op, Multiply | Divide) and self.build.is_sole_use(value):
-            for x, factor in _orders(node):
+            for x, factor in orders(node):
                 if (number := self.number(factor)) and x.rank == value.rank:
                     self.nodes.append(node)
                     inner, x = self.scaled(x)
@@ -110,7 +111,7 @@ class Match:
         return result if result.rank == self.root.output.rank else None
 
 
-def _orders(node: Node) -> Iterator[tuple[Value, Value]]:
+def orders(node: Node) -> Iterator[tuple[Value, Value]]:
     """The two operands, both ways round if the op is commutative."""
     a, b = node.operands
     yield a, b
@@ -134,7 +135,7 @@ def recognize_gated_activation(op: Op, node: Node, build: Rewriter) -> Replaceme
 
 
 def _gelu(match: Match, x: Value, gate: Value, scale: float) -> Op | None:
-    for curve, one in _orders(total) if (total := match.take(gate, Add)) else ():
+    for curve, one in orders(total) if (total := match.take(gate, Add)) else ():
         if match.number(one) == 1 and (inner := match.take(curve, Erf, Tanh)):
             is_exact = isinstance(inner.op, Erf)
             found = (scale, *match.polynomial(inner.input(0), x).coef)
@@ -163,24 +164,41 @@ def _hard_swish(match: Match, x: Value, gate: Value, scale: float) -> Op | None:
 @rule((Divide, Multiply), exact=False)
 def recognize_layer_norm(op: Op, node: Node, build: Rewriter) -> Replacement:
     """(x - mean) / sqrt(mean((x - mean)**2) + epsilon), over trailing axes."""
-    for centred, spread in _orders(node):
+    for centred, spread in orders(node):
         match = Match(node, build)
         if not match.is_eligible or not (found := _centred(match, centred)):
             continue
-        if isinstance(op, Multiply):
-            reciprocal = match.take(spread, Divide, shared=True)
-            if not reciprocal or match.number(reciprocal.input(0)) != 1:
-                continue
-            spread = reciprocal.input(1)
-        root = match.take(spread, Sqrt, shared=True)
-        total = root and match.take(root.input(0), Add)
-        for variance, constant in _orders(total) if total else ():
-            epsilon, mean = match.number(constant), _trailing_mean(match, variance)
-            square = mean and mean[1] == found[1] and match.take(mean[0], Multiply)
-            if epsilon is None or not epsilon >= 0 or not square:
-                continue
-            if square.input(0) is square.input(1) and _centred(match, square.input(0)) == found:
-                return match.replace(LayerNorm(begin_norm_axis=found[1], epsilon=epsilon), found[0])
+        root = match_root_mean_square(match, spread, is_reciprocal=isinstance(op, Multiply))
+        if root and root.axis == found[1] and _centred(match, root.x) == found:
+            norm = LayerNorm(begin_norm_axis=root.axis, epsilon=root.epsilon)
+            return match.replace(norm, found[0])
+    return None
+
+
+class RootMeanSquare(NamedTuple):
+    """The operands of sqrt(mean(x * x) + epsilon), with the mean over the axes from `axis` on."""
+
+    x: Value
+    axis: int
+    epsilon: float
+
+
+def match_root_mean_square(
+    match: Match, value: Value, *, is_reciprocal: bool
+) -> RootMeanSquare | None:
+    if is_reciprocal:
+        reciprocal = match.take(value, Divide, shared=True)
+        if not reciprocal or match.number(reciprocal.input(0)) != 1:
+            return None
+        value = reciprocal.input(1)
+    root = match.take(value, Sqrt, shared=True)
+    total = root and match.take(root.input(0), Add)
+    for mean_square, constant in orders(total) if total else ():
+        epsilon, mean = match.number(constant), _trailing_mean(match, mean_square)
+        square = mean and match.take(mean[0], Multiply)
+        is_square = square and square.input(0) is square.input(1)
+        if mean and square and is_square and epsilon is not None and epsilon >= 0:
+            return RootMeanSquare(square.input(0), mean[1], epsilon)
     return None
 
 
@@ -202,7 +220,7 @@ def _trailing_mean(match: Match, value: Value) -> tuple[Value, int] | None:
 @rule((Multiply, Add), exact=False)
 def fold_affine_into_layer_norm(op: Op, node: Node, build: Rewriter) -> Replacement:
     """A scale, and then a shift, that vary only along the normalised axes are gamma and beta."""
-    for normalized, other in _orders(node):
+    for normalized, other in orders(node):
         found = produced_by(normalized, LayerNorm)
         if not (found and build.is_sole_use(normalized) and Match(node, build).is_eligible):
             continue
@@ -220,28 +238,42 @@ def fold_affine_into_layer_norm(op: Op, node: Node, build: Rewriter) -> Replacem
 def recognize_attention(op: MatMul, node: Node, build: Rewriter) -> Replacement:
     """A softmax between two products, with any scale on the scores, the queries or the keys."""
     weights, value = node.operands
+    match = Match(node, build)
+    is_candidate = match.is_eligible and build.is_sole_use(weights) and (value.rank or 0) >= 2
+    if not (is_candidate and (scores := match_scores(match, weights))):
+        return None
+    key = as_rows(match, scores.columns)
+    return match.replace(Attention(scale=scores.scale), scores.query, key, value, scores.mask)
+
+
+class Scores(NamedTuple):
+    """The operands of softmax(scale * query @ columns + mask)."""
+
+    scale: float
+    query: Value
+    columns: Value
+    mask: Value | None
+
+
+def match_scores(match: Match, weights: Value) -> Scores | None:
     found = produced_by(weights, Softmax)
-    if not (found and build.is_sole_use(weights) and Match(node, build).is_eligible):
+    if not found or found[0].axis + 1 != weights.rank:
         return None
-    softmax, softmax_node = found
-    if softmax.axis + 1 != weights.rank:
-        return None
-    scores = softmax_node.input(0)
-    total = Match(node, build).take(scores, Add)
-    for unmasked, mask in _orders(total) if total else [(scores, None)]:
-        match = Match(node, build)
-        match.nodes += filter(None, (softmax_node, total))
+    match.nodes.append(found[1])
+    scores = found[1].input(0)
+    total = match.take(scores, Add)
+    for unmasked, mask in orders(total) if total else [(scores, None)]:
+        mark = len(match.nodes)
         scale, unscaled = match.scaled(unmasked)
-        if not (product := match.take(unscaled, MatMul)):
-            continue
-        (query_scale, query), (key_scale, columns) = map(match.scaled, product.operands)
-        if min(each.rank or 0 for each in (query, columns, value)) >= 2:
-            attention = Attention(scale=scale * query_scale * key_scale)
-            return match.replace(attention, query, _rows(match, columns), value, mask)
+        if product := match.take(unscaled, MatMul):
+            (query_scale, query), (key_scale, columns) = map(match.scaled, product.operands)
+            if min(query.rank or 0, columns.rank or 0) >= 2:
+                return Scores(scale * query_scale * key_scale, query, columns, mask)
+        del match.nodes[mark:]
     return None
 
 
-def _rows(match: Match, columns: Value) -> Value:
+def as_rows(match: Match, columns: Value) -> Value:
     """`columns` with its last two axes exchanged, in one transpose with any that made it."""
     order = list(range(columns.rank or 0))
     node = match.take(columns, Transpose, shared=True)

@@ -62,6 +62,10 @@ class Rewriter(Builder):
         self._uses: Counter[Value] = Counter()  # by nodes built so far, and by those still to come
         self._rules_by_kind: dict[tuple[type[Op], Trait], list[Rule]] = {}
 
+    def uses(self, value: Value) -> int:
+        """How often nodes read `value`. Being an output counts as a read."""
+        return self._uses[value]
+
     def is_sole_use(self, value: Value) -> bool:
         """Whether just one node reads `value`, and it is not an output."""
         return self._uses[value] == 1

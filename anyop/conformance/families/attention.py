@@ -22,7 +22,9 @@ def attend_head_by_head(
     lengths: Any = None,
     sinks: Any = None,
 ) -> Near | tuple[Near, Near]:
-    (batch, heads, queries, depth), keys = query.shape, key.shape[2]
+    (batch,) = np.broadcast_shapes(len(query), len(key))
+    query, key, value = (np.broadcast_to(x, (batch, *x.shape[1:])) for x in (query, key, value))
+    (_, heads, queries, depth), keys = query.shape, key.shape[2]
     shape = (batch, heads, queries, keys)
     scale = max(depth, 1) ** -0.5 if op.scale is None else op.scale
     if mask is not None and mask.dtype == bool:
@@ -41,6 +43,8 @@ def attend_head_by_head(
         is_seen = _is_seen(op, queries, keys, int(offsets[item]), int(lengths[item]))
         masked = np.where(is_seen, capped + mask[at], -np.inf)
         weights = _shares(masked, -np.inf if sinks is None else sinks[head])
+        if op.blind_queries == "nan" and sinks is None:
+            weights[(masked == -np.inf).all(-1)] = np.nan
         # A score's rounding error is a relative error in its weight, and in the row's sum.
         size = np.where(masked > -np.inf, size + abs(mask[at]), size)
         spread = 2 + np.where(weights > 0, size, 0).max(-1, keepdims=True, initial=0)
@@ -84,12 +88,14 @@ def grouped(draw: Draw) -> Call:
         left_window=draw.choice((None, None, 0, 1, 3)),
         right_window=draw.choice((None, 0, 0, 2)),
         scores=draw.choice((*["none"] * 6, "scaled", "capped", "masked", "weights")),
+        blind_queries=draw.choice(("zeros", "zeros", "nan", "nan_to_zero")),
     )
     batch, shared_heads, members = draw.integer(1, 2), draw.integer(1, 3), draw.integer(1, 3)
     heads = shared_heads * members
     queries, keys, depth, width = (draw.length() for _ in range(4))
     query = draw.weights((batch, heads, queries, depth))
-    key, value = (draw.weights((batch, shared_heads, keys, n)) for n in (depth, width))
+    shared_batch = 1 if draw.one_in(5) else batch
+    key, value = (draw.weights((shared_batch, shared_heads, keys, n)) for n in (depth, width))
     mask = draw.weights(draw.stretchable((batch, heads, queries, keys)))
     if draw.one_in(2):
         is_seen = np.asarray(draw.rng.random(mask.shape) < 0.7)

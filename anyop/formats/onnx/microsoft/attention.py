@@ -118,6 +118,7 @@ def _attend(
         scale=node.attribute("scale", 0.0) or None,
         right_window=0 if is_causal else None,
         scores="masked" if wants_scores else "none",
+        blind_queries="nan",  # which none is, since the masks are finite
     )
     # The queries are the last tokens of the sequence.
     offsets = key.index(key.length(2) - query.length(2)) if is_causal else None
@@ -191,6 +192,8 @@ def _grouped_op(node: SourceNode) -> MultiHeadAttention:
         softcap=node.attribute("softcap", 0.0),
         left_window=window - 1 if window != -1 else None,
         right_window=node.choice("causal", 1, {0: None, 1: 0}),
+        # Only a window or a bias can hide every key, from a query that is padding.
+        blind_queries="zeros" if window != -1 or node.optional(10) else "nan",
     )
 
 

@@ -69,6 +69,9 @@ def multi_head_attention(node: TargetNode) -> str | Sequence[str]:
     is_plain = op.left_window is None and op.right_window in (None, 0) and op.scores == "none"
     if not is_plain or len(node.inputs) > 4 or (op.scale is not None and op.scale <= 0):
         return decomposed(node)
+    batches = {each.tensor.dims(4)[0] for each in node.node.operands[:3]}
+    if op.blind_queries != "zeros" or len(batches) > 1:
+        return decomposed(node)
     # ONNX's mask does not broadcast along the keys, and ONNX Runtime's not along the queries.
     lengths = query.tensor.dims(4)[2], key.tensor.dims(4)[2]
     if mask and (None in lengths or (mask.shape or ())[-2:] != lengths):
