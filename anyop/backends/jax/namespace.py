@@ -118,6 +118,22 @@ class JaxNamespace(Namespace):
         # A barrier is gone by the time that LLVM contracts a product and a sum. A select is not.
         return jnp.where(jnp.isnan(x), jnp.nan, x) if jnp.issubdtype(x.dtype, jnp.floating) else x
 
+    def log1p(self, x: Array) -> Array:
+        if x.dtype != jnp.float64:
+            return jnp.log1p(x)
+        # XLA's series is a hundred steps off near -0.41, where 1 + x loses next to nothing.
+        return jnp.where(jnp.abs(x) < 0.25, jnp.log1p(x), jnp.log(1 + x))
+
+    def atanh(self, x: Array) -> Array:
+        if x.dtype != jnp.float64:
+            return jnp.atanh(x)
+        # XLA's is made of its own log1p.
+        return jnp.where(jnp.abs(x) < 0.25, jnp.atanh(x), jnp.log((1 + x) / (1 - x)) / 2)
+
+    def asin(self, x: Array) -> Array:
+        # XLA halves the angle on the way, and so flushes the smallest normal numbers to zero.
+        return jnp.where(jnp.abs(x) < 1e-20, x, jnp.asin(x))
+
     def divide(self, a: Array, b: Array) -> Array:
         dtype = jnp.result_type(a, b)
         if not jnp.issubdtype(dtype, jnp.floating):
