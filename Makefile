@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BACKENDS := numpy,jax,strict,strict-no-x64
 
-.PHONY: demo test lint conform docs matrix bench
+.PHONY: demo test lint conform faults docs matrix bench
 
 demo: .venv/runtime.stamp
 	$(BIN)/anyop demo
@@ -18,6 +18,9 @@ lint: .venv/develop.stamp
 
 conform: .venv/develop.stamp
 	$(BIN)/anyop conform -b $(BACKENDS)
+
+faults: .venv/develop.stamp
+	$(BIN)/python -m tests.conformance.generated_faults
 
 docs: .venv/develop.stamp
 	$(BIN)/python -m docs.generate

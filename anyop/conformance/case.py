@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ..framework import Builder, Graph, Node, Op, SequenceType, TensorType, Trait, Value
+from ..framework import Builder, DType, Graph, Node, Op, SequenceType, TensorType, Trait, Value
 from ..framework.errors import GraphError
 from ..framework.types import differ
 from ..ops.elementwise import Equal
-from .declare import Call, Claim, Fixed, Operand, Rewritten, Same
+from ..ops.support.terms import GraphTerm
+from .declare import Call, Claim, Fixed, Formula, Operand, Rewritten, Same
 from .memory import Memory
-from .oracles import Caveat, by_oracles, is_subnormal
+from .oracles import Caveat, by_oracles, is_subnormal, is_whole, map_tensors
 from .state import other_inputs
-from .tolerance import Expected, expect
+from .tolerance import Expected, expect, widen
 
 MEMORIES: tuple[Memory, ...] = ("plain", "strided", "read-only")
 
@@ -75,12 +76,15 @@ def make_case(
     *,
     is_symbolic: bool = False,
     memory: Memory = "plain",
+    runs_again: bool = True,
 ) -> Callable[[], Case]:
     """Build the graph now, which the ops may refuse, and return a function that asks the oracles.
 
     `is_input` decides for each array after the first. With `is_symbolic`, the graph knows only
-    the rank of its first input.
+    the rank of its first input. With `runs_again`, the case has other inputs for a second run.
     """
+    if isinstance(claim, Formula):
+        return _formula_case(claim, is_input, memory)
     call = claim.call if isinstance(claim, Rewritten) else claim
     call = Call(Equal(), *call) if isinstance(call, Same) else call
     static = _Assembler(is_input)
@@ -107,10 +111,30 @@ def make_case(
         rewritten = claim.passes(graph) if isinstance(claim, Rewritten) else graph
         case = case_on(rewritten, static.feeds)
         _check_types(typed, case.expected)
-        if isinstance(claim, Same) or not static.feeds:  # a law holds for matching inputs only
+        # A law holds for matching inputs only.
+        if isinstance(claim, Same) or not static.feeds or not runs_again:
             return case
         others = other_inputs(typed, static.spelt, static.feeds, resizes=is_symbolic)
         return replace(case, later=[case_on(rewritten, others)])
+
+    return finish
+
+
+def _formula_case(
+    claim: Formula, is_input: Callable[[], bool], memory: Memory
+) -> Callable[[], Case]:
+    assembler = _Assembler(is_input)
+    values = [assembler.value(each) for each in claim.operands]
+    made = claim.function(*(value and GraphTerm(value, assembler.build) for value in values))
+    outputs = [term.value for term in (made if isinstance(made, tuple) else (made,))]
+    graph = assembler.build.finish({f"y{i}": value for i, value in enumerate(outputs)}, "case")
+
+    def finish() -> Case:
+        results = claim.oracle(*(map_tensors(widen, x) for x in claim.operands))
+        pairs = zip(results if isinstance(results, tuple) else (results,), outputs, strict=True)
+        expected = [expect(result, value.dtype) for result, value in pairs]
+        _check_types(graph, expected)
+        return Case(graph, assembler.feeds, expected, memory=memory)
 
     return finish
 
@@ -121,10 +145,15 @@ def result_type(call: Call) -> TensorType:
 
 def _caveats(case: Case) -> Iterator[Caveat]:
     """The caveats that may bear on `case`."""
-    met = [*(expect(x, TensorType.of(x).dtype) for x in case.arrays), *case.expected]
+    met = [
+        *(Expected(DType.of(x.dtype), widen(x), np.zeros(())) for x in case.arrays),
+        *case.expected,
+    ]
     if any(is_subnormal(each).any() for each in met):
         yield Caveat.FLUSHES_SUBNORMALS
-    if any(node.op.name == "Conv" for node in case.graph.nodes):
+    # The caveat only takes away the exactness of a convolution of whole numbers.
+    has_conv = any(node.op.name == "Conv" for node in case.graph.nodes)
+    if has_conv and all(is_whole(each.value) for each in met[: -len(case.expected)]):
         yield Caveat.TRANSFORMS_CONVOLUTIONS
 
 
@@ -160,7 +189,7 @@ class _Assembler:
         return self.build.finish({f"y{i}": value for i, value in enumerate(outputs)}, "case")
 
     def _node(self, call: Call) -> Node:
-        operands = [self._value(each) for each in call.operands]
+        operands = [self.value(each) for each in call.operands]
         if self._hosts and call.hosted:
             hosted = {name: self._input(np.array(getattr(call.op, name))) for name in call.hosted}
             node = self.build.hosted(type(call.op), *operands, **call.op.attributes | hosted)
@@ -169,7 +198,7 @@ class _Assembler:
             self.spelt[node] = call.op
         return node
 
-    def _value(self, operand: Operand) -> Value | None:
+    def value(self, operand: Operand) -> Value | None:
         if operand is None:
             return None
         if id(operand) not in self._values:

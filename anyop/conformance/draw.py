@@ -5,12 +5,11 @@ Hypothesis draws the structure, and one seed from which NumPy fills the arrays.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from random import Random
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
-from hypothesis import strategies
 
 from ..framework import DType, Kind
 from ..framework.attributes import Attribute, attributes_of
@@ -45,6 +44,27 @@ def special_values(dtype: DType) -> np.ndarray:
     tiny, below_half = float(info.smallest_normal), 0.5 - float(info.eps) / 4
     sizes = np.array([*_EXTREMES, tiny, tiny / 4, below_half, float(info.max), np.inf])
     return stored([*_TIES, *sizes, *-sizes, np.nan], dtype)
+
+
+def whole_range(dtype: DType) -> np.ndarray:
+    """Floats from all of a dtype's range: every value of a half type, and for a wider one some of
+    each exponent, with more wherever an exponential is neither 0 nor infinite."""
+    if dtype.bits == 16:
+        every = np.arange(2**16, dtype=np.uint16).view(dtype.numpy)
+        return every[~np.isnan(every)]
+    info, rng = precision(dtype), np.random.default_rng(0)
+    reach = 1.2 * np.log(float(info.max))
+    exponents = np.linspace(info.minexp - info.nmant, info.maxexp - 1, 6000).round().astype(int)
+    sizes = np.concatenate(
+        [
+            np.ldexp(rng.uniform(1, 2, len(exponents)), exponents),
+            np.geomspace(1e-9, 1e9, 3000),
+            rng.uniform(0, reach, 3000),
+            1 + np.geomspace(float(info.eps), 1, 250),  # where logarithms and arcs are delicate
+            1 - np.geomspace(float(info.eps), 1, 250),
+        ]
+    )
+    return stored(np.concatenate([sizes, -sizes]), dtype)
 
 
 def stored(values: Any, dtype: DType) -> np.ndarray:
@@ -107,10 +127,13 @@ class Data:
 
 
 class Draw(Data):
-    """`Data`, and the choices of shapes and attributes. `turn` numbers a recipe's cases."""
+    """`Data`, and the choices of shapes and attributes. `turn` numbers a recipe's cases.
+
+    `source` chooses a number from 0 to the one that it is given.
+    """
 
     def __init__(
-        self, source: strategies.DrawFn, dtype: DType, style: Style, turn: int | None
+        self, source: Callable[[int], int], dtype: DType, style: Style, turn: int | None
     ) -> None:
         self._source = source
         self._turn = turn
@@ -118,7 +141,7 @@ class Draw(Data):
 
     def integer(self, low: int, high: int) -> int:
         """From `low` to `high` inclusive."""
-        return low + self._source(strategies.integers(0, high - low))
+        return low + self._source(high - low)
 
     def choice(self, options: Iterable[T]) -> T:
         listed = list(options)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,11 @@ _ENTROPY = 2048  # bytes, of which a choice takes one or two
 def quietly(function: Callable[[], Case]) -> Callable[[], Case]:
     """Without NumPy's warnings, since cases overflow on purpose."""
     return np.errstate(all="ignore")(function)
+
+
+@cache
+def _up_to(most: int) -> strategies.SearchStrategy[int]:
+    return strategies.integers(0, most)
 
 
 class _Fails(Exception):
@@ -109,7 +114,8 @@ class Example:
 
     def _draw(self, source: strategies.DrawFn) -> Callable[[], Case]:
         turn = self.index if self.takes_turns else None
-        draw = Draw(source, self._dtype(), _STYLES[self.index % len(_STYLES)], turn)
+        style = _STYLES[self.index % len(_STYLES)]
+        draw = Draw(lambda most: source(_up_to(most)), self._dtype(), style, turn)
         try:
             with np.errstate(all="ignore"):
                 claim = self.recipe.draw(draw)

@@ -105,7 +105,7 @@ def _run_flushing(op: Op, node: Node, operands: list[Any], may_be_exact: bool) -
 def _run(op: Op, node: Node, operands: list[Any], may_be_exact: bool) -> list[Any]:
     results = _ask(op, operands)
     tensors = [each for each in operands if isinstance(each, Expected)]
-    whole = may_be_exact and all(_is_whole(each.value) for each in tensors)
+    whole = may_be_exact and all(is_whole(each.value) for each in tensors)
     inherited = _inherited(op, operands, results)
     return [
         map_tensors(
@@ -115,7 +115,7 @@ def _run(op: Op, node: Node, operands: list[Any], may_be_exact: bool) -> list[An
     ]
 
 
-def _is_whole(x: np.ndarray) -> bool:
+def is_whole(x: np.ndarray) -> bool:
     return x.dtype.kind not in "fc" or bool(np.all(np.round(x) == x))
 
 

@@ -48,6 +48,16 @@ def summed(
     return Near(value, 4 + np.sqrt(depth), magnitude, exact_if_whole=exact_if_whole)
 
 
+def sampled(chance: np.ndarray, trials: int) -> Near:
+    """The share of `trials` in which an event of this `chance` comes about.
+
+    By Bernstein's inequality a right generator is further off less than once in 10**10 times.
+    """
+    exponent = 24
+    spread = np.sqrt(2 * exponent * chance * (1 - chance) / trials) + 2 * exponent / (3 * trials)
+    return Near(chance, 0, slack=np.where(chance * (1 - chance) == 0, 0.0, spread))
+
+
 class Expected(NamedTuple):
     """One result tensor: its dtype, its elements in a wide type, and how far each may be off."""
 
@@ -70,14 +80,16 @@ def precision(dtype: DType) -> Any:
 def spacing(x: np.ndarray, dtype: DType) -> np.ndarray:
     """The gap between neighbouring values of `dtype` at `x`."""
     info = precision(dtype)
-    size = np.clip(np.nan_to_num(np.abs(x)), float(info.smallest_normal), float(info.max))
+    size = np.fmin(np.fmax(np.abs(x), float(info.smallest_normal)), float(info.max))
     return np.asarray(np.ldexp(1.0, np.frexp(size)[1] - 1 - int(info.nmant)))
 
 
 def round_to(x: ArrayLike, dtype: DType) -> np.ndarray:
     """`x` as `dtype` holds it, rounded once with ties to even, or wrapped, and widened again."""
     array = np.asarray(x)
-    if dtype.kind is Kind.FLOAT:
+    if dtype in (DType.float32, DType.float64):  # NumPy itself rounds to these just once
+        array = array.astype(np.float64, copy=False)
+    elif dtype.kind is Kind.FLOAT:
         gap = spacing(array := array.astype(np.float64), dtype)
         array = np.rint(array / gap) * gap
     elif array.dtype == object:  # Python's integers
@@ -100,15 +112,18 @@ def expect(
         return Expected(dtype, value, np.broadcast_to(error + slack, value.shape))
     if not isinstance(result, Near):
         value = round_to(result, dtype)
-        error = np.where(error > 0, error + spacing(value, dtype), 0.0)
-        return Expected(dtype, value, error)
+        if error.any():
+            error = np.where(error > 0, error + spacing(value, dtype), 0.0)
+        return Expected(dtype, value, np.broadcast_to(error, value.shape))
     value = np.asarray(result.value).astype(widen(np.zeros(0, dtype.numpy)).dtype)
     error = error + _computing_error(result, dtype, whole) + result.slack
     tolerance = error + spacing(np.abs(value) + error, dtype) / 2
     overflows = np.abs(value) - tolerance > _overflow(dtype)
-    value = np.where(overflows, round_to(value, dtype), value)
+    if overflows.any():
+        value = np.where(overflows, round_to(value, dtype), value)
     is_free = np.isinf(np.asarray(result.slack) + inherited)
-    tolerance = np.where(np.isfinite(value), np.nan_to_num(tolerance), 0.0)
+    if not np.isfinite(tolerance + value).all():
+        tolerance = np.where(np.isfinite(value), np.nan_to_num(tolerance), 0.0)
     return Expected(dtype, value, np.where(is_free, np.inf, tolerance))
 
 
@@ -132,7 +147,10 @@ def _overflow(dtype: DType) -> float:
 @np.errstate(all="ignore")
 def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """|a - b|, which is 0 between two NaNs, and infinite between a NaN and a number."""
-    gap = np.nan_to_num(np.abs(a * 1.0 - b), nan=np.inf, posinf=np.inf)
+    gap = np.asarray(np.abs(a * 1.0 - b))
+    if a.dtype.kind in "fc" and np.isfinite(gap).all():
+        return gap
+    gap = np.fmin(gap, np.inf)  # which takes the place of NaN
     # The difference of 64-bit integers may vanish in float64.
     gap = gap if a.dtype.kind in "fc" else np.maximum(gap, 1.0)
     return np.where((a == b) | ((a != a) & (b != b)), 0.0, gap)
@@ -157,10 +175,13 @@ def excess(actual: np.ndarray, expected: Expected) -> np.ndarray:
     """
     dtype, value, tolerance = expected
     actual = widen(actual)
+    if np.array_equal(actual, value):
+        return np.zeros(value.shape)
     if dtype.kind is Kind.FLOAT:
         limit = _overflow(dtype)
         actual = np.where(np.isfinite(value), np.clip(actual, -limit, limit), actual)
-    unavoidable = np.nan_to_num(distance(round_to(value, dtype), value), posinf=0.0)
+    unavoidable = distance(round_to(value, dtype), value)
+    unavoidable = np.where(np.isinf(unavoidable), 0.0, unavoidable)
     error = distance(actual, value) - unavoidable
     ratio = error / np.maximum(tolerance - unavoidable, 0.0)
     return np.where((error <= 0) | np.isinf(tolerance), 0.0, ratio)

@@ -251,6 +251,89 @@ def fails_on_no_elements(right, op, x):
     return np.max(x, op.axes, keepdims=op.keep_dims)
 
 
+# Faults of real size. Unlike the generated ones they misread an operand, so only a case whose
+# result depends on that part of it can show them.
+
+
+def without_tail(x, axis, fill):
+    """`x`, but `fill` for what is left over of a long axis after its last vector of 16."""
+    lines = np.moveaxis(x, axis, -1).copy()
+    if lines.shape[-1] > 4096:
+        lines[..., lines.shape[-1] // 16 * 16 :] = fill
+    return np.moveaxis(lines, -1, axis)
+
+
+@planted("ReduceMax")
+def maximum_misses_a_long_tail(right, op, x):
+    return right(op, without_tail(x, op.axes[-1], HOST.lowest(x)) if op.axes else x)
+
+
+@planted("ReduceMean")
+def mean_misses_a_long_tail(right, op, x):
+    return right(op, without_tail(x, op.axes[-1], 0) if op.axes else x)
+
+
+@planted("TopK")
+def top_k_misses_a_long_tail(right, op, x):
+    return right(op, without_tail(x, op.axis, 0))
+
+
+@planted("MatMul")
+def product_misses_a_long_tail(right, op, a, b):
+    return right(op, without_tail(a, -1, 0), b)
+
+
+@planted("MatMul")
+def float64_product_in_float32(right, op, a, b):
+    return right(op, a.astype(np.float32).astype(a.dtype) if a.dtype == np.float64 else a, b)
+
+
+@planted("Conv")
+def deep_conv_misses_a_tail(right, op, x, *others):
+    return right(op, without_tail(x, 1 if op.data_format == "NCX" else -1, 0), *others)
+
+
+@planted("Gather")
+def indices_have_16_bits(right, op, x, indices):
+    return right(op, x, indices.astype(np.int16))
+
+
+@planted("Concat")
+def operands_past_64_are_reversed(right, op, *parts):
+    return right(op, *parts[:64], *parts[:63:-1])
+
+
+@planted("IntegerConv")
+def wide_strided_depthwise_pads_with_zero(right, op, x, weight, *others):
+    if op.groups < 256 or max(op.strides) == 1 or len(others) < 2:
+        return right(op, x, weight, *others)
+    pads = list(zip(op.pads_begin, op.pads_end, strict=True))
+    pads = [(0, 0), (0, 0), *pads] if op.data_format == "NCX" else [(0, 0), *pads, (0, 0)]
+    none = (0,) * len(op.strides)
+    return right(replace(op, pads_begin=none, pads_end=none), np.pad(x, pads), weight, *others)
+
+
+@planted("Elementary")
+def sine_reduces_its_argument_in_float32(right, op, x):
+    is_far = (abs(x) > 1e5) & (abs(x) < 1e7) & (op.function == "sin")
+    return right(op, np.where(is_far, x % np.float32(2 * np.pi), x))
+
+
+@planted("Random")
+def normal_draws_are_too_narrow(right, op):
+    return right(op) * (0.9 if op.distribution == "normal" else 1)
+
+
+@planted("Random")
+def draws_repeat_after_4096(right, op):
+    return np.resize(np.ravel(right(op))[:4096], op.shape)
+
+
+@planted("Random")
+def unseeded_ops_share_their_draws(right, op):
+    return right(replace(op, seed=op.seed or 1))
+
+
 class Moody(Planted):
     """Dies on Floor, hangs on Ceil, raises on Abs, declines Exp, and is wrong on Round."""
 

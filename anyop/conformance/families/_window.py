@@ -5,11 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import Draw
+from ..sizes import LONGEST
+from . import Draw, Sized
+
+#: A transposed window refuses a stride that is out of all proportion to its data.
+MOST_SPREAD = 4096
 
 
 class Track(NamedTuple):
@@ -52,14 +57,19 @@ def track(op: Any, axis: int, size: int, kernel: int, *, ceil: bool = False) -> 
 
 def meetings(tracks: Sequence[Track]) -> Iterator[tuple[tuple[int, ...], Any, Any]]:
     """For each tap: the windows in which it meets data, and that data, as indices of last axes."""
-    for tap in product(*(range(each.kernel) for each in tracks)):
-        windows, places = [], []
-        for k, each in zip(tap, tracks, strict=True):
-            at = np.arange(each.windows) * each.stride + k * each.dilation - each.before
-            is_inside = (at >= 0) & (at < each.size)
-            windows.append(np.flatnonzero(is_inside))
-            places.append(at[is_inside])
-        yield tap, (..., *np.ix_(*windows)), (..., *np.ix_(*places))
+    along_axes = [[_meeting(each, k) for k in range(each.kernel)] for each in tracks]
+    for met in product(*along_axes):
+        tap, windows, places = zip(*met, strict=True)
+        yield tap, (..., *windows), (..., *places)
+
+
+def _meeting(track: Track, tap: int) -> tuple[int, slice, slice]:
+    at = np.arange(track.windows) * track.stride + tap * track.dilation - track.before
+    inside = np.flatnonzero((at >= 0) & (at < track.size))
+    if not inside.size:
+        return tap, slice(0), slice(0)
+    first, last = inside[0], inside[-1]
+    return tap, slice(first, last + 1), slice(at[first], at[last] + 1, track.stride)
 
 
 def relaid(x: np.ndarray, source: str, target: str) -> np.ndarray:
@@ -120,3 +130,54 @@ def explicit_window(draw: Draw) -> tuple[Any, Any, dict[str, Any], tuple[int, ..
         return explicit_window(draw) if draw.one_in(2) else ((1,), (1,), {}, (1,))
     attributes = {"strides": strides, "dilations": dilations, "pads_begin": begin, "pads_end": end}
     return sizes, kernel, attributes, places
+
+
+def sized_window(
+    draw: Sized, *, widest: int, pads_fit: bool = False, is_transposed: bool = False
+) -> Window:
+    """A window whose image, kernel, stride, dilation or padding may be long along one axis.
+
+    The kernel crosses the thresholds up to `widest`. With `pads_fit` it is longer than any but
+    very long padding, as a pool's has to be if each window is to meet data.
+    """
+    height, width = draw.long("height"), draw.long("width")
+    tall, wide = draw.long("window_height", widest), draw.long("window_width", widest)
+    stride = draw.long("stride", MOST_SPREAD if is_transposed else LONGEST)
+    dilation = draw.long("dilation")
+    padding = draw.long("padding")
+    rank = 2 if height or tall or draw.stretch.is_longest else draw.choice((2, 2, 2, 1))
+    axis = 0 if height or tall else rank - 1 if width or wide else draw.integer(0, rank - 1)
+
+    kernel = [draw.few(3, 3, 1, 2) for _ in range(rank)]
+    places = [draw.few(7, 9, 4, 2) for _ in range(rank)]
+    strides = [draw.choice((1, 1, 2)) for _ in range(rank)]
+    dilations = [draw.choice((1, 1, 1, 1, 2)) for _ in range(rank)]
+    if tall or wide:
+        kernel = kernel if draw.stretch.length <= min(80, widest) else [1] * rank
+        kernel[axis], dilations[axis] = draw.stretch.length, 1
+    if stride:
+        strides[axis], places[axis] = stride, 2
+    if dilation:
+        dilations[axis], kernel[axis] = dilation, 2
+    # The work grows as the square of a kernel that is padded in proportion to its length.
+    begin, end = ([min(draw.choice((k // 2, 0, k - 1)), 16) for k in kernel] for _ in range(2))
+    if padding:
+        begin[axis] = end[axis] = padding
+        if pads_fit and padding <= 80:
+            kernel[axis], dilations[axis] = padding + 1, 1
+    # As many elements as the windows need, but enough for each of them to meet one.
+    sizes = [
+        max((n - 1) * s + (k - 1) * d + 1 - b - e, d + 2)
+        for n, s, k, d, b, e in zip(places, strides, kernel, dilations, begin, end, strict=True)
+    ]
+    sizes[axis] = height or width or max(sizes[axis], tall or wide or (padding or 0) // 32)
+    attributes = {"strides": strides, "dilations": dilations, "pads_begin": begin, "pads_end": end}
+    return Window(tuple(sizes), tuple(kernel), attributes)
+
+
+def window_places(
+    sizes: Sequence[int], kernel: Sequence[int], attributes: dict[str, Any]
+) -> list[int]:
+    """The number of windows along each axis of a `sized_window`."""
+    op = SimpleNamespace(**attributes, auto_pad="none")
+    return [track(op, i, n, k).windows for i, (n, k) in enumerate(zip(sizes, kernel, strict=True))]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...framework import DType
 from ...ops.accumulation import SerialMatMul
-from . import Call, Draw, cases, oracle
+from . import Call, Draw, Sized, cases, oracle, sized
 
 
 @oracle(SerialMatMul, raw=True)
@@ -28,3 +28,12 @@ def small(draw: Draw) -> Call:
     a = draw.choice([(rows, depth), (depth,), (2, 1, rows, depth)])
     b = draw.choice([(depth, columns), (depth,), (3, depth, columns)])
     return Call(draw.op(SerialMatMul), draw.uniform(a, -40, 40), draw.weights(b))
+
+
+@sized(SerialMatMul)
+def any_size(draw: Sized) -> Call:
+    (depth,), batch = draw.sizes("depth", most=4096), draw.long("batch")
+    rows, columns = draw.sizes("rows", "columns")
+    stack = (batch,) if batch else ()
+    a, b = draw.uniform((*stack, rows, depth), -40, 40), draw.weights((*stack, depth, columns))
+    return Call(draw.op(SerialMatMul), a, b)

@@ -8,12 +8,17 @@ from ...ops import activation
 from . import Near, declare_elementwise
 
 
+def _unless_shut(x: np.ndarray) -> np.ndarray:
+    """x magnifies the error of a gate, but far below zero the gate has to be exactly 0."""
+    return np.asarray(np.maximum(x, -40))
+
+
 def _gelu(op: activation.Gelu, x: np.ndarray) -> Near:
     if op.mode == "gelu_erf":
         odd = np.vectorize(math.erf, otypes=[float])(x / math.sqrt(2))
     else:
         odd = np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
-    return Near(x / 2 * (1 + odd), magnitude=x)
+    return Near(x / 2 * (1 + odd), magnitude=_unless_shut(x))
 
 
 def _hard_sigmoid(op: activation.HardSigmoid, x: np.ndarray) -> Near:
@@ -39,5 +44,7 @@ declare_elementwise(activation.Sigmoid, lambda op, x: Near(1 / (1 + np.exp(-x)))
 declare_elementwise(activation.Tanh, lambda op, x: Near(np.tanh(x)))
 declare_elementwise(activation.SoftPlus, lambda op, x: Near(np.logaddexp(0, x)))
 declare_elementwise(activation.HardSigmoid, _hard_sigmoid)
-declare_elementwise(activation.HardSwish, lambda op, x: Near(x * np.clip(x / 6 + 0.5, 0, 1), 3, x))
+declare_elementwise(
+    activation.HardSwish, lambda op, x: Near(x * np.clip(x / 6 + 0.5, 0, 1), 3, _unless_shut(x))
+)
 declare_elementwise(activation.Gelu, _gelu)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,19 @@ import numpy as np
 from ...framework import DType, Kind
 from ...framework.attributes import attributes_of
 from ...ops.addressing import GatherElements, GatherND, Scatter, ScatterElements, ScatterND
-from . import Call, Data, Draw, Near, cases, edges, oracle, summed
-from .shape import MOVABLE
+from . import (
+    Call,
+    Data,
+    Draw,
+    Near,
+    Sized,
+    cases,
+    edges,
+    oracle,
+    sized,
+    summed,
+)
+from .shape import EVERY_DTYPE, MOVABLE
 
 
 def _moved(index: tuple[int, ...], axis: int, to: int) -> tuple[int, ...]:
@@ -28,10 +40,43 @@ def _coordinates(draw: Draw, listed: tuple[int, ...], sizes: tuple[int, ...]) ->
     return np.stack([draw.uniform(listed, -n, n - 1, DType.int64) for n in sizes], axis=-1)
 
 
+def _element_index(indices: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
+    """NumPy's index for the elements that are at each index's own place, but along `axis`."""
+    places = list(np.indices(indices.shape))
+    places[axis] = indices
+    return tuple(places)
+
+
+def _slice_index(indices: np.ndarray, batch_dims: int = 0) -> tuple[np.ndarray, ...]:
+    return (*np.indices(indices.shape[:-1])[:batch_dims], *np.moveaxis(indices, -1, 0))
+
+
+def _sized_elements(draw: Sized) -> tuple[Sequence[int], int, np.ndarray]:
+    """The shape of x, an axis, and indices along it."""
+    along_last, along_first = draw.long("indices_in_row"), draw.long("indices_in_column")
+    shape, axis = draw.shape_and_axis()
+    axis = -1 if along_last else -2 if along_first else axis
+    own = _moved(tuple(shape), axis, along_last or along_first or 3)
+    return shape, axis, draw.indices(own, shape[axis], draw.choice((DType.int64, DType.int32)))
+
+
+def _sized_slices(draw: Sized) -> tuple[tuple[int, ...], np.ndarray]:
+    """The shape of x, and coordinates along its first axis or two."""
+    listed = (draw.long("batches") or 1, draw.long("indices") or 3)
+    rows, columns, width = draw.sizes("rows", "columns", "width")
+    named = (rows,) if not draw.stretch.is_longest and draw.one_in(2) else (rows, columns)
+    return (rows, columns, width), np.stack([draw.indices(listed, n) for n in named], axis=-1)
+
+
 @oracle(GatherElements)
 def gather_elements(op: GatherElements, x: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    found = [x[_moved(index, op.axis, to)] for index, to in np.ndenumerate(indices)]
-    return np.array(found, x.dtype).reshape(indices.shape)
+    return np.asarray(x[_element_index(indices, op.axis)])
+
+
+@sized(GatherElements, EVERY_DTYPE)
+def many_elements(draw: Sized) -> Call:
+    shape, axis, indices = _sized_elements(draw)
+    return Call(GatherElements(axis=axis), draw.array(shape), indices)
 
 
 @cases(GatherElements, MOVABLE)
@@ -43,10 +88,13 @@ def elements(draw: Draw) -> Call:
 
 @oracle(GatherND)
 def gather_slices(op: GatherND, x: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    y = np.empty(indices.shape[:-1] + x.shape[op.batch_dims + indices.shape[-1] :], x.dtype)
-    for index in np.ndindex(indices.shape[:-1]):
-        y[index] = x[(*index[: op.batch_dims], *indices[index])]
-    return y
+    return np.asarray(x[_slice_index(indices, op.batch_dims)])
+
+
+@sized(GatherND, EVERY_DTYPE)
+def many_slices(draw: Sized) -> Call:
+    shape, indices = _sized_slices(draw)
+    return Call(GatherND(), draw.array(shape), indices)
 
 
 @cases(GatherND, MOVABLE)
@@ -58,32 +106,28 @@ def slices(draw: Draw) -> Call:
     return Call(GatherND(batch_dims=batch), draw.array(shape), indices)
 
 
-def _updated(op: Scatter, x: np.ndarray, updates: Iterable[tuple[Any, Any]]) -> Near | np.ndarray:
-    """`updates` pairs an index into x with what goes there."""
-    offsets, y, groups = np.arange(x.size).reshape(x.shape), x.flatten(), defaultdict(list)
-    for index, values in updates:
-        for offset, value in zip(np.ravel(offsets[index]), np.ravel(values), strict=True):
-            groups[offset].append(value)
-    magnitude, depth = abs(y * 1.0), np.ones(y.size)
-    for offset, values in groups.items():
-        terms = np.array([y[offset], *values])
-        if op.reduction == "mean":
-            y[offset] = terms.mean() if y.dtype.kind == "f" else terms.sum() // len(terms)
-        elif op.reduction == "none":
-            y[offset] = terms[-1]
-        else:
-            y[offset] = getattr(np, op.reduction).reduce(terms, dtype=y.dtype)
-        depth[offset], sizes = len(terms), abs(terms * 1.0)
-        magnitude[offset] = sizes.prod() if op.reduction == "multiply" else sizes.sum()
-    if op.reduction in ("none", "maximum", "minimum"):
-        return y.reshape(x.shape)
+def _updated(op: Scatter, x: np.ndarray, index: Any, updates: np.ndarray) -> Near | np.ndarray:
+    """Sorts each element of x and then its updates into one run, and reduces the runs."""
+    own = np.arange(x.size)
+    offsets = np.concatenate([own, np.ravel(own.reshape(x.shape)[index])])
+    order = np.argsort(offsets, kind="stable")
+    terms = np.concatenate([x.ravel(), updates.ravel()])[order]
+    starts, depth = np.flatnonzero(order < x.size), np.bincount(offsets)
+    if op.reduction == "none":
+        return terms[starts + depth - 1].reshape(x.shape)
+    if op.reduction in ("maximum", "minimum"):
+        return np.reshape(getattr(np, op.reduction).reduceat(terms, starts), x.shape)
+    combine = np.multiply if op.reduction == "multiply" else np.add
+    y, magnitude = combine.reduceat(terms, starts), combine.reduceat(abs(terms * 1.0), starts)
+    if op.reduction == "mean":
+        y = y / depth if y.dtype.kind == "f" else y // depth.astype(y.dtype)
     return summed(*(each.reshape(x.shape) for each in (y, magnitude, depth)))
 
 
 def _draw_scatter(draw: Draw, op: Scatter, x: Any, indices: np.ndarray, updates: Any) -> Call:
     """x and updates are shapes. A mean of integers is defined only while their sum fits."""
     is_bounded = op.reduction == "mean" and draw.dtype.kind in Kind.INTEGER
-    low = max(draw.dtype.limits[0], -1)
+    low = max(draw.dtype.limits[0], -1) if is_bounded else 0
     x, updates = (draw.uniform(s, low, 1) if is_bounded else draw.weights(s) for s in (x, updates))
     return Call(op, x, indices, updates)
 
@@ -92,8 +136,7 @@ def _draw_scatter(draw: Draw, op: Scatter, x: Any, indices: np.ndarray, updates:
 def scatter_elements(
     op: ScatterElements, x: np.ndarray, indices: np.ndarray, updates: np.ndarray
 ) -> Near | np.ndarray:
-    pairs = ((_moved(i, op.axis, to), updates[i]) for i, to in np.ndenumerate(indices))
-    return _updated(op, x, pairs)
+    return _updated(op, x, _element_index(indices, op.axis), updates)
 
 
 @cases(ScatterElements, Kind.REAL)
@@ -108,8 +151,7 @@ def repeated_elements(draw: Draw) -> Call:
 def scatter_slices(
     op: ScatterND, x: np.ndarray, indices: np.ndarray, updates: np.ndarray
 ) -> Near | np.ndarray:
-    pairs = ((tuple(indices[i]), updates[i]) for i in np.ndindex(indices.shape[:-1]))
-    return _updated(op, x, pairs)
+    return _updated(op, x, _slice_index(indices), updates)
 
 
 @cases(ScatterND, Kind.REAL)
@@ -118,6 +160,28 @@ def repeated_slices(draw: Draw) -> Call:
     depth = draw.integer(1, len(shape))
     indices = _coordinates(draw, listed, shape[:depth])
     return _draw_scatter(draw, draw.op(ScatterND), shape, indices, listed + shape[depth:])
+
+
+def _sized_scatter(draw: Sized, op: Scatter, x: Any, indices: np.ndarray, updates: Any) -> Call:
+    """Of thousands of updates to one element, a product would vanish, and a mean outgrow a byte."""
+    if math.prod(updates) > 8 * math.prod(x) and op.reduction in ("multiply", "mean"):
+        op = replace(op, reduction="add")
+    if draw.dtype.kind not in Kind.REAL:
+        op = replace(op, reduction="none")
+    return _draw_scatter(draw, op, x, indices, updates)
+
+
+@sized(ScatterElements, Kind.ANY)
+def many_updated_elements(draw: Sized) -> Call:
+    shape, axis, indices = _sized_elements(draw)
+    return _sized_scatter(draw, draw.op(ScatterElements, axis=axis), shape, indices, indices.shape)
+
+
+@sized(ScatterND, Kind.ANY)
+def many_updated_slices(draw: Sized) -> Call:
+    shape, indices = _sized_slices(draw)
+    updates = indices.shape[:-1] + shape[indices.shape[-1] :]
+    return _sized_scatter(draw, draw.op(ScatterND), shape, indices, updates)
 
 
 def _each_reduction(kind: type[Scatter], shape: tuple[int, ...]) -> None:

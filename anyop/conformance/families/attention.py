@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ...framework import DType
+from ...framework import DType, Kind
 from ...ops.attention import MultiHeadAttention, RotaryEmbedding, UpdateCache
-from . import Call, Data, Draw, Near, cases, edges, oracle, summed
+from . import Call, Data, Draw, Near, Sized, cases, edges, oracle, sized, summed
+from .linear import mask_for_last_key
 
 
 @oracle(MultiHeadAttention)
@@ -33,46 +34,41 @@ def attend_head_by_head(
     offsets = np.broadcast_to(0 if offsets is None else offsets, batch)
     lengths = np.broadcast_to(keys if lengths is None else lengths, batch)
 
-    y, y_size = np.zeros((2, *shape[:3], value.shape[3]))
-    scores, scores_size = np.zeros((2, *shape))
-    for item, head in np.ndindex(batch, heads):
-        at, shared = (item, head), (item, head * key.shape[1] // heads)
-        scaled = scale * query[at] @ key[shared].T
-        size = abs(scale) * abs(query[at]) @ abs(key[shared]).T
-        capped = op.softcap * np.tanh(scaled / op.softcap) if op.softcap else scaled
-        is_seen = _is_seen(op, queries, keys, int(offsets[item]), int(lengths[item]))
-        masked = np.where(is_seen, capped + mask[at], -np.inf)
-        weights = _shares(masked, -np.inf if sinks is None else sinks[head])
-        if op.blind_queries == "nan" and sinks is None:
-            weights[(masked == -np.inf).all(-1)] = np.nan
-        # A score's rounding error is a relative error in its weight, and in the row's sum.
-        size = np.where(masked > -np.inf, size + abs(mask[at]), size)
-        spread = 2 + np.where(weights > 0, size, 0).max(-1, keepdims=True, initial=0)
-        spread = spread + (0 if sinks is None else abs(sinks[head]))
-        y[at], y_size[at] = weights @ value[shared], weights @ abs(value[shared]) * spread
-        stages = {"scaled": scaled, "capped": capped, "masked": masked, "weights": weights}
-        scores[at] = stages.get(op.scores, 0)
-        scores_size[at] = weights * (spread + size) if op.scores == "weights" else 2 * size
+    shared = np.arange(heads) * key.shape[1] // max(heads, 1)
+    columns, value = key[:, shared].swapaxes(-1, -2), value[:, shared]
+    scaled, size = scale * query @ columns, abs(scale) * abs(query) @ abs(columns)
+    capped = op.softcap * np.tanh(scaled / op.softcap) if op.softcap else scaled
+    masked = np.where(_is_seen(op, queries, keys, offsets, lengths), capped + mask, -np.inf)
+    sink = np.array(-np.inf) if sinks is None else sinks[:, None, None]
+    weights = _shares(masked, sink)
+    if op.blind_queries == "nan" and sinks is None:
+        weights[(masked == -np.inf).all(-1)] = np.nan
+    # A score's rounding error is a relative error in its weight, and in the row's sum.
+    size = np.where(masked > -np.inf, size + abs(mask), size)
+    spread = 2 + np.where(weights > 0, size, 0).max(-1, keepdims=True, initial=0)
+    spread = spread + (0 if sinks is None else abs(sink))
+    y, y_size = weights @ value, weights @ abs(value) * spread
+    stages = {"scaled": scaled, "capped": capped, "masked": masked, "weights": weights}
+    scores = stages.get(op.scores, 0)
+    scores_size = weights * (spread + size) if op.scores == "weights" else 2 * size
     result = summed(y, y_size, depth + keys)
     return result if op.scores == "none" else (result, summed(scores, scores_size, depth + keys))
 
 
-def _is_seen(op: MultiHeadAttention, queries: int, keys: int, offset: int, length: int) -> Any:
-    is_seen = np.zeros((queries, keys), bool)
-    for row, position in enumerate(range(offset, offset + queries)):
-        first = 0 if op.left_window is None else position - op.left_window
-        end = length if op.right_window is None else min(length, position + op.right_window + 1)
-        is_seen[row, max(first, 0) : max(end, 0)] = True
-    return is_seen
+def _is_seen(op: MultiHeadAttention, queries: int, keys: int, offsets: Any, lengths: Any) -> Any:
+    """As [batch, 1, queries, keys]."""
+    position = (offsets[:, None] + np.arange(queries))[:, None, :, None]
+    ahead = np.arange(keys) - position
+    left, right = (np.inf if n is None else n for n in (op.left_window, op.right_window))
+    return (ahead >= -left) & (ahead <= right) & (np.arange(keys) < lengths[:, None, None, None])
 
 
-def _shares(scores: np.ndarray, sink: float) -> np.ndarray:
-    weights = np.zeros_like(scores)
-    for i, row in enumerate(scores):
-        if (row > -np.inf).any():
-            top = max(row.max(), sink)
-            weights[i] = np.exp(row - top) / (np.exp(row - top).sum() + np.exp(sink - top))
-    return weights
+def _shares(scores: np.ndarray, sink: np.ndarray) -> np.ndarray:
+    """A row that sees no key has no weights."""
+    best = scores.max(-1, keepdims=True, initial=-np.inf)
+    top = np.maximum(best, sink)
+    terms = np.exp(scores - top)
+    return np.where(best > -np.inf, terms / (terms.sum(-1, keepdims=True) + np.exp(sink - top)), 0)
 
 
 def _per_item(draw: Draw, batch: int, low: int, high: int) -> np.ndarray:
@@ -106,6 +102,28 @@ def grouped(draw: Draw) -> Call:
     return Call(op, query, key, value, *map(draw.maybe, (mask, offsets, lengths)), sinks)
 
 
+@sized(MultiHeadAttention, between=2, elements=200_000)
+def any_size(draw: Sized) -> Call:
+    """The queries are the last of the keys, and as in a decoder they may see only those before."""
+    window = draw.long("window")
+    batch, heads = draw.long("batch") or draw.few(1, 2), draw.long("heads") or draw.few(1, 2, 6)
+    shared_heads = heads // 2 if heads in (2, 6) else heads
+    queries, keys, depth, width = draw.sizes("queries", "keys", "depth", "width")
+    keys = window + 9 if window else max(keys, 2)
+    is_causal = not draw.stretch.is_longest and queries <= keys and draw.one_in(2)
+    op = MultiHeadAttention(
+        scale=min(depth**-0.5, 8 / depth),
+        left_window=window,
+        right_window=window or (0 if is_causal else None),
+    )
+    query = draw.weights((batch, heads, queries, depth))
+    key, value = (draw.weights((batch, shared_heads, keys, n)) for n in (depth, width))
+    mask = draw.maybe(mask_for_last_key(draw, (batch, heads, queries, keys)))
+    offsets, lengths = np.full(batch, max(keys - queries, 0)), draw.maybe(np.full(batch, keys))
+    sinks = draw.weights((heads,)) if draw.stretch.dimension == "heads" else None
+    return Call(op, query, key, value, mask, offsets, lengths, sinks)
+
+
 @edges(MultiHeadAttention)
 def decoder(data: Data) -> dict[str, Call]:
     def step(op: MultiHeadAttention, queries: int, keys: int, *others: Any) -> Call:
@@ -128,11 +146,11 @@ def decoder(data: Data) -> dict[str, Call]:
 @oracle(RotaryEmbedding)
 def rotate(op: RotaryEmbedding, x: np.ndarray, cos: np.ndarray, sin: np.ndarray) -> Near:
     y, magnitude, pairs = x.copy(), np.zeros_like(x), cos.shape[-1]
-    for pair in range(pairs):
-        i, j = (2 * pair, 2 * pair + 1) if op.interleaved else (pair, pair + pairs)
-        point, turn = x[..., i] + 1j * x[..., j], cos[..., pair] + 1j * sin[..., pair]
-        y[..., i], y[..., j] = (point * turn).real, (point * turn).imag
-        magnitude[..., i] = magnitude[..., j] = abs(point) * abs(turn)
+    pair = np.arange(pairs)
+    i, j = (2 * pair, 2 * pair + 1) if op.interleaved else (pair, pair + pairs)
+    point, turn = x[..., i] + 1j * x[..., j], cos + 1j * sin
+    y[..., i], y[..., j] = (point * turn).real, (point * turn).imag
+    magnitude[..., i] = magnitude[..., j] = abs(point) * abs(turn)
     return summed(y, magnitude, 2, exact_if_whole=True)
 
 
@@ -143,6 +161,14 @@ def pairs(draw: Draw) -> Call:
     table = (*draw.stretchable(leading), count)
     x = draw.weights((*leading, 2 * count + left_over))
     op = draw.op(RotaryEmbedding, rotary_dim=rotary_dim)
+    return Call(op, x, draw.weights(table), draw.weights(table))
+
+
+@sized(RotaryEmbedding)
+def many_pairs(draw: Sized) -> Call:
+    *leading, count = draw.sizes("batch", "heads", "positions", "pairs")
+    table, x = (*draw.stretchable(leading), count), draw.weights((*leading, 2 * count))
+    op = draw.op(RotaryEmbedding, rotary_dim=draw.maybe(2 * count))
     return Call(op, x, draw.weights(table), draw.weights(table))
 
 
@@ -170,6 +196,15 @@ def appended(draw: Draw) -> Call:
     count, depth = draw.length(), draw.length()
     cache, rows = (draw.array((batch, heads, n, depth)) for n in (count + room, count))
     return Call(UpdateCache(), cache, rows, _per_item(draw, batch, 0, room))
+
+
+@sized(UpdateCache, Kind.REAL)
+def long_caches(draw: Sized) -> Call:
+    length = draw.long("length")
+    batch, heads, count, depth = draw.sizes("batch", "heads", "rows", "depth")
+    length = length or count + draw.few(1, 5)
+    cache, rows = (draw.array((batch, heads, n, depth)) for n in (max(length, count), count))
+    return Call(UpdateCache(), cache, rows, np.full(batch, max(length - count, 0)))
 
 
 @edges(UpdateCache)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...framework import DType
 from ...ops.blocked import BlockGather, BlockMatMul, UnpackCodes
-from . import Call, Data, Draw, Fixed, Near, cases, edges, oracle, summed
+from . import Call, Data, Draw, Fixed, Near, Sized, cases, edges, oracle, sized, summed
 from .quantization import of_each_element
 
 
@@ -72,6 +72,23 @@ def small(draw: Draw) -> Call:
     return Call(op, x, codes, scales, draw.maybe(zps), draw.maybe(draw.weights((columns,))))
 
 
+@sized(BlockMatMul, between=3, elements=300_000)
+def any_size(draw: Sized) -> Call:
+    block, blocks, batch = draw.long("block"), draw.long("blocks"), draw.long("batch")
+    rows, depth, columns = draw.sizes("rows", "depth", "columns")
+    block_size = 4 if blocks or batch else 32
+    if block:  # which has to be a whole number of bytes
+        block_size, depth = block, block + 9
+    bits = 8 if block else draw.choice((4, 4, 2, 8))
+    op = BlockMatMul(
+        depth=blocks * block_size if blocks else depth, block_size=block_size, bits=bits
+    )
+    codes, scales = _layer(draw, op, columns)
+    zps = draw.uniform(scales.shape, 0, 2**bits - 1, DType.uint8)
+    x = draw.weights((batch or 1, rows, op.depth))
+    return Call(op, x, codes, scales, draw.maybe(zps), draw.maybe(draw.weights((columns,))))
+
+
 @edges(BlockMatMul)
 def decoder(data: Data) -> dict[str, Call]:
     op = BlockMatMul(depth=576, block_size=32)
@@ -111,6 +128,23 @@ def rows(draw: Draw) -> Call:
     shape[op.block_axis] = math.ceil(shape[op.block_axis] / op.block_size)
     counts = [1 if draw.one_in(6) else n for n in shape]
     zps = draw.uniform(counts, 0, 2**bits - 1, dtype) if bits else draw.weights(counts, dtype)
+    return Call(op, codes, indices, draw.uniform(counts, -0.05, 0.05), draw.maybe(zps))
+
+
+@sized(BlockGather)
+def long_tables(draw: Sized) -> Call:
+    lookups, batches = draw.long("indices"), draw.long("batches")
+    block, blocks = draw.long("block"), draw.long("blocks")
+    entries, lines, width = draw.sizes("entries", "lines", "width")
+    block_size = block or (2 if blocks else 16)
+    width = block + 3 if block else blocks * block_size if blocks else width
+    bits = None if draw.stretch.is_longest or block or width % 2 else 4
+    dtype = DType.uint8 if bits else draw.choice((DType.uint4, DType.int8))
+    counts = (entries, lines, math.ceil(width / block_size))
+    codes = draw.weights((entries, lines, width // 2 if bits else width), dtype)
+    zps = draw.uniform(counts, 0, 7, dtype)
+    indices = draw.indices((batches or 1, lookups or 3), entries)
+    op = BlockGather(block_size=block_size, bits=bits)
     return Call(op, codes, indices, draw.uniform(counts, -0.05, 0.05), draw.maybe(zps))
 
 

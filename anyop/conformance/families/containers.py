@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ...framework import DType
+from ...framework import DType, Kind, Op
 from ...ops import containers as ops
-from . import Call, Draw, cases, oracle
+from . import Call, Draw, Sized, cases, oracle, sized
 
 EXACT = (DType.float32, DType.int32, DType.float16)
 
 
 def _items(draw: Draw) -> list[np.ndarray]:
+    if isinstance(draw, Sized):
+        count, shape = draw.long("items", 256), draw.shape(2, 2)
+        return [draw.array(shape) for _ in range(count or 2)]
     return [draw.array((draw.length(), 2)) for _ in range(draw.integer(1, 4))]
 
 
@@ -103,3 +106,39 @@ _container(
     lambda op, x: x,
     lambda draw: Call(ops.GetElement(), _optional(draw, is_empty=False)),
 )
+
+
+@sized(ops.SplitToSequence, Kind.ANY)
+def long_splits(draw: Sized) -> Call:
+    count = draw.long("items", 256)
+    shape, axis = draw.shape_and_axis(along=count and 2 * count)
+    sizes = np.full(count, 2) if count else np.array([shape[axis] - 1, 1])
+    return Call(draw.op(ops.SplitToSequence, axis=axis), draw.array(shape), sizes)
+
+
+@sized(ops.ConcatFromSequence, EXACT)
+def long_joins(draw: Sized) -> Call:
+    return Call(draw.op(ops.ConcatFromSequence, axis=draw.axis(2)), _items(draw))
+
+
+@sized(ops.SequenceInsert, EXACT)
+def long_insertions(draw: Sized) -> Call:
+    items = _items(draw)
+    position = np.array(len(items) - 1)
+    return Call(ops.SequenceInsert(), items, draw.array(items[0].shape), position)
+
+
+def _declare_filled(kind: type[Op] | None) -> None:
+    """Large cases of an optional that holds something, or of an op of `kind` on it."""
+
+    @sized(kind or ops.OptionalOf, EXACT if kind else Kind.ANY)
+    def filled(draw: Sized) -> Call:
+        items = _items(draw)
+        optional = Call(
+            ops.OptionalOf(), items if len(items) > 2 and not draw.stretch.fills_tile else items[0]
+        )
+        return Call(kind(), optional) if kind else optional
+
+
+for _kind in (None, ops.HasElement, ops.GetElement):
+    _declare_filled(_kind)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,22 @@ from ...ops.convolution import Conv, ConvTranspose
 from ...ops.elementwise import Multiply
 from ...ops.reduction import ReduceSum
 from ...ops.shape import Transpose
-from . import Call, Data, Draw, Near, Same, cases, edges, oracle, summed
+from . import (
+    Call,
+    Data,
+    Draw,
+    Near,
+    Same,
+    Sized,
+    cases,
+    edges,
+    large,
+    oracle,
+    sized,
+    summed,
+)
 from ._window import (
+    MOST_SPREAD,
     Track,
     draw_batch,
     draw_window,
@@ -24,6 +39,7 @@ from ._window import (
     leading_pad,
     meetings,
     relaid,
+    sized_window,
     track,
 )
 
@@ -39,23 +55,32 @@ def _transposed_track(op: Any, axis: int, windows: int, kernel: int) -> Track:
     return Track(size, windows, kernel, stride, dilation, before, after)
 
 
+def convolution_tracks(
+    op: Any, sizes: Sequence[int], kernel: Sequence[int], *, transposed: bool
+) -> list[Track]:
+    lengths = enumerate(zip(sizes, kernel, strict=True))
+    return [(_transposed_track if transposed else track)(op, i, n, k) for i, (n, k) in lengths]
+
+
 def convolve(op: Any, x: np.ndarray, weight: np.ndarray, *, transposed: bool = False) -> np.ndarray:
     """The sums of products, channels first, in the dtype of the operands."""
     x = relaid(x, op.data_format, "NCX")
     weight = relaid(weight, op.weights_format, "IOX" if transposed else "OIX")
-    lengths = enumerate(zip(x.shape[2:], weight.shape[2:], strict=True))
-    tracks = [(_transposed_track if transposed else track)(op, i, n, k) for i, (n, k) in lengths]
+    tracks = convolution_tracks(op, x.shape[2:], weight.shape[2:], transposed=transposed)
     sizes = [each.size if transposed else each.windows for each in tracks]
-    parts = []
-    for part, filters in zip(np.split(x, op.groups, 1), np.split(weight, op.groups), strict=True):
-        filters = filters.swapaxes(0, 1) if transposed else filters
-        y = np.zeros((len(x), len(filters), *sizes), x.dtype)
-        for tap, windows, places in meetings(tracks):
-            read, written = (windows, places) if transposed else (places, windows)
-            matrix = relaid(filters, "OIX", "XOI")[tap]
-            y[written] += np.einsum("oi,ni...->no...", matrix, part[read])
-        parts.append(y)
-    return np.concatenate(parts, axis=1)
+    groups, batch = op.groups, len(x)
+    filters = weight.reshape(groups, len(weight) // groups, *weight.shape[1:])
+    filters = filters.swapaxes(1, 2) if transposed else filters
+    outputs, inputs = filters.shape[1:3]
+    x = x.reshape(batch, groups, inputs, *x.shape[2:])
+    y = np.zeros((batch, groups, outputs, *sizes), x.dtype)
+    for tap, windows, places in meetings(tracks):
+        read, written = (windows, places) if transposed else (places, windows)
+        met = x[read]
+        columns = met.reshape(*met.shape[:3], math.prod(met.shape[3:]))
+        matrices = np.ascontiguousarray(filters[..., *tap])
+        y[written] += (matrices @ columns).reshape(y[written].shape)
+    return y.reshape(batch, groups * outputs, *sizes)
 
 
 @oracle(Conv, ConvTranspose)
@@ -146,6 +171,125 @@ def tiled(draw: Draw) -> Call:
 @cases(ConvTranspose, [DType.float32], share=0.25, name="tiled")
 def tiled_transposed(draw: Draw) -> Call:
     return draw_layer(draw, ConvTranspose)
+
+
+def _long_output(draw: Sized) -> Call | None:
+    """A transposed convolution, if an attribute that lengthens its output is the long dimension."""
+    if extra := draw.long("output_padding", MOST_SPREAD):
+        op, length = ConvTranspose(strides=(extra + 1,), output_padding=(extra,)), 3
+    elif size := draw.long("output"):
+        op, length = ConvTranspose(strides=(2,), sizes=(size,)), size // 2
+    else:
+        return None
+    return _call(draw, op, 1, draw.few(2, 9), draw.few(1, 9), (length,), (3,))
+
+
+def sized_convolution(draw: Sized, kind: type[Conv | ConvTranspose], *, widest: int) -> Call:
+    """Many groups make a depthwise convolution, at times with two outputs for each channel."""
+    if kind is ConvTranspose and (call := _long_output(draw)):
+        return call
+    groups = draw.long("groups")
+    sizes, kernel, attributes = sized_window(
+        draw, widest=widest, is_transposed=kind is ConvTranspose
+    )
+    if groups:
+        inputs, outputs = 1, draw.few(1, 1, 1, 2)
+    else:
+        inputs, outputs = draw.sizes("inputs", "outputs")
+        groups = 1 if draw.stretch.is_longest else draw.few(1, 1, 1, 2)
+    batch = draw.long("batch") or draw.few(1, 1, 2)
+    if kind is ConvTranspose:
+        attributes["output_padding"] = [stride - 1 for stride in attributes["strides"]]
+        attributes["sizes"] = ()
+        # Its input has an element for each window, and its pads are cut from the output. The op
+        # refuses a dilation that is out of all proportion to that input.
+        is_image_long = draw.stretch.dimension in ("height", "width")
+        window = (attributes[name] for name in ("strides", "dilations", "pads_begin", "pads_end"))
+        sizes = tuple(
+            n
+            if is_image_long and n == draw.stretch.length
+            else max(min(n // s, 9), (b + e) // s + 2, d // 32)
+            for n, s, d, b, e in zip(sizes, *window, strict=True)
+        )
+    op = draw.op(kind, **attributes, groups=groups, auto_pad="none")
+    return _call(draw, op, batch, inputs, outputs, sizes, kernel, has_bias=bool(draw.maybe(True)))
+
+
+@sized(Conv, Kind.INEXACT, between=4, elements=600_000)
+def any_size(draw: Sized) -> Call:
+    return sized_convolution(draw, Conv, widest=1024)
+
+
+@sized(ConvTranspose, Kind.INEXACT, between=2, elements=200_000)
+def any_size_transposed(draw: Sized) -> Call:
+    return sized_convolution(draw, ConvTranspose, widest=1024)
+
+
+class Layer(NamedTuple):
+    """A convolution of a real network. `inputs` and `outputs` count the channels of one group."""
+
+    inputs: int
+    outputs: int
+    sizes: tuple[int, ...]
+    kernel: tuple[int, ...]
+    stride: int = 1
+    groups: int = 1
+    dilation: int = 1
+    is_padded: bool = True
+
+
+NETWORK_LAYERS = {
+    "resnet_stem": Layer(3, 64, (112, 112), (7, 7), stride=2),
+    "resnet_early": Layer(64, 64, (56, 56), (3, 3)),
+    "resnet_middle": Layer(256, 256, (14, 14), (3, 3)),
+    "resnet_late": Layer(512, 272, (7, 7), (3, 3)),
+    "resnet_strided": Layer(128, 128, (28, 28), (3, 3), stride=2),
+    "resnet_shortcut": Layer(256, 512, (14, 14), (1, 1), stride=2),
+    "resnet_bottleneck": Layer(2048, 512, (7, 7), (1, 1)),
+    "resnext_grouped": Layer(8, 8, (14, 14), (3, 3), groups=32),
+    "mobilenet_expansion": Layer(24, 144, (28, 28), (1, 1)),
+    "mobilenet_depthwise_early": Layer(1, 1, (56, 56), (3, 3), groups=32),
+    "mobilenet_depthwise_strided": Layer(1, 1, (28, 28), (3, 3), stride=2, groups=144),
+    "mobilenet_depthwise_late": Layer(1, 1, (7, 7), (3, 3), groups=960),
+    "efficientnet_depthwise": Layer(1, 1, (14, 14), (5, 5), stride=2, groups=672),
+    "convnext_depthwise": Layer(1, 1, (14, 14), (7, 7), groups=384),
+    "alexnet_stem": Layer(3, 64, (99, 99), (11, 11), stride=4),
+    "inception_row": Layer(128, 128, (17, 17), (1, 7)),
+    "deeplab_atrous": Layer(64, 64, (33, 33), (3, 3), dilation=12),
+    "vit_patches": Layer(3, 192, (112, 112), (16, 16), stride=16, is_padded=False),
+    "whisper_stem": Layer(80, 384, (300,), (3,)),
+    "conformer_depthwise": Layer(1, 1, (250,), (31,), groups=256),
+    "video_block": Layer(32, 32, (8, 14, 14), (3, 3, 3)),
+}
+UPSAMPLING_LAYERS = {
+    "unet": Layer(256, 128, (14, 14), (2, 2), stride=2, is_padded=False),
+    "dcgan": Layer(128, 64, (16, 16), (4, 4), stride=2),
+    "depthwise": Layer(1, 1, (19, 19), (4, 4), stride=2, groups=96),
+    "vocoder": Layer(128, 64, (100,), (16,), stride=8),
+}
+
+
+def network_layer(draw: Sized, kind: type[Conv | ConvTranspose], layer: Layer) -> Call:
+    pads = [layer.dilation * (k - 1) // 2 * layer.is_padded for k in layer.kernel]
+    op = kind.of(
+        strides=layer.stride,
+        dilations=layer.dilation,
+        pads_begin=pads,
+        pads_end=pads,
+        groups=layer.groups,
+        data_format=draw.choice(("NCX", "NXC")),
+    )
+    return _call(draw, op, 1, layer.inputs, layer.outputs, layer.sizes, layer.kernel)
+
+
+@large(Conv, NETWORK_LAYERS)
+def layer(draw: Sized, row: Layer) -> Call:
+    return network_layer(draw, Conv, row)
+
+
+@large(ConvTranspose, UPSAMPLING_LAYERS)
+def upsampling(draw: Sized, row: Layer) -> Call:
+    return network_layer(draw, ConvTranspose, row)
 
 
 @edges(Conv)

@@ -4,9 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...framework import DType
+from ...framework import DType, Kind
 from ...ops.einsum import Einsum
-from . import Call, Draw, Near, cases, oracle, summed
+from . import (
+    Call,
+    Draw,
+    Near,
+    Sized,
+    cases,
+    oracle,
+    sized,
+    summed,
+)
 
 _EQUATIONS = (
     "ij,jk->ik", "bij,bjk", "ii->i", "ii", "ij->", "ji", "...ij,...jk->...ik", "i,j", "i,i",
@@ -26,3 +35,18 @@ def equations(draw: Draw) -> Call:
     terms = equation.replace(" ", "").replace("...", "yz").partition("->")[0].split(",")
     sizes = {label: min(draw.length(), 5) for label in sorted(set("".join(terms)))}
     return Call(Einsum(equation=equation), *(draw.weights([sizes[k] for k in t]) for t in terms))
+
+
+_PRODUCTS = ("bik,bkj->bij", "bik,bjk->bji", "ibk,kbj->jib", "bik,bkj->bi")
+
+
+@sized(Einsum, Kind.NUMBER, between=1)
+def products(draw: Sized) -> Call:
+    if count := draw.long("operands", 8):
+        operands = (draw.uniform((5, 7), 1, 2) for _ in range(count))
+        return Call(Einsum(equation=",".join(["ij"] * count) + "->ji"), *operands)
+    lengths = dict(zip("bikj", draw.sizes("batch", "rows", "depth", "columns"), strict=True))
+    equation = _PRODUCTS[0] if draw.stretch.is_longest else draw.choice(_PRODUCTS)
+    terms = equation.partition("->")[0].split(",")
+    operands = (draw.weights([lengths[label] for label in term]) for term in terms)
+    return Call(Einsum(equation=equation), *operands)

@@ -11,17 +11,22 @@ from ...framework import DType, Kind
 from ...framework.attributes import attributes_of
 from ...ops import elementwise as ops
 from ...ops.elementwise import Elementary, FloorDivide, Remainder, Sign
+from ..draw import whole_range
 from . import (
+    FLOATS,
     Call,
     Data,
     Draw,
     Near,
+    Sized,
     cases,
     declare_elementwise,
     dtypes_of,
     edges,
+    large,
     oracle,
     round_to,
+    sized,
     spacing,
     special_values,
 )
@@ -109,6 +114,20 @@ _CASTABLE = (*dtypes_of(Kind.ANY), *(d for d in DType if d.is_narrow and d.bits 
 @cases(ops.Cast, _CASTABLE, share=3)
 def any_pair(draw: Draw) -> Call:
     return Call(draw.op(ops.Cast, dtype=draw.choice(_CASTABLE)), draw.array(draw.shape(1)))
+
+
+@sized(ops.Cast, _CASTABLE, between=2)
+def many(draw: Sized) -> Call:
+    targets = (*FLOATS, DType.int32, DType.int8, DType.int64)
+    if draw.dtype.kind is Kind.COMPLEX:
+        targets = dtypes_of(Kind.COMPLEX)
+    dtype = draw.choice(each for each in targets if each is not draw.dtype)
+    return Call(ops.Cast(dtype=dtype), draw.array(draw.shape()))
+
+
+@large(ops.Cast, {f"to_{dtype}_range": dtype for dtype in _CASTABLE if dtype is not DType.float32})
+def swept(draw: Sized, dtype: DType) -> Call:
+    return Call(ops.Cast(dtype=dtype), whole_range(DType.float32))
 
 
 @edges(ops.Cast)

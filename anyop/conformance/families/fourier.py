@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...framework import Kind
 from ...ops.fourier import Fourier
-from . import Call, Draw, Near, cases, oracle, summed
+from . import (
+    Call,
+    Draw,
+    Near,
+    Sized,
+    cases,
+    judged_places,
+    oracle,
+    sized,
+    summed,
+)
 
 
 @oracle(Fourier)
@@ -18,11 +30,19 @@ def transform(op: Fourier, x: np.ndarray) -> Near:
     given = np.arange(z.shape[-1])
     if is_folded:  # each frequency also stands for its mirror image
         z = z * np.where(2 * given % n, 2, 1)
-    made = np.arange(n // 2 + 1 if op.onesided and not op.inverse else n)
-    turns = np.outer(given, made) % n / n
-    waves = np.exp(2j * np.pi * turns) / n if op.inverse else np.exp(-2j * np.pi * turns)
-    y, magnitude = (np.moveaxis(each, -1, axis) for each in (z @ waves, abs(z) @ abs(waves)))
-    return summed(np.stack([y.real, y.imag][: 2 - is_folded], -1), magnitude[..., None], n)
+    count = n // 2 + 1 if op.onesided and not op.inverse else n
+    made = judged_places(count)
+    roots = np.exp((2j if op.inverse else -2j) * np.pi * np.arange(n) / n) / (
+        n if op.inverse else 1
+    )
+    y, slack = np.zeros((*z.shape[:-1], count), complex), np.full(count, np.inf)
+    y[..., made], slack[made] = z @ roots[np.outer(given, made) % n], 0
+    magnitude = abs(z).sum(-1, keepdims=True) * abs(roots[0])
+    y, magnitude, slack = (
+        np.moveaxis(np.broadcast_to(each, y.shape), -1, axis) for each in (y, magnitude, slack)
+    )
+    near = summed(np.stack([y.real, y.imag][: 2 - is_folded], -1), magnitude[..., None], n)
+    return replace(near, slack=slack[..., None])
 
 
 @cases(Fourier, Kind.FLOAT)
@@ -34,3 +54,11 @@ def signals(draw: Draw) -> Call:
     return Call(
         op, draw.weights((*shape, 1 if op.onesided and not op.inverse else draw.integer(1, 2)))
     )
+
+
+@sized(Fourier, Kind.FLOAT)
+def long_signals(draw: Sized) -> Call:
+    shape, axis = draw.shape_and_axis()
+    op = draw.op(Fourier, axis=axis % len(shape), length=draw.maybe(shape[axis]))
+    parts = 1 if op.onesided and not op.inverse else draw.integer(1, 2)
+    return Call(op, draw.weights((*shape, parts)))

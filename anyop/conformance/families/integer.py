@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,34 @@ from ...ops.elementwise import Add
 from ...ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul, Requantize
 from ...ops.linear import MatMul
 from ...ops.quantization import Dequantize, Quantize
-from . import Call, Data, Draw, Fixed, Same, cases, edges, oracle
+from . import (
+    Call,
+    Data,
+    Draw,
+    Fixed,
+    Same,
+    Sized,
+    cases,
+    edges,
+    large,
+    oracle,
+    sized,
+)
 from ._window import relaid
-from .convolution import convolve, draw_convolution, draw_layer
+from .convolution import (
+    NETWORK_LAYERS,
+    UPSAMPLING_LAYERS,
+    Layer,
+    convolve,
+    draw_convolution,
+    draw_layer,
+    network_layer,
+    sized_convolution,
+)
+from .linear import NETWORK_PRODUCTS, sized_factors
 from .quantization import BYTES, fixed
 
 _ROUNDINGS = ("fp32", "double", "double-up", "single", "f64")
-_HALF = Fraction(1, 2)
 
 
 def _steps(codes: np.ndarray, zp: np.ndarray | None) -> np.ndarray:
@@ -32,34 +52,38 @@ def integer_sums(
     op: Any, x: Any, weight: Any, bias: Any = None, x_zp: Any = None, weight_zp: Any = None
 ) -> np.ndarray:
     def total(weight: np.ndarray) -> np.ndarray:
-        y = convolve(op, _steps(x, x_zp), weight, transposed=isinstance(op, IntegerConvTranspose))
-        return relaid(y, "NCX", "NXC")
+        """In float64, which is quick, and exact for sums below 2**53."""
+        operands = _steps(x, x_zp).astype(float), weight.astype(float)
+        y = convolve(op, *operands, transposed=isinstance(op, IntegerConvTranspose))
+        return relaid(y.astype(np.int64), "NCX", "NXC")
 
-    y = total(weight.astype(np.int64)) + (0 if bias is None else bias)
-    y = y if weight_zp is None else y - total(np.ones(weight.shape, np.int64)) * weight_zp
+    y = total(weight) + (0 if bias is None else bias)
+    y = y if weight_zp is None else y - total(np.ones(weight.shape)) * weight_zp
     return relaid(y, "NXC", op.data_format)
 
 
 @oracle(IntegerMatMul)
 def integer_product(op: IntegerMatMul, a: Any, b: Any, a_zp: Any = None, b_zp: Any = None) -> Any:
-    return np.asarray(_steps(a, a_zp) @ _steps(b, b_zp))
+    return np.asarray(_steps(a, a_zp).astype(float) @ _steps(b, b_zp).astype(float), np.int64)
 
 
-def _nearest(value: Fraction, *, away: bool = False) -> int:
-    return -math.floor(_HALF - value) if away and value < 0 else math.floor(value + _HALF)
+def nearest(numerator: int, denominator: int, *, away: bool = False) -> int:
+    """The quotient, with ties up or else away from zero."""
+    if away and numerator < 0:
+        return -nearest(-numerator, denominator)
+    return (2 * numerator + denominator) // (2 * denominator)
 
 
-def _rescaled(rounding: str, a: int, multiplier: Any, shift: int, tail: int) -> int:
-    """Exact rationals, but for the two roundings that are defined by a float product."""
-    if rounding == "fp32":
-        return round(float(np.float32(a) * np.float32(multiplier)))
+def _rescaled(rounding: str, a: int, multiplier: int, shift: int, tail: int) -> int:
+    """Exact rationals, but for "f64", which is defined by a float product."""
     if rounding == "f64":
-        return _nearest(Fraction(a * math.ldexp(multiplier * 2**22 + tail, shift - 53)), away=True)
-    left, right = 2 ** max(shift, 0), 2 ** max(-shift, 0)
+        product = a * math.ldexp(multiplier * 2**22 + tail, shift - 53)
+        return nearest(*product.as_integer_ratio(), away=True)
+    left, right = 1 << max(shift, 0), 1 << max(-shift, 0)
     a = min(max(a, -(2**31) // left), (2**31 - 1) // left) * left
-    high = Fraction(a * multiplier, 2**31)
-    high = high if rounding == "single" else Fraction(_nearest(high))
-    return _nearest(high / right, away=rounding == "double")
+    if rounding == "single":
+        return nearest(a * multiplier, right << 31)
+    return nearest(nearest(a * multiplier, 2**31), right, away=rounding == "double")
 
 
 @oracle(Requantize)
@@ -67,13 +91,21 @@ def rescaled_code(
     op: Requantize, sums: Any, multiplier: Any, shift: Any = None, zp: Any = None, tail: Any = None
 ) -> np.ndarray:
     shift, zp, tail = (0 if each is None else each for each in (shift, zp, tail))
-    y = np.frompyfunc(_rescaled, 5, 1)(op.rounding, sums, multiplier, shift, tail)
+    if op.rounding == "fp32":
+        y = np.rint(sums.astype(np.float32) * multiplier.astype(np.float32))
+    else:
+        y = np.frompyfunc(_rescaled, 5, 1)(op.rounding, sums, multiplier, shift, tail)
     y = np.asarray(y, np.float64) + zp
     ends = -np.inf if op.low is None else op.low, np.inf if op.high is None else op.high
     return np.asarray(np.clip(np.clip(y, *ends), *op.dtype.limits), np.int64)
 
 
-def _on_codes(draw: Draw, real: Call) -> Call:
+def _zero_point(draw: Draw) -> np.ndarray:
+    """Neither 0 nor 128, so that padding with the wrong code shows in either signedness."""
+    return draw.uniform((), 3, 120)
+
+
+def _on_codes(draw: Draw, real: Call, *, has_zero_point: bool = False) -> Call:
     """The integer twin of a convolution, with operands of the same shapes."""
     op: Any = real.op
     x, weight = (np.shape(each) for each in real.operands[:2])  # type: ignore[arg-type]
@@ -85,8 +117,12 @@ def _on_codes(draw: Draw, real: Call) -> Call:
         draw.array(x),
         draw.array(weight, kind),
         draw.maybe(draw.uniform(outputs, -1e5, 1e5, DType.int32)),
-        draw.maybe(draw.weights(())),
-        draw.maybe(draw.weights(draw.choice([(), outputs]), kind)),
+        _zero_point(draw) if has_zero_point else draw.maybe(draw.weights(())),
+        draw.maybe(
+            draw.weights(
+                draw.stretchable(outputs) if has_zero_point else draw.choice([(), outputs]), kind
+            )
+        ),
     )
 
 
@@ -108,6 +144,49 @@ def tiled(draw: Draw) -> Call:
     return _requantized(draw, conv, (), draw.choice(_ROUNDINGS), -11) if draw.one_in(2) else conv
 
 
+@sized(IntegerConv, BYTES, between=4, elements=600_000)
+def any_size(draw: Sized) -> Call:
+    return _on_codes(draw, sized_convolution(draw, Conv, widest=1024), has_zero_point=True)
+
+
+@sized(IntegerConvTranspose, BYTES, elements=100_000)
+def any_size_transposed(draw: Sized) -> Call:
+    return _on_codes(draw, sized_convolution(draw, ConvTranspose, widest=32), has_zero_point=True)
+
+
+def _quantized_layer(draw: Sized, kind: type[Conv | ConvTranspose], layer: Layer) -> Call:
+    draw.dtype = draw.choice(BYTES)
+    return _on_codes(draw, network_layer(draw, kind, layer), has_zero_point=True)
+
+
+@large(IntegerConv, NETWORK_LAYERS)
+def layer(draw: Sized, row: Layer) -> Call:
+    return _quantized_layer(draw, Conv, row)
+
+
+@large(IntegerConvTranspose, UPSAMPLING_LAYERS)
+def upsampling(draw: Sized, row: Layer) -> Call:
+    return _quantized_layer(draw, ConvTranspose, row)
+
+
+_DEPTHWISE = {
+    f"{channels}_channels_{kernel}x{kernel}_by_{stride}_{dtype}": (
+        Layer(1, 1, (9, 11), (kernel, kernel), stride, groups=channels),
+        dtype,
+    )
+    for channels, kernel, stride in ((64, 3, 2), (269, 3, 1), (1051, 3, 2), (512, 5, 1))
+    for dtype in BYTES
+}
+
+
+@large(IntegerConv, _DEPTHWISE)
+def depthwise(draw: Sized, row: tuple[Layer, DType]) -> Call:
+    """Padded, with a zero point, and for signed codes requantised as TFLite's are."""
+    layer, draw.dtype = row
+    conv = _on_codes(draw, network_layer(draw, Conv, layer), has_zero_point=True)
+    return _requantized(draw, conv, (), "double", -11) if draw.dtype is DType.int8 else conv
+
+
 @cases(IntegerMatMul, BYTES, name="small")
 def small_product(draw: Draw) -> Call:
     batch, depth = draw.shape(0, 2), draw.length()
@@ -120,6 +199,27 @@ def small_product(draw: Draw) -> Call:
 def tiled_product(draw: Draw) -> Call:
     rows, depth, columns = (draw.choice((1, 13, 64, 67, 130, 259)) for _ in range(3))
     return _product(draw, (*draw.choice([(), (2,)]), rows, depth), (depth, columns))
+
+
+@sized(IntegerMatMul, BYTES, between=4, elements=600_000)
+def any_size_of_product(draw: Sized) -> Call:
+    terms = draw.long("zero_points_along_depth")
+    a, b = sized_factors(draw)
+    kind = draw.choice(BYTES)
+    if terms:
+        a_zp, b_zp = a, b = (3, terms), (terms, 2)
+    elif draw.stretch.is_longest:
+        a_zp, b_zp = (*a[:-1], 1), (*b[:-2], 1, b[-1])
+    else:
+        return _product(draw, a, b)
+    operands = draw.array(a), draw.array(b, kind), draw.weights(a_zp), draw.weights(b_zp, kind)
+    return Call(IntegerMatMul(), *operands)
+
+
+@large(IntegerMatMul, NETWORK_PRODUCTS, DType.uint8)
+def product_layer(draw: Sized, shapes: tuple[tuple[int, ...], ...]) -> Call:
+    a, b = shapes
+    return Call(IntegerMatMul(), draw.array(a), draw.array(b, DType.int8), _zero_point(draw))
 
 
 def _product(draw: Draw, a: tuple[int, ...], b: tuple[int, ...]) -> Call:
@@ -182,6 +282,28 @@ def any_rounding(draw: Draw) -> Call:
     reach = min(2.0 ** (8 - exponent), 2**31 - 1)
     sums = draw.array(shape) if draw.one_in(4) else draw.uniform(shape, -reach, reach)
     return _requantized(draw, sums, draw.stretchable(shape), draw.choice(_ROUNDINGS), exponent)
+
+
+def _many_sums(
+    draw: Sized, shape: tuple[int, ...], per_scale: tuple[int, ...], rounding: str
+) -> Call:
+    """Byte codes that cover their range, with a zero point for each scale."""
+    call = _requantized(draw, draw.uniform(shape, -(2**15), 2**15), per_scale, rounding, -8)
+    op = Requantize.of(rounding=rounding, dtype=draw.choice(BYTES))
+    return Call(op, *call.operands[:3], draw.weights(per_scale, op.dtype), *call.operands[4:])
+
+
+@sized(Requantize, [DType.int32], between=3)
+def many_sums(draw: Sized) -> Call:
+    """Only "f64" has all the operands."""
+    shape = draw.shape()
+    rounding = "f64" if draw.stretch.is_longest else draw.in_turn(_ROUNDINGS, "rounding")
+    return _many_sums(draw, shape, draw.stretchable(shape), rounding)
+
+
+@large(Requantize, {name: name for name in _ROUNDINGS[:-1]}, DType.int32)
+def per_channel(draw: Sized, rounding: str) -> Call:
+    return _many_sums(draw, (1, 16, 15, 275), (275,), rounding)
 
 
 @edges(Requantize)

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import math
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from ...framework import DType
 from ...ops.integer_wide import RequantizeWide
-from . import Call, Data, Draw, Fixed, cases, edges, oracle
+from . import Call, Data, Draw, Fixed, Sized, cases, edges, oracle, sized
+from .integer import nearest
 
 
 def _rescaled(rounding: str, total: int, multiplier: Any, shift: int) -> int:
     if rounding == "f64":
-        product = Fraction(float(total) * float(multiplier))
-        return math.floor(abs(product) + Fraction(1, 2)) * (-1 if product < 0 else 1)
-    short = min(math.floor(Fraction(int(multiplier), 2**16) + Fraction(1, 2)), 2**15 - 1)
-    scale = short * Fraction(2) ** (min(max(int(shift), -31), 14) - 15)
-    return math.floor(min(max(int(total), -(2**47)), 2**47) * scale + Fraction(1, 2))
+        return nearest(*(float(total) * float(multiplier)).as_integer_ratio(), away=True)
+    short = min(nearest(int(multiplier), 2**16), 2**15 - 1)
+    divisor = 2 ** (15 - min(max(int(shift), -31), 14))
+    return nearest(min(max(int(total), -(2**47)), 2**47) * short, divisor)
 
 
 @oracle(RequantizeWide)
@@ -46,6 +44,19 @@ def either_rounding(draw: Draw) -> Call:
         return Call(op, sums, np.asarray(multiplier * 2.0 ** (exponent - 31)), None, zp)
     shift = draw.uniform(scales, exponent - 1, exponent, DType.int32)
     return Call(RequantizeWide(dtype=dtype, low=low, high=high), sums, multiplier, shift, zp)
+
+
+@sized(RequantizeWide, [DType.int64])
+def many_sums(draw: Sized) -> Call:
+    shape = draw.shape()
+    per_scale = draw.stretchable(shape)
+    return Call(
+        RequantizeWide(dtype=DType.int16),
+        draw.uniform(shape, -(2**34), 2**34),
+        draw.uniform(per_scale, 2**30, 2**31 - 1, DType.int32),
+        draw.uniform(per_scale, -21, -20, DType.int32),
+        draw.maybe(draw.uniform(per_scale, -99, 99, DType.int16)),
+    )
 
 
 @edges(RequantizeWide)

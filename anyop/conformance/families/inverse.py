@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-import math
-from fractions import Fraction
-
 import numpy as np
 
 from ...framework import DType
 from ...ops.inverse import FixedPointInverse
-from . import Call, Data, Draw, cases, edges, oracle
-
-_HALF = Fraction(1, 2)
+from . import (
+    Call,
+    Data,
+    Draw,
+    Sized,
+    cases,
+    edges,
+    oracle,
+    sized,
+)
 
 
 def _q31(a: int, b: int) -> int:
-    return math.floor(Fraction(a * b, 2**31) + _HALF)
+    return (a * b + 2**30) // 2**31
 
 
 def _reciprocal(x: int) -> tuple[int, int]:
@@ -42,8 +46,9 @@ def _inverse_root(x: int) -> tuple[int, int]:
 
 @oracle(FixedPointInverse)
 def newton(op: FixedPointInverse, x: np.ndarray) -> np.ndarray:
-    parts = [(_inverse_root if op.root else _reciprocal)(max(int(each), 1)) for each in x.flat]
-    return np.array([pair[op.part == "shift"] for pair in parts], np.int64).reshape(x.shape)
+    distinct, which = np.unique(x, return_inverse=True)
+    parts = [(_inverse_root if op.root else _reciprocal)(max(int(each), 1)) for each in distinct]
+    return np.array([pair[op.part == "shift"] for pair in parts], np.int64)[which].reshape(x.shape)
 
 
 @cases(FixedPointInverse, [DType.int32], share=0.25)
@@ -59,3 +64,10 @@ def powers_of_two(data: Data) -> dict[str, Call]:
         for part in ("multiplier", "shift")
         for name in ("plain", "root")
     }
+
+
+@sized(FixedPointInverse, [DType.int32])
+def many(draw: Sized) -> Call:
+    """The oracle is slow, so elements repeat."""
+    values = draw.weights((499,)) >> draw.uniform((499,), 0, 30)
+    return Call(draw.op(FixedPointInverse), draw.rng.choice(values, draw.shape()))

@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
-from itertools import permutations
+import math
 from typing import Any
 
 import numpy as np
 
 from ...framework import DType, Kind
 from ...ops.linear import Attention, Determinant, Gemm, MatMul
-from . import FLOATS, Call, Data, Draw, Near, cases, edges, oracle, summed
+from . import (
+    FLOATS,
+    Call,
+    Data,
+    Draw,
+    Near,
+    Sized,
+    cases,
+    edges,
+    large,
+    oracle,
+    sized,
+    stored,
+    summed,
+)
 
 
 @oracle(MatMul)
@@ -40,6 +54,44 @@ def tiled(draw: Draw) -> Call:
     return Call(MatMul(), draw.terms((*batch, rows, depth)), draw.weights(b))
 
 
+def sized_factors(draw: Sized) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shapes of two matrices, or of stacks of them, that can be multiplied."""
+    batch, heads = draw.long("batch"), draw.long("heads")
+    rows, depth, columns = draw.sizes("rows", "depth", "columns")
+    stack = (batch,) if batch else (draw.few(1, 2), heads) if heads else ()
+    if stack:
+        return (*stack, rows, depth), (*draw.stretchable(stack), depth, columns)
+    if draw.stretch.is_longest:
+        return (rows, depth), (depth, columns)
+    stack = draw.choice([(), (), (2,)])
+    # A single row, as in a decoder, has kernels of its own.
+    rows = 1 if rows < 8 or (rows != draw.stretch.length > 100 and draw.one_in(4)) else rows
+    return (*stack, rows, depth), (*draw.stretchable(stack), depth, columns)
+
+
+@sized(MatMul, Kind.NUMBER, between=8, elements=600_000)
+def any_size(draw: Sized) -> Call:
+    a, b = sized_factors(draw)
+    return Call(MatMul(), draw.terms(a), draw.weights(b))
+
+
+NETWORK_PRODUCTS = {
+    "bert_projection": ((1, 64, 768), (768, 768)),
+    "bert_contraction": ((1, 37, 3072), (3072, 256)),
+    "bert_scores": ((1, 12, 128, 64), (1, 12, 64, 128)),
+    "vit_expansion": ((1, 197, 192), (192, 768)),
+    "classifier": ((4, 1280), (1280, 1000)),
+    "decoder_step": ((1, 1, 576), (576, 1536)),
+    "decoder_cache": ((1, 9, 1, 901), (1, 9, 901, 64)),
+    "square": ((269, 541), (541, 259)),
+}
+
+
+@large(MatMul, NETWORK_PRODUCTS)
+def layer(draw: Sized, shapes: tuple[tuple[int, ...], ...]) -> Call:
+    return Call(MatMul(), *map(draw.weights, shapes))
+
+
 @edges(MatMul)
 def probes(data: Data) -> dict[str, Call]:
     just_over_one = np.full((64, 64), 1 + 2**-12, np.float32)  # which TF32 reads as 1
@@ -55,7 +107,7 @@ def probes(data: Data) -> dict[str, Call]:
 def multiply_and_add(op: Gemm, a: np.ndarray, b: np.ndarray, c: Any = None) -> Near | np.ndarray:
     equation = f"...{'km' if op.transpose_a else 'mk'},...{'nk' if op.transpose_b else 'kn'}->...mn"
     c = c if op.beta and c is not None else 0
-    if a.dtype.kind != "f":
+    if a.dtype.kind not in "fc":
         return np.asarray(int(op.alpha) * np.einsum(equation, a, b) + int(op.beta) * c)
     value = op.alpha * np.einsum(equation, a, b) + op.beta * c
     magnitude = abs(op.alpha) * np.einsum(equation, abs(a), abs(b)) + abs(op.beta * c)
@@ -71,6 +123,16 @@ def affine(draw: Draw) -> Call:
     b = (*draw.stretchable(batch), *((columns, depth) if op.transpose_b else (depth, columns)))
     c = draw.weights(draw.stretchable((rows, columns)))
     return Call(op, draw.terms(a), draw.weights(b), draw.maybe(c))
+
+
+@sized(Gemm, Kind.NUMBER, between=2, elements=200_000)
+def sized_affine(draw: Sized) -> Call:
+    shapes = sized_factors(draw)
+    c = draw.weights(draw.stretchable((*shapes[0][:-1], shapes[1][-1])))
+    transposes = not draw.stretch.is_longest and draw.one_in(2)
+    op = Gemm(alpha=draw.choice((1, 2)), beta=draw.choice((1, 3)), transpose_b=transposes)
+    a, b = map(draw.weights, shapes)
+    return Call(op, a, b.swapaxes(-1, -2).copy() if transposes else b, draw.maybe(c))
 
 
 @edges(Gemm)
@@ -100,6 +162,25 @@ def heads(draw: Draw) -> Call:
     return Call(draw.op(Attention), *operands, draw.maybe(mask))
 
 
+def mask_for_last_key(draw: Sized, scores: tuple[int, ...]) -> np.ndarray:
+    """A mask under which the last key weighs as much as all others, so that it cannot be missed."""
+    mask = draw.weights((*draw.stretchable(scores[:-1]), scores[-1]))
+    mask[..., -1] = math.log(scores[-1])
+    return mask
+
+
+@sized(Attention, between=3, elements=300_000)
+def sized_heads(draw: Sized) -> Call:
+    batch, heads = draw.long("batch") or draw.few(1, 2), draw.long("heads") or draw.few(1, 2)
+    queries, keys, depth, width = draw.sizes("queries", "keys", "depth", "width")
+    keys = max(keys, 2)  # a lone key has all the weight, whatever its score
+    shapes = ((queries, depth), (keys, depth), (keys, width))
+    operands = [draw.weights((batch, heads, *shape)) for shape in shapes]
+    mask = mask_for_last_key(draw, (batch, heads, queries, keys))
+    # The scale keeps the scores moderate, and for deep products their rounding errors too.
+    return Call(Attention(scale=min(depth**-0.5, 8 / depth)), *operands, draw.maybe(mask))
+
+
 @edges(Attention)
 def masks(data: Data) -> dict[str, Call]:
     op, operands = Attention(scale=0.125), [data.weights((2, 3, 67, 32)) for _ in range(3)]
@@ -109,12 +190,28 @@ def masks(data: Data) -> dict[str, Call]:
 
 
 @oracle(Determinant)
-def leibniz(op: Determinant, x: np.ndarray) -> Near:
-    size, total = x.shape[-1], np.zeros(x.shape[:-2])
-    for order in permutations(range(size)):
-        swaps = sum(a > b for i, a in enumerate(order) for b in order[i:])
-        total += (-1) ** swaps * x[..., range(size), order].prod(-1)
-    return Near(total, 16 * size, np.linalg.norm(x, axis=-1).prod(-1))
+def eliminate(op: Determinant, x: np.ndarray) -> Near:
+    """Gaussian elimination with row exchanges, on all matrices at once."""
+    size, count = x.shape[-1], math.prod(x.shape[:-2])
+    rows, total, each = x.reshape(count, size, size).copy(), np.ones(count), np.arange(count)
+    for k in range(size):
+        best = k + abs(rows[:, k:, k]).argmax(1)
+        rows[each, best], rows[each, k] = rows[each, k], rows[each, best]
+        pivots = rows[:, k, k]
+        total *= np.where(best == k, pivots, -pivots)
+        factors = rows[:, k + 1 :, k] / np.where(pivots == 0, 1, pivots)[:, None]
+        rows[:, k + 1 :, k:] -= factors[:, :, None] * rows[:, None, k, k:]
+    return Near(total.reshape(x.shape[:-2]), 16 * size, np.linalg.norm(x, axis=-1).prod(-1))
+
+
+@sized(Determinant)
+def nearly_orthogonal(draw: Sized) -> Call:
+    """The determinant of any other large matrix is lost in its tolerance, or overflows."""
+    size, stack = draw.long("size", 512), [draw.long("batch"), draw.long("matrices")]
+    size = size or draw.few(2, 3, 9)
+    shape = (*(n or draw.few(1, 2) for n in stack), size, size)
+    x = np.eye(size) + draw.rng.standard_normal(shape) / (4 * size)
+    return Call(Determinant(), stored(draw.rng.permutation(x, axis=-1), draw.dtype))
 
 
 @cases(Determinant, share=0.5)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...framework import DType, Kind
 from ...ops.logic import BitCast, Logical, Not, Shift
-from . import Call, Draw, cases, declare_elementwise, dtypes_of, oracle
+from . import Call, Draw, cases, declare_elementwise, dtypes_of, oracle, sized
 from .elementwise import by_python
 
 declare_elementwise(Not, lambda op, x: np.logical_not(x) if x.dtype == bool else np.invert(x))
@@ -33,6 +33,7 @@ def same_bytes(op: BitCast, x: np.ndarray) -> np.ndarray:
     return np.frombuffer(x.tobytes(), op.dtype.numpy).reshape(x.shape)
 
 
+@sized(BitCast, [each for each in dtypes_of(Kind.REAL) if not each.is_narrow])
 @cases(BitCast, [DType.float32, DType.int8, DType.uint16, DType.uint32], share=0.5)
 def to_integers(draw: Draw) -> Call:
     dtype = draw.choice(each for each in dtypes_of(Kind.INTEGER) if each.bits == draw.dtype.bits)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,19 +18,29 @@ from ...ops.normalization import (
     RMSNorm,
     Softmax,
 )
-from . import FLOATS, Call, Data, Draw, Near, cases, edges, oracle, summed
-from ._window import relaid
+from . import (
+    FLOATS,
+    Call,
+    Data,
+    Draw,
+    Near,
+    Sized,
+    cases,
+    edges,
+    large,
+    oracle,
+    sized,
+    summed,
+)
+from ._window import laid_out, relaid
 
 
 @oracle(BatchNorm)
 def normalize(op: BatchNorm, x: np.ndarray, *vectors: np.ndarray) -> Near:
-    x = relaid(x, op.data_format, "NCX")
-    y, magnitude = np.empty_like(x), np.empty_like(x)
-    for channel, (gamma, beta, mean, variance) in enumerate(zip(*vectors, strict=True)):
-        scale = gamma / np.sqrt(variance + op.epsilon)
-        y[:, channel] = scale * (x[:, channel] - mean) + beta
-        magnitude[:, channel] = abs(scale) * (abs(x[:, channel]) + abs(mean)) + abs(beta)
-    return Near(relaid(y, "NCX", op.data_format), 4, relaid(magnitude, "NCX", op.data_format))
+    x, (gamma, beta, mean, variance) = relaid(x, op.data_format, "NXC"), vectors
+    scale = gamma / np.sqrt(variance + op.epsilon)
+    y, magnitude = scale * (x - mean) + beta, abs(scale) * (abs(x) + abs(mean)) + abs(beta)
+    return Near(relaid(y, "NXC", op.data_format), 4, relaid(magnitude, "NXC", op.data_format))
 
 
 def statistics(data: Data, channels: int, dtype: DType | None = None) -> Sequence[np.ndarray]:
@@ -45,16 +57,25 @@ def small(draw: Draw) -> Call:
     return Call(op, draw.terms(shape), *statistics(draw, channels, dtype))
 
 
+def sized_image(draw: Sized, data_format: str) -> tuple[tuple[int, ...], int]:
+    """The shape of a batch of images, and its number of channels."""
+    shape = draw.sizes("batch", "channels", "height", "width")
+    return laid_out(shape, "NCX", data_format), shape[1]
+
+
+@sized(BatchNorm, between=3)
+def images(draw: Sized) -> Call:
+    op = draw.op(BatchNorm)
+    shape, channels = sized_image(draw, op.data_format)
+    return Call(op, draw.terms(shape), *statistics(draw, channels))
+
+
 @oracle(Softmax)
 def share_out(op: Softmax, x: np.ndarray) -> Near:
-    rows = np.moveaxis(x, op.axis, -1)
-    y, gaps = np.empty_like(rows), np.empty_like(rows)
-    for index in np.ndindex(rows.shape[:-1]):
-        gaps[index] = rows[index].max(initial=-np.inf) - rows[index]
-        y[index] = np.exp(-gaps[index]) / np.exp(-gaps[index]).sum()
-    y, gaps = np.moveaxis(y, -1, op.axis), np.moveaxis(gaps, -1, op.axis)
+    gaps = x.max(op.axis, keepdims=True, initial=-np.inf) - x
+    y = np.exp(-gaps) / np.exp(-gaps).sum(op.axis, keepdims=True)
     # exp magnifies the rounding of each gap to the row's largest element.
-    return summed(y, y * (2 + np.nan_to_num(gaps) / 4), rows.shape[-1])
+    return summed(y, y * (2 + np.nan_to_num(gaps) / 4), x.shape[op.axis])
 
 
 @cases(Softmax, name="small")
@@ -77,13 +98,14 @@ def far_logits(data: Data) -> dict[str, Call]:
 @oracle(LayerNorm)
 def standardize(op: LayerNorm, x: np.ndarray, gamma: Any = None, beta: Any = None) -> Near:
     gamma, beta = 1.0 if gamma is None else gamma, 0.0 if beta is None else beta
-    y, magnitude = np.empty_like(x), np.empty_like(x)
-    for index in np.ndindex(x.shape[: op.begin_norm_axis]) if x.size else ():
-        part = x[index]
-        spread = np.sqrt(part.var() + op.epsilon)
-        y[index] = (part - part.mean()) / spread
-        magnitude[index] = (abs(part) + abs(part).mean()) / spread
-    depth = np.prod(x.shape[op.begin_norm_axis :])
+    depth = math.prod(x.shape[op.begin_norm_axis :])
+    axes = tuple(range(op.begin_norm_axis % x.ndim, x.ndim))
+
+    def average(terms: np.ndarray) -> np.ndarray:
+        return np.asarray(terms.sum(axes, keepdims=True) / depth)
+
+    spread = np.sqrt(average((x - average(x)) ** 2) + op.epsilon)
+    y, magnitude = (x - average(x)) / spread, (abs(x) + average(abs(x))) / spread
     return summed(y * gamma + beta, magnitude * abs(gamma) + abs(beta), depth)
 
 
@@ -93,6 +115,27 @@ def small_layers(draw: Draw) -> Call:
     op = draw.op(LayerNorm, len(shape))
     parameters = (draw.weights(draw.stretchable(shape[op.begin_norm_axis :])) for _ in range(2))
     return Call(op, draw.terms(shape), *map(draw.maybe, parameters))
+
+
+def _sized_rows(draw: Sized, kind: type[LayerNorm | RMSNorm], parameters: int) -> Call:
+    """One axis is normalised, a "row"; or two, some "lines" and the length of a "line"."""
+    batch, rows, lines = draw.long("batch"), draw.long("rows"), draw.long("lines")
+    line = draw.long("line")
+    row = draw.long("row") or line or draw.few(3, 9, 17, 19)
+    normalized = (lines or 2, row) if lines or line else (row,)
+    leading = [batch or 1, rows or draw.few(1 if batch else 2, 5, 19)][len(normalized) - 1 :]
+    op = draw.op(kind, begin_norm_axis=-len(normalized))
+    given = (draw.maybe(draw.weights(normalized)) for _ in range(parameters))
+    return Call(op, draw.terms((*leading, *normalized)), *given)
+
+
+sized(LayerNorm, between=4)(partial(_sized_rows, kind=LayerNorm, parameters=2))
+sized(RMSNorm, between=3)(partial(_sized_rows, kind=RMSNorm, parameters=1))
+
+
+@large(LayerNorm, {"bert": (1, 128, 768), "decoder": (1, 9, 4096), "convnext": (1, 28, 28, 96)})
+def layer(draw: Sized, shape: tuple[int, ...]) -> Call:
+    return Call(LayerNorm(), draw.terms(shape), draw.weights(shape[-1:]), draw.weights(shape[-1:]))
 
 
 @edges(LayerNorm)
@@ -108,11 +151,9 @@ def rows(data: Data) -> dict[str, Call]:
 @oracle(LogSoftmax)
 def log_share(op: LogSoftmax, x: np.ndarray) -> Near:
     rows = np.moveaxis(x, op.axis, -1)
-    y = np.empty_like(rows)
-    for index in np.ndindex(rows.shape[:-1]) if x.size else ():
-        gaps = rows[index] - rows[index].max()
-        *others, one = np.sort(np.exp(gaps))  # NaN, if there is one, comes last
-        y[index] = gaps - np.log1p(sum(others) * one)
+    gaps = rows - rows.max(-1, keepdims=True, initial=-np.inf)
+    terms = np.sort(np.exp(gaps))  # the last is 1, or NaN if there is one
+    y = gaps - np.log1p(terms[..., :-1].sum(-1, keepdims=True) * terms[..., -1:])
     y = np.moveaxis(y, -1, op.axis)
     # exp magnifies the rounding of each gap to the row's largest element.
     widest = np.abs(np.where(np.isfinite(y), y, 0)).max(op.axis, keepdims=True, initial=0)
@@ -132,10 +173,9 @@ def certain(data: Data) -> dict[str, Call]:
 
 @oracle(RMSNorm)
 def divide_by_rms(op: RMSNorm, x: np.ndarray, gamma: Any = None) -> Near:
-    y = np.empty_like(x)
-    for index in np.ndindex(x.shape[: op.begin_norm_axis]) if x.size else ():
-        part = x[index].ravel()
-        y[index] = x[index] / np.sqrt(np.dot(part, part) / part.size + op.epsilon)
+    axes = tuple(range(op.begin_norm_axis % x.ndim, x.ndim))
+    count = math.prod(x.shape[op.begin_norm_axis :])
+    y = x / np.sqrt((x * x).sum(axes, keepdims=True) / count + op.epsilon)
     y = y if gamma is None else y * gamma
     return summed(y, abs(y), np.prod(x.shape[op.begin_norm_axis :]))
 
@@ -160,11 +200,11 @@ def hidden_states(data: Data) -> dict[str, Call]:
 @oracle(LocalResponseNorm)
 def damp_by_neighbours(op: LocalResponseNorm, x: np.ndarray) -> Near:
     x = relaid(x, op.data_format, "NCX")
-    y = np.empty_like(x)
-    for channel in range(x.shape[1]):
-        near = x[:, max(channel - (op.size - 1) // 2, 0) : channel + op.size // 2 + 1]
-        y[:, channel] = x[:, channel] / (op.bias + op.alpha / op.size * (near**2).sum(1)) ** op.beta
-    y = relaid(y, "NCX", op.data_format)
+    squares, channels = np.zeros_like(x), x.shape[1]
+    for step in range(max(-((op.size - 1) // 2), 1 - channels), min(op.size // 2 + 1, channels)):
+        first, end = max(-step, 0), min(channels - step, channels)
+        squares[:, first:end] += x[:, first + step : end + step] ** 2
+    y = relaid(x / (op.bias + op.alpha / op.size * squares) ** op.beta, "NCX", op.data_format)
     return summed(y, abs(y) * (2 + op.beta), op.size)
 
 
@@ -178,3 +218,43 @@ def small_local_response(draw: Draw) -> Call:
         bias=draw.choice((1.0, 2.0, 0.25)),
     )
     return Call(op, draw.weights(draw.shape(2, 5, empty=False)))
+
+
+@sized(LocalResponseNorm)
+def sized_local_response(draw: Sized) -> Call:
+    size = draw.long("size", 1024)
+    shape = draw.sizes("batch", "channels", "height", "width")
+    shape[1] += size or 0
+    op = draw.op(LocalResponseNorm, size=size or 5, alpha=2.0, beta=0.75, bias=1.0)
+    return Call(op, draw.weights(laid_out(shape, "NCX", op.data_format)))
+
+
+_NETWORK_LOGITS = {
+    "attention": ((1, 12, 128, 128), -1),
+    "classes": ((32, 1000), -1),
+    "vocabulary": ((3, 50257), -1),
+    "pixels": ((1, 21, 65, 65), 1),
+}
+
+
+def _declare_large(kind: type[Softmax | LogSoftmax]) -> None:
+    @sized(kind, between=4)
+    def lines(draw: Sized) -> Call:
+        shape, axis = draw.shape_and_axis()
+        return Call(kind(axis=axis), draw.peaked(shape, axis))
+
+    @large(kind, _NETWORK_LOGITS)
+    def layer(draw: Sized, row: tuple[tuple[int, ...], int]) -> Call:
+        shape, axis = row
+        return Call(kind(axis=axis), draw.terms(shape))
+
+    @large(kind, {"last_axis": -1, "first_axis": 0})
+    def late_peak(draw: Sized, axis: int) -> Call:
+        """An exponential overflows unless the line's very last element is seen as its largest."""
+        x = draw.weights((3, 4133))
+        x[1, -1] = 200
+        return Call(kind(axis=axis), x if axis else x.T.copy())
+
+
+_declare_large(Softmax)
+_declare_large(LogSoftmax)

@@ -9,20 +9,43 @@ import numpy as np
 
 from ...framework import Kind
 from ...ops.patches import ArgMaxPool, Col2Im, LpPool
-from . import Call, Draw, Near, cases, oracle, summed
-from ._window import Track, entry, explicit_window, meetings, relaid
-from .pooling import combined, draw_pool, pool_tracks
+from . import (
+    Call,
+    Draw,
+    Near,
+    Sized,
+    cases,
+    oracle,
+    sized,
+    summed,
+)
+from ._window import (
+    Track,
+    entry,
+    explicit_window,
+    meetings,
+    relaid,
+    sized_window,
+    window_places,
+)
+from .pooling import combined, draw_pool, pool_tracks, sized_pool
 
 
 @oracle(LpPool)
 def norm(op: LpPool, x: np.ndarray) -> Near:
     y = combined(op, abs(x) ** op.p, pool_tracks(op, x), np.add, 0) ** (1 / op.p)
-    return Near(y, 16)
+    taps = math.prod(each.kernel for each in pool_tracks(op, x))
+    return Near(y, max(16, 4 + math.sqrt(taps)))
 
 
 @cases(LpPool)
 def norms(draw: Draw) -> Call:
     return draw_pool(draw, LpPool)
+
+
+@sized(LpPool, elements=50_000)
+def sized_norms(draw: Sized) -> Call:
+    return sized_pool(draw, LpPool, widest=64)
 
 
 @oracle(ArgMaxPool)
@@ -52,6 +75,11 @@ def winners(draw: Draw) -> Call:
     return draw_pool(draw, ArgMaxPool)
 
 
+@sized(ArgMaxPool, Kind.REAL, elements=50_000)
+def sized_winners(draw: Sized) -> Call:
+    return sized_pool(draw, ArgMaxPool, widest=1024)
+
+
 @oracle(Col2Im)
 def overlay(op: Col2Im, x: Any) -> Near:
     tracks = []
@@ -73,3 +101,12 @@ def overlapping(draw: Draw) -> Call:
     sizes, kernel, attributes, places = explicit_window(draw)
     shape = (draw.integer(1, 2), draw.integer(1, 3) * math.prod(kernel), math.prod(places))
     return Call(Col2Im(sizes=sizes, kernel=kernel, **attributes), draw.weights(shape))
+
+
+@sized(Col2Im, Kind.REAL, elements=50_000)
+def sized_overlay(draw: Sized) -> Call:
+    sizes, kernel, attributes = sized_window(draw, widest=1024)
+    batch, channels = draw.sizes("batch", "channels")
+    places = math.prod(window_places(sizes, kernel, attributes))
+    x = draw.weights((batch, channels * math.prod(kernel), places))
+    return Call(Col2Im(sizes=sizes, kernel=kernel, **attributes), x)

@@ -8,8 +8,30 @@ import numpy as np
 
 from ...framework import DType, Kind
 from ...ops.pooling import AvgPool, MaxPool
-from . import Call, Data, Draw, Near, cases, edges, oracle, summed
-from ._window import Track, draw_batch, draw_window, entry, laid_out, meetings, relaid, track
+from . import (
+    Call,
+    Data,
+    Draw,
+    Near,
+    Sized,
+    cases,
+    edges,
+    large,
+    oracle,
+    sized,
+    summed,
+)
+from ._window import (
+    Track,
+    draw_batch,
+    draw_window,
+    entry,
+    laid_out,
+    meetings,
+    relaid,
+    sized_window,
+    track,
+)
 
 
 def pool_tracks(op: Any, x: np.ndarray) -> list[Track]:
@@ -57,6 +79,25 @@ def draw_pool(draw: Draw, kind: type[Any], *, plain: bool = False, **given: Any)
     return Call(op, draw.array(shape) if kind is MaxPool else draw.terms(shape))
 
 
+def sized_pool(draw: Sized, kind: type[Any], *, widest: int) -> Call:
+    sizes, kernel, attributes = sized_window(draw, widest=widest, pads_fit=True)
+    channels, batch = draw.sizes("channels")[0], draw.long("batch") or draw.few(1, 1, 2)
+    op = draw.op(kind, kernel=kernel, **attributes, auto_pad="none")
+    return Call(op, draw.terms(laid_out((batch, channels, *sizes), "NCX", op.data_format)))
+
+
+# The shape as NCX, and then the kernel, stride and padding.
+_NETWORK_POOLS = {
+    "resnet_stem": ((1, 64, 56, 56), 3, 2, 1),
+    "vgg": ((2, 256, 14, 14), 2, 2, 0),
+    "inception": ((1, 288, 17, 17), 3, 1, 1),
+    "yolo_pyramid": ((1, 128, 20, 20), 13, 1, 6),
+    "whole_image": ((2, 2048, 7, 7), 7, 1, 0),
+    "squeeze_excite": ((1, 72, 28, 28), 28, 28, 0),
+    "video": ((1, 32, 8, 14, 14), 2, 2, 0),
+}
+
+
 def _declare(kind: type[MaxPool | AvgPool], dtypes: Kind) -> None:
     @cases(kind, dtypes, share=2)
     def small(draw: Draw) -> Call:
@@ -68,6 +109,17 @@ def _declare(kind: type[MaxPool | AvgPool], dtypes: Kind) -> None:
         window = {"kernel": kernel, "strides": stride, "pads_begin": pad, "pads_end": pad}
         op = draw.op(kind, **window, dilations=(), auto_pad="none")
         shape = (draw.integer(1, 2), draw.choice((64, 83)), *draw.choice([(7, 7), (28, 31)]))
+        return Call(op, draw.terms(laid_out(shape, "NCX", op.data_format)))
+
+    @sized(kind, dtypes, between=3, elements=100_000)
+    def any_size(draw: Sized) -> Call:
+        return sized_pool(draw, kind, widest=1024)
+
+    @large(kind, _NETWORK_POOLS)
+    def layer(draw: Sized, row: tuple[Any, ...]) -> Call:
+        shape, kernel, stride, pad = row
+        window = {"kernel": kernel, "strides": stride, "pads_begin": pad, "pads_end": pad}
+        op = draw.op(kind, **window, dilations=(), auto_pad="none")
         return Call(op, draw.terms(laid_out(shape, "NCX", op.data_format)))
 
     @edges(kind)

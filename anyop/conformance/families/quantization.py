@@ -10,7 +10,19 @@ import numpy as np
 
 from ...framework import DType, Kind
 from ...ops.quantization import Dequantize, Quantize
-from . import Call, Data, Draw, Fixed, cases, edges, oracle
+from . import (
+    Call,
+    Data,
+    Draw,
+    Fixed,
+    Sized,
+    cases,
+    dtypes_of,
+    edges,
+    large,
+    oracle,
+    sized,
+)
 
 BYTES = (DType.uint8, DType.int8)
 _INTEGERS = (*BYTES, DType.int16, DType.uint16, DType.int4, DType.uint4, DType.int2, DType.uint2)
@@ -64,7 +76,7 @@ def real_value(op: Dequantize, codes: np.ndarray, scales: np.ndarray, zps: Any =
 
 def _parameters(draw: Draw, shape: tuple[int, ...], codes: DType) -> tuple[Any, Any]:
     """Scales that make ties or that do not, and perhaps zero points."""
-    shape = draw.stretchable(shape) if draw.one_in(2) else ()
+    shape = draw.stretchable(shape) if draw.maybe(True) else ()
     scales = draw.uniform(shape, 0.003, 0.3)
     scales = np.full_like(scales, draw.choice((0.5, 2, 2**-6))) if draw.one_in(3) else scales
     return scales, draw.maybe(draw.weights(shape, codes)) if codes.bits <= 16 else None
@@ -113,6 +125,40 @@ def from_blocks(draw: Draw) -> Call:
     codes = draw.choice((*_INTEGERS, DType.float8_e4m3fn))
     shape, group_shape, parameters = _groups(draw, codes)
     return Call(Dequantize(group_shape=group_shape), draw.array(shape, codes), *parameters)
+
+
+def _sized_coding(draw: Sized) -> tuple[tuple[int, ...], DType, Any, tuple[Any, Any]]:
+    """A shape, the dtype of the codes, the shape of a block or None, and the parameters."""
+    block, shape, codes = draw.long("block"), draw.shape(), draw.in_turn(BYTES, "codes")
+    if not block:
+        return shape, codes, None, _parameters(draw, shape, codes)
+    parameters = draw.uniform((2, 2), 0.003, 0.3), draw.weights((2, 2), codes)
+    return (2, block + 5), codes, (1, block), parameters
+
+
+@sized(Quantize, between=2)
+def many_values(draw: Sized) -> Call:
+    shape, codes, group_shape, parameters = _sized_coding(draw)
+    return Call(Quantize(dtype=codes, group_shape=group_shape), draw.array(shape), *parameters)
+
+
+@sized(Dequantize, between=2)
+def many_codes(draw: Sized) -> Call:
+    shape, codes, group_shape, parameters = _sized_coding(draw)
+    return Call(Dequantize(group_shape=group_shape), draw.array(shape, codes), *parameters)
+
+
+_EACH_CODE = {codes.name: codes for codes in _CODES}
+
+
+@large(Quantize, _EACH_CODE)
+def to(draw: Sized, codes: DType) -> Call:
+    return Call(Quantize(dtype=codes), draw.array((9, 75)), *_parameters(draw, (9, 1), codes))
+
+
+@large(Dequantize, _EACH_CODE | {codes.name: codes for codes in dtypes_of(Kind.REAL)})
+def of(draw: Sized, codes: DType) -> Call:
+    return Call(Dequantize(), draw.array((9, 75), codes), *_parameters(draw, (9, 1), codes))
 
 
 def fixed(scale: Any, zp: Any, dtype: DType) -> tuple[Fixed, Fixed]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +10,19 @@ import numpy as np
 
 from ...framework import DType
 from ...ops.recurrent import Recurrent
-from . import Call, Draw, Near, cases, oracle
+from . import (
+    Call,
+    Draw,
+    Near,
+    Sized,
+    cases,
+    large,
+    oracle,
+    sized,
+)
 
+_CELLS = (("LSTM", 4, 3), ("GRU", 3, 2), ("RNN", 1, 1))  # with their gates and functions
+_DIRECTIONS = (("forward", 1), ("reverse", 1), ("bidirectional", 2))
 _FUNCTIONS: dict[str, Callable[[Any, float, float], Any]] = {
     "Sigmoid": lambda x, a, b: 1 / (1 + np.exp(-x)),
     "Tanh": lambda x, a, b: np.tanh(x),
@@ -26,7 +38,10 @@ _FUNCTIONS: dict[str, Callable[[Any, float, float], Any]] = {
 
 
 def _step(op: Recurrent, way: int, x: Any, h: Any, c: Any, w: Any, r: Any, b: Any, p: Any) -> Any:
-    """One item's next hidden and cell state. `w`, `r` and `p` have one entry for each gate."""
+    """The next hidden and cell states, with a column for each item.
+
+    `w`, `r` and `p` have one entry for each gate.
+    """
     count = {"RNN": 1, "GRU": 2, "LSTM": 3}[op.cell]
 
     def apply(k: int, x: Any) -> Any:
@@ -60,26 +75,28 @@ def recur(op: Recurrent, x: Any, weight: Any, recurrence: Any, *others: Any) -> 
         d if g is None else g.copy() for d, g in zip(defaults, given, strict=False)
     )
     y = np.zeros((time, ways, batch, size))
-    for way, item in np.ndindex(ways, batch):
+    for way in range(ways):
         parameters = (
             weight[way].reshape(-1, size, features),
             recurrence[way].reshape(-1, size, size),
-            bias[way].reshape(2, -1, size),
-            peepholes[way].reshape(3, size),
+            bias[way].reshape(2, -1, size, 1),
+            peepholes[way].reshape(3, size, 1),
         )
-        for t in range(lengths[item])[:: -1 if way or op.direction == "reverse" else 1]:
-            at = way, item
-            h[at], c[at] = _step(op, way, x[t, item], h[at], c[at], *parameters)
-            y[t, way, item] = h[at]
+        for t in range(time)[:: -1 if way or op.direction == "reverse" else 1]:
+            live = t < lengths
+            states = _step(op, way, x[t, live].T, h[way, live].T, c[way, live].T, *parameters)
+            h[way, live], c[way, live] = (each.T for each in states)
+            y[t, way, live] = h[way, live]
     results = (y, h, c) if op.cell == "LSTM" else (y, h)
     magnitude = max(abs(each).max(initial=1) for each in results)
-    return tuple(Near(each, 8 * (1 + time), magnitude) for each in results)
+    steps = max(8, math.sqrt(features + size)) * (1 + time)
+    return tuple(Near(each, steps, magnitude) for each in results)
 
 
 @cases(Recurrent, share=2)
 def layers(draw: Draw) -> Call:
-    cell, gates, count = draw.choice([("LSTM", 4, 3), ("GRU", 3, 2), ("RNN", 1, 1)])
-    direction, ways = draw.choice([("forward", 1), ("reverse", 1), ("bidirectional", 2)])
+    cell, gates, count = draw.choice(_CELLS)
+    direction, ways = draw.choice(_DIRECTIONS)
     named = count * ways * draw.one_in(3)
     op = Recurrent.of(
         cell=cell,
@@ -98,3 +115,45 @@ def layers(draw: Draw) -> Call:
     x, weight, recurrence, *others = (draw.uniform(shape, -0.5, 0.5) for shape in shapes)
     others.insert(1, draw.uniform((batch,), 0, time, DType.int32))
     return Call(op, x, weight, recurrence, *map(draw.maybe, others))
+
+
+def _layer(draw: Sized, cell: str, direction: str, *dimensions: int) -> Call:
+    """Weights shrink with their depth, as trained ones do, so that no gate is saturated."""
+    time, batch, features, size = dimensions
+    ways, rows = dict(_DIRECTIONS)[direction], size * {name: n for name, n, _ in _CELLS}[cell]
+    state = (ways, batch, size)
+    weights = (draw.uniform((ways, rows, n), -(n**-0.5), n**-0.5) for n in (features, size))
+    shapes = [(ways, 2 * rows), state, *([state, (ways, 3 * size)] if cell == "LSTM" else [])]
+    others = [draw.uniform(shape, -0.5, 0.5) for shape in shapes]
+    lengths = draw.uniform((batch,), 1, time, DType.int32)
+    lengths[-1] = time
+    others.insert(1, lengths)
+    op = Recurrent.of(
+        cell=cell, direction=direction, linear_before_reset=cell == "GRU" and draw.one_in(2)
+    )
+    x = draw.uniform((time, batch, features), -1, 1)
+    return Call(op, x, *weights, *map(draw.maybe, others))
+
+
+@sized(Recurrent, between=3, elements=100_000)
+def any_size(draw: Sized) -> Call:
+    time, size = draw.long("time", 1024) or draw.few(2, 5), draw.long("hidden", 1024)
+    batch, features = draw.sizes("batch", "features")
+    cell = "LSTM" if draw.stretch.is_longest else draw.in_turn(_CELLS, "cell")[0]
+    direction = "forward" if draw.stretch.is_longest else draw.choice(_DIRECTIONS)[0]
+    return _layer(draw, cell, direction, time, batch, features, size or draw.few(1, 5, 17))
+
+
+# The cell and direction, and then the time, batch, features and hidden size.
+_NETWORK_LAYERS = {
+    "voice_activity": ("LSTM", "forward", 4, 1, 128, 128),
+    "text_line": ("LSTM", "bidirectional", 40, 2, 288, 48),
+    "speech": ("GRU", "bidirectional", 9, 3, 161, 272),
+    "language": ("LSTM", "forward", 3, 2, 64, 541),
+    "wide": ("RNN", "reverse", 3, 9, 64, 1051),
+}
+
+
+@large(Recurrent, _NETWORK_LAYERS)
+def layer(draw: Sized, row: tuple[Any, ...]) -> Call:
+    return _layer(draw, *row)

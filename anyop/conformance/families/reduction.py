@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,20 @@ import numpy as np
 from ...framework import DType, Kind
 from ...ops import reduction as ops
 from ...ops.reduction import Cumulative, ReduceProd, TopK
-from . import Call, Data, Draw, Near, cases, edges, oracle, summed
+from . import (
+    Call,
+    Data,
+    Draw,
+    Near,
+    Sized,
+    cases,
+    edges,
+    large,
+    oracle,
+    sized,
+    stored,
+    summed,
+)
 
 
 def where(op: Any) -> dict[str, Any]:
@@ -45,9 +60,28 @@ def extreme(op: ops.ReduceMax | ops.ReduceMin, x: np.ndarray) -> Any:
 def index_of_largest(op: ops.ArgMax, x: np.ndarray) -> np.ndarray:
     wins = (x == (x.min if op.smallest else x.max)(op.axis, keepdims=True)) | (x != x)
     rows = np.moveaxis(wins, op.axis, -1)
-    found = [np.flatnonzero(rows[i])[-1 if op.last else 0] for i in np.ndindex(rows.shape[:-1])]
-    y = np.array(found, np.int64).reshape(rows.shape[:-1])
+    places = np.arange(rows.shape[-1])
+    last, first = np.where(rows, places, 0).max(-1), np.where(rows, places, places[-1]).min(-1)
+    y = np.asarray(last if op.last else first)
     return np.expand_dims(y, op.axis) if op.keep_dims else y
+
+
+def _sized_reduction(draw: Sized, kind: type[Any]) -> tuple[Any, Any, int]:
+    """An op, the shape of its operand, and an axis that it reduces."""
+    shape, axis = draw.shape_and_axis()
+    if not issubclass(kind, ops.Reduce):
+        return draw.op(kind, axis=axis), shape, axis
+    also_first = len(shape) > 2 and draw.one_in(3)
+    return draw.op(kind, axes=(0, axis) if also_first else (axis,)), shape, axis
+
+
+# A shape, and the axes to reduce.
+_NETWORK_REDUCTIONS = {
+    "pixels": ((2, 1280, 7, 7), (2, 3)),
+    "pixels_channels_last": ((1, 56, 56, 72), (1, 2)),
+    "features": ((1, 128, 768), (2,)),
+    "everything": ((67, 64, 33), (0, 1, 2)),
+}
 
 
 def reduction_cases(kind: type[Any], dtypes: Kind, *, adds: bool) -> None:
@@ -62,6 +96,17 @@ def reduction_cases(kind: type[Any], dtypes: Kind, *, adds: bool) -> None:
     def tiled(draw: Draw) -> Call:
         shape = draw.choice([(2, 67, 7, 7), (1, 28, 28, 40), (3, 1031)])
         return Call(draw.op(kind, len(shape)), draw.terms(shape))
+
+    @sized(kind, dtypes, between=2)
+    def lines(draw: Sized) -> Call:
+        op, shape, axis = _sized_reduction(draw, kind)
+        return Call(op, draw.terms(shape) if adds else draw.peaked(shape, axis))
+
+    @large(kind, _NETWORK_REDUCTIONS)
+    def layer(draw: Sized, row: tuple[tuple[int, ...], ...]) -> Call:
+        shape, axes = row
+        given = {"axes": axes} if issubclass(kind, ops.Reduce) else {"axis": axes[-1]}
+        return Call(draw.op(kind, **given), draw.terms(shape))
 
     @edges(kind)
     def fixed(data: Data) -> dict[str, Call]:
@@ -99,6 +144,14 @@ def _factors(draw: Draw, shape: tuple[int, ...]) -> np.ndarray:
     return draw.uniform(shape, 0.9, 1.1) if is_float else draw.uniform(shape, 1, 3)
 
 
+def _many_factors(draw: Sized, shape: Sequence[int]) -> np.ndarray:
+    """Numbers of which thousands have a product that neither overflows nor becomes 0."""
+    if draw.dtype.kind is not Kind.FLOAT:
+        return draw.weights(shape) | 1
+    reach = min(0.1, 1 / math.sqrt(max(shape)))
+    return stored(np.exp(draw.rng.uniform(-reach, reach, shape)), draw.dtype)
+
+
 @oracle(ReduceProd)
 def product(op: ReduceProd, x: np.ndarray) -> Near:
     return Near(x.prod(**where(op)), 2 + count(op, x))
@@ -110,15 +163,25 @@ def small(draw: Draw) -> Call:
     return Call(draw.op(ReduceProd, len(shape)), _factors(draw, shape))
 
 
+@sized(ReduceProd, Kind.REAL)
+def long_products(draw: Sized) -> Call:
+    op, shape, _ = _sized_reduction(draw, ReduceProd)
+    return Call(op, _many_factors(draw, shape))
+
+
 @oracle(Cumulative)
 def running_total(op: Cumulative, x: np.ndarray) -> Near:
     def totals(x: np.ndarray) -> np.ndarray:
         rows = np.moveaxis(x, op.axis, 0)
-        y = np.empty_like(rows)
-        for i in range(len(rows)):
-            part = rows[i + op.exclusive :] if op.reverse else rows[: i + 1 - op.exclusive]
-            y[i] = getattr(part, op.function)(axis=0, dtype=x.dtype)
-        return np.moveaxis(y, 0, op.axis)
+        rows = rows[::-1] if op.reverse else rows
+        combine = np.add if op.function == "sum" else np.multiply
+        y = np.concatenate([np.full_like(rows[:1], combine.identity), rows])
+        reach = 1
+        while reach < len(y):  # each round doubles how far back a total reaches
+            y[reach:] = combine(y[reach:], y[:-reach])
+            reach *= 2
+        y = y[:-1] if op.exclusive else y[1:]
+        return np.moveaxis(y[::-1] if op.reverse else y, 0, op.axis)
 
     return summed(totals(x), totals(abs(x)), x.shape[op.axis] ** (1 + (op.function == "prod")))
 
@@ -130,16 +193,20 @@ def both_functions(draw: Draw) -> Call:
     return Call(op, draw.terms(shape) if op.function == "sum" else _factors(draw, shape))
 
 
+@sized(Cumulative, Kind.REAL, between=1)
+def long_totals(draw: Sized) -> Call:
+    shape, axis = draw.shape_and_axis()
+    op = draw.op(Cumulative, axis=axis)
+    return Call(op, draw.terms(shape) if op.function == "sum" else _many_factors(draw, shape))
+
+
 @oracle(TopK)
 def best(op: TopK, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rows = np.moveaxis(x, op.axis, -1)
-    found = np.empty((*rows.shape[:-1], op.k), np.int64)
-    for index in np.ndindex(rows.shape[:-1]):
-        keys = [(v != v, v if v == v else 0) for v in rows[index].tolist()]
-        found[index] = sorted(range(len(keys)), key=keys.__getitem__, reverse=not op.smallest)[
-            : op.k
-        ]
-    found = np.moveaxis(found, -1, op.axis)
+    length = max(rows.shape[-1], 1)
+    ranks = np.searchsorted(np.unique(rows), rows)  # NaN comes last
+    keys = (ranks if op.smallest else -ranks) * length + np.arange(rows.shape[-1])
+    found = np.moveaxis(np.sort(keys)[..., : op.k] % length, -1, op.axis)
     return np.take_along_axis(x, found, op.axis), found
 
 
@@ -147,7 +214,7 @@ def best(op: TopK, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def with_ties(draw: Draw) -> Call:
     shape = draw.shape(1)
     axis = draw.axis(len(shape))
-    op = draw.op(TopK, axis=axis, k=draw.integer(0, shape[axis]))
+    op = draw.op(TopK, axis=axis, k=shape[axis] - draw.integer(0, max(shape[axis] - 1, 0)))
     return Call(op, draw.terms(shape), hosted=["k"] * draw.one_in(4))
 
 
@@ -155,7 +222,8 @@ def with_ties(draw: Draw) -> Call:
 def across_operands(op: ops.Sum, *parts: np.ndarray) -> Near:
     stacked = np.stack(np.broadcast_arrays(*parts))
     divisor = len(parts) if isinstance(op, ops.Mean) else 1
-    return summed(stacked.sum(0) / divisor, abs(stacked).sum(0) / divisor, len(parts))
+    total = stacked.sum(0) if divisor == 1 else stacked.sum(0) / divisor
+    return summed(total, abs(stacked).sum(0) / divisor, len(parts))
 
 
 def _declare_across_operands(kind: type[ops.Sum]) -> None:
@@ -165,6 +233,11 @@ def _declare_across_operands(kind: type[ops.Sum]) -> None:
         others = (draw.terms(draw.stretchable(shape)) for _ in range(draw.integer(0, 4)))
         return Call(kind(), draw.terms(shape), *others)
 
+    @sized(kind, Kind.NUMBER if kind is ops.Sum else Kind.INEXACT)
+    def many(draw: Sized) -> Call:
+        count, shape = draw.long("operands", 256), draw.shape()
+        return Call(kind(), *(draw.terms(shape) for _ in range(count or 3)))
+
     @edges(kind)
     def rounded_once(data: Data) -> dict[str, Call]:
         parts = (np.full(5, value, np.float16) for value in (6e4, 6e4, -6e4))
@@ -173,3 +246,16 @@ def _declare_across_operands(kind: type[ops.Sum]) -> None:
 
 _declare_across_operands(ops.Sum)
 _declare_across_operands(ops.Mean)
+
+
+@sized(TopK, Kind.REAL, between=2)
+def long_lines(draw: Sized) -> Call:
+    k = draw.long("k")
+    shape, axis = draw.shape_and_axis(along=k and k + 19)
+    op = draw.op(TopK, axis=axis, k=k or min(draw.choice((2, 5, 40)), shape[axis] - 1))
+    return Call(op, draw.peaked(shape, axis))
+
+
+@edges(TopK)
+def none_wanted(data: Data) -> dict[str, Call]:
+    return {"none_wanted": Call(TopK(k=0), data.weights((3, 5)))}

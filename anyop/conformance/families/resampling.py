@@ -1,17 +1,33 @@
-"""Resampling. The oracle fills a dense matrix for each axis, one exact fraction at a time."""
+"""Resampling. The oracle fills a matrix for each axis, one exact fraction at a time."""
 
 from __future__ import annotations
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...framework import DType
+from ...framework import DType, Kind
 from ...ops.resampling import Resample
-from . import FLOATS, Call, Data, Draw, Near, cases, edges, oracle
+from . import (
+    FLOATS,
+    Call,
+    Data,
+    Draw,
+    Near,
+    Sized,
+    cases,
+    edges,
+    judged_places,
+    large,
+    oracle,
+    sized,
+)
 from ._chains import with_epilogue
+from ._window import laid_out
 
 HALF = Fraction(1, 2)
 IMAGES = (DType.uint8, DType.int8, DType.uint8, DType.int16, DType.uint16, DType.int32)
@@ -128,23 +144,34 @@ def area_shares(op: Resample, line: Line, o: int) -> dict[int, Fraction]:
     return {first: Fraction(float(1 - rest)), first + 1: Fraction(float(rest))}
 
 
-def matrix(op: Resample, line: Line) -> np.ndarray:
-    weights = np.zeros((line.m, line.n), object)
-    for o in range(line.m):
-        shares = (area_shares if op.mode == "area" else kernel_shares)(op, line, o)
+def matrix(op: Resample, line: Line, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The samples that any of `outputs` reads, and their weights, as [output, sample]."""
+    weights: dict[tuple[int, int], Fraction] = defaultdict(Fraction)
+    for row, o in enumerate(outputs.tolist()):
+        if op.mode == "nearest":
+            shares = {pick(op, line, o): Fraction(1)}
+        else:
+            shares = (area_shares if op.mode == "area" else kernel_shares)(op, line, o)
         inside = {j: share for j, share in shares.items() if 0 <= j < line.n}
         if (op.exclude_outside or op.mode == "area") and sum(inside.values()) != 0:
             shares = inside
         total = sum(shares.values())
         for j, share in shares.items():
-            weights[o, min(max(j, 0), line.n - 1)] += share / total
-    return weights.astype(float)
+            weights[row, min(max(j, 0), line.n - 1)] += share / total
+    samples = np.unique([0, *(j for _, j in weights)])
+    dense = np.zeros((len(outputs), len(samples)))
+    for (row, j), weight in weights.items():
+        dense[row, samples.searchsorted(j)] = weight
+    return samples, dense
 
 
 def times(weights: np.ndarray, x: np.ndarray, axis: int) -> np.ndarray:
     """A matrix applied along `axis` in the dtype of `x`, one sample after another."""
-    products = np.moveaxis(x, axis, -1)[..., None, :] * weights.astype(x.dtype)
-    return np.moveaxis(np.cumsum(products, axis=-1, dtype=x.dtype)[..., -1], -1, axis)
+    lines, weights = np.moveaxis(x, axis, 0), weights.astype(x.dtype)
+    y = np.zeros((len(weights), *lines.shape[1:]), x.dtype)
+    for output, sample in zip(*np.nonzero(weights), strict=True):
+        y[output] += weights[output, sample] * lines[sample]
+    return np.moveaxis(y, 0, axis)
 
 
 def filtered(matrices: dict[int, np.ndarray], x: np.ndarray) -> np.ndarray:
@@ -163,7 +190,8 @@ def in_fixed_point(op: Resample, matrices: dict[int, np.ndarray], x: np.ndarray)
     return y
 
 
-def interpolated(op: Resample, matrices: dict[int, np.ndarray], x: np.ndarray) -> Near:
+def interpolated(op: Resample, matrices: dict[int, np.ndarray], x: np.ndarray, reach: int) -> Near:
+    """`reach` bounds the positions from which the weights are found."""
     dtype = DType.of(x.dtype)
     if x.dtype.kind in "iu":
         if dtype.bits == 8 and op.byte_arithmetic != "float":
@@ -177,7 +205,7 @@ def interpolated(op: Resample, matrices: dict[int, np.ndarray], x: np.ndarray) -
     x = np.where(is_finite, x, 0).astype(complex if x.dtype.kind == "c" else float)
     if op.fenced and dtype is DType.float32:
         return Near(filtered(matrices, x.astype(np.float32)), steps=0, slack=slack)
-    slack += np.finfo(float).eps * sum(x.shape) * abs(x).max(initial=0)  # weights are float64
+    slack += np.finfo(float).eps * reach * abs(x).max(initial=0)  # weights are float64
     steps = sum(3 + np.sqrt(np.count_nonzero(each, 1).max(initial=0)) for each in sizes.values())
     return Near(filtered(matrices, x), steps, filtered(sizes, abs(x)), slack)
 
@@ -188,20 +216,40 @@ def resampled(op: Resample, x: np.ndarray) -> Near | np.ndarray:
     if x.dtype.kind in "iu":
         fill = int(np.clip(round(fill), *DType.of(x.dtype).limits))
 
+    outputs = {line.axis: judged_places(line.m) for line in changed}
+
     def filled(y: Any, value: Any) -> np.ndarray:
         y = np.array(y)
         for line in changed if op.roi else ():
-            places = (position(op, line, Fraction(o)) for o in range(line.m))
-            outside = [o for o, at in enumerate(places) if not 0 <= at <= line.n - 1]
+            places = (position(op, line, Fraction(o)) for o in outputs[line.axis].tolist())
+            outside = [i for i, at in enumerate(places) if not 0 <= at <= line.n - 1]
             np.moveaxis(y, line.axis, 0)[outside] = value
         return np.asarray(y)
 
-    if op.mode == "nearest":
+    def completed(y: Any, others: float) -> np.ndarray:
+        """`y`, with `others` for the outputs that are not judged."""
         for line in changed:
-            x = np.take(x, np.array([pick(op, line, o) for o in range(line.m)], int), line.axis)
-        return filled(x, fill)
-    near = interpolated(op, {line.axis: matrix(op, line) for line in changed}, x)
-    return Near(filled(near.value, fill), near.steps, near.magnitude, near.slack)
+            whole = np.full(
+                (*y.shape[: line.axis], line.m, *y.shape[line.axis + 1 :]), others, y.dtype
+            )
+            np.moveaxis(whole, line.axis, 0)[outputs[line.axis]] = np.moveaxis(y, line.axis, 0)
+            y = whole
+        return np.asarray(y)
+
+    reach, matrices = sum(x.shape), {}
+    for line in changed:
+        if op.mode == "nearest":
+            samples = np.array([pick(op, line, o) for o in outputs[line.axis].tolist()], int)
+        else:
+            samples, matrices[line.axis] = matrix(op, line, outputs[line.axis])
+        x = np.take(x, samples, line.axis)
+    near = Near(x, steps=0) if op.mode == "nearest" else interpolated(op, matrices, x, reach)
+    value = filled(near.value, fill)
+    slack = completed(np.broadcast_to(np.asarray(near.slack, float), value.shape), np.inf)
+    if op.mode == "nearest" and not slack.any():
+        return value
+    magnitude = None if near.magnitude is None else completed(near.magnitude, 0)
+    return Near(completed(value, 0), near.steps, magnitude, slack)
 
 
 def draw_resample(draw: Draw, mode: str, **given: Any) -> Call:
@@ -282,6 +330,48 @@ def layer(draw: Draw) -> Call:
     shape = (2, *sizes, channels) if is_channels_last else (2, channels, *sizes)
     y = Call(op, draw.weights(shape))
     return with_epilogue(draw, y) if draw.dtype is DType.float32 and draw.one_in(2) else y
+
+
+def _resize(draw: Sized, shape: Sequence[int], mode: str, **given: Any) -> Call:
+    """The height and width of an NCX `shape`, in either layout."""
+    data_format = "NCX" if draw.stretch.is_longest else draw.choice(("NCX", "NXC"))
+    axes = (2, 3) if data_format == "NCX" else (1, 2)
+    modes = ("half_pixel", "half_pixel", "asymmetric", "align_corners")
+    given["coordinate_transformation_mode"] = draw.choice(modes[: 1 if mode == "area" else None])
+    op = Resample.of(axes=axes, mode=mode, **given)
+    return Call(op, draw.weights(laid_out(shape, "NCX", data_format)))
+
+
+@sized(Resample, Kind.ANY, between=4, elements=40_000)
+def any_size(draw: Sized) -> Call:
+    """Its "ratio" is the number of samples to one output, and so the window of a smooth mode."""
+    wanted, ratio = draw.long("output"), draw.long("ratio", 256)
+    shape = draw.sizes("batch", "channels", "height", "width")
+    sizes = [max(int(n * draw.choice((2, 0.5, 1.5, 0.7))), 1) for n in shape[2:]]
+    axis, mode = draw.axis(2), draw.in_turn(("linear", "nearest", "cubic", "area"), "mode")
+    if draw.dtype in (DType.bool, DType.int64, DType.uint32, DType.uint64):
+        mode = "nearest"  # no float type has the digits to interpolate these
+    if wanted:
+        shape[2 + axis % 2], sizes[axis] = wanted // 2 + 1, wanted
+    if ratio:
+        shape[2 + axis % 2], sizes[axis] = 3 * ratio, 3
+    is_smooth = mode in ("linear", "cubic") and bool(ratio or draw.one_in(3))
+    return _resize(draw, shape, mode, sizes=sizes, antialias=is_smooth)
+
+
+# The shape as NCX, the new height and width, and the mode.
+_NETWORK_RESIZES = {
+    "pyramid": ((1, 256, 20, 20), (40, 40), "nearest"),
+    "decoder": ((1, 64, 28, 28), (56, 56), "linear"),
+    "segmentation": ((1, 5, 33, 33), (257, 257), "linear"),
+    "photograph": ((1, 3, 240, 320), (112, 112), "cubic"),
+}
+
+
+@large(Resample, _NETWORK_RESIZES)
+def network(draw: Sized, row: tuple[Any, ...]) -> Call:
+    shape, sizes, mode = row
+    return _resize(draw, shape, mode, sizes=sizes)
 
 
 @edges(Resample)

@@ -10,7 +10,16 @@ import numpy as np
 from ...framework import DType, Kind, Op
 from ...ops import shape as ops
 from ...ops.shape import Tile
-from . import Call, Draw, cases, dtypes_of, oracle
+from . import (
+    Call,
+    Draw,
+    Sized,
+    cases,
+    dtypes_of,
+    large,
+    oracle,
+    sized,
+)
 
 #: Elements are only copied, so one dtype of each width and kind says enough.
 MOVABLE = tuple(
@@ -18,6 +27,8 @@ MOVABLE = tuple(
     for dtype in (*dtypes_of(Kind.ANY), DType.int4, DType.float8_e4m3fn)
     if dtype.kind is not Kind.UNSIGNED or dtype is DType.uint8
 )
+#: With the remaining unsigned types, each of which gets one large case.
+EVERY_DTYPE = tuple(dict.fromkeys((*MOVABLE, *dtypes_of(Kind.ANY))))
 
 
 def _declare(
@@ -30,6 +41,9 @@ def _declare(
     def small(draw: Draw) -> Call:
         shape = draw.shape()
         return Call(draw.op(kind, len(shape), **attributes(draw, shape)), draw.array(shape))
+
+    if kind not in (ops.Reshape, ops.Transpose, ops.Expand):  # whose large cases are below
+        sized(kind, EVERY_DTYPE)(small)
 
 
 def _reshape(op: ops.Reshape, x: np.ndarray) -> np.ndarray:
@@ -77,7 +91,7 @@ def _lengths(op: ops.ShapeOf, x: np.ndarray) -> np.ndarray:
 _declare(
     ops.Identity,
     lambda op, x: x,
-    lambda draw, shape: {"symbols": draw.maybe([*"abcd"[: len(shape)]] or None)},
+    lambda draw, shape: {"symbols": draw.maybe([*"abcdef"[: len(shape)]] or None)},
 )
 _declare(ops.Reshape, _reshape, _new_shape)
 _declare(ops.Flatten, _flatten, lambda draw, shape: {"axis": draw.integer(-len(shape), len(shape))})
@@ -95,7 +109,7 @@ _declare(ops.ShapeOf, _lengths, lambda draw, shape: {})
 @oracle(Tile)
 def repeat(op: Tile, x: np.ndarray) -> np.ndarray:
     for axis, times in enumerate(op.repeats):
-        x = x.take(np.array([*range(x.shape[axis])] * times, int), axis)
+        x = x.take(np.arange(x.shape[axis] * times) % max(x.shape[axis], 1), axis)
     return x
 
 
@@ -103,3 +117,58 @@ def repeat(op: Tile, x: np.ndarray) -> np.ndarray:
 def repeated(draw: Draw) -> Call:
     shape = draw.shape(0, 3)
     return Call(draw.op(Tile, len(shape)), draw.array(shape))
+
+
+@sized(Tile, EVERY_DTYPE)
+def many_repeats(draw: Sized) -> Call:
+    times, shape = draw.long("repeats"), draw.shape(1, 3)
+    repeats = [1] * len(shape)
+    repeats[draw.axis(len(shape))] = times or 2
+    return Call(Tile.of(repeats=repeats), draw.array(shape))
+
+
+@sized(ops.Expand, EVERY_DTYPE, between=1)
+def many_copies(draw: Sized) -> Call:
+    copies, shape = draw.long("copies"), list(draw.shape(1, 3))
+    short = [axis for axis, length in enumerate(shape) if length != draw.stretch.length]
+    axis = draw.choice(short) if short else None
+    larger = [copies or 2, *shape] if axis is None else list(shape)
+    if axis is not None:
+        larger[axis], shape[axis] = copies or max(shape[axis], 2), 1
+    return Call(ops.Expand.of(shape=larger), draw.array(shape))
+
+
+@sized(ops.Reshape, EVERY_DTYPE)
+def long_reshapes(draw: Sized) -> Call:
+    shape = draw.shape(1)
+    return Call(
+        ops.Reshape.of(shape=draw.choice([shape[::-1], (-1, max(shape))])), draw.array(shape)
+    )
+
+
+@sized(ops.Transpose, EVERY_DTYPE, between=4, elements=40_000)
+def long_transposes(draw: Sized) -> Call:
+    if side := draw.long("square", 512):
+        return Call(ops.Transpose(), draw.array((side, side)))
+    shape = draw.shape(2)
+    order = [axis % len(shape) for axis in draw.axes(len(shape), len(shape))]
+    moved = [axis for axis in order if shape[axis] > 1]
+    order = order[::-1] if moved == sorted(moved) else order  # or no element would move
+    return Call(ops.Transpose.of(order=order), draw.array(shape))
+
+
+# A shape, and the new order of its axes.
+_NETWORK_TRANSPOSES = {
+    "to_channels_last": ((1, 64, 56, 56), (0, 2, 3, 1)),
+    "image_to_channels_first": ((1, 224, 224, 3), (0, 3, 1, 2)),
+    "heads": ((2, 128, 12, 64), (0, 2, 1, 3)),
+    "keys": ((1, 197, 12, 64), (0, 2, 3, 1)),
+    "channel_shuffle": ((1, 2, 58, 28, 28), (0, 2, 1, 3, 4)),
+    "pixel_shuffle": ((1, 3, 4, 4, 33, 47), (0, 1, 4, 2, 5, 3)),
+}
+
+
+@large(ops.Transpose, _NETWORK_TRANSPOSES)
+def layer(draw: Sized, row: tuple[tuple[int, ...], ...]) -> Call:
+    shape, order = row
+    return Call(ops.Transpose(order=order), draw.array(shape))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from ...framework import Builder, Constant, Deferred, DType, Graph, Op, TensorType
+from ...framework import Builder, Constant, Deferred, DType, Graph, Kind, Op, TensorType
 from ...ops.activation import Relu
 from ...ops.elementwise import Add, Less, Maximum, Multiply, Negative, Subtract
 from ...ops.indexing import Pad, Slice, Split
@@ -15,7 +16,16 @@ from ...ops.reduction import ReduceSum
 from ...ops.shape import Expand, Reshape, Squeeze, Unsqueeze
 from ...ops.structure import Fused, If, Loop, Require, Scan
 from ..declare import RECIPES
-from . import Call, Draw, Fixed, cases, nested, oracle
+from . import (
+    Call,
+    Draw,
+    Fixed,
+    Sized,
+    cases,
+    nested,
+    oracle,
+    sized,
+)
 from .containers import EXACT
 from .shape import MOVABLE
 
@@ -35,6 +45,17 @@ def _body(draw: Draw, x: np.ndarray) -> Graph:
     return build.finish({"y": build(Relu(), build(draw.choice(operations), a, b))})
 
 
+def _many_operands(draw: Sized, most: int = 256) -> list[np.ndarray]:
+    count, shape = draw.long("operands", most), draw.shape()
+    return [draw.weights(shape) for _ in range(count or 2)]
+
+
+def _body_of_all(operands: Sequence[np.ndarray], combine: Op) -> Graph:
+    build = Builder()
+    inputs = [build.input(f"x{i}", TensorType.of(x)) for i, x in enumerate(operands)]
+    return build.finish({"y": reduce(partial(build, combine), inputs)})
+
+
 @oracle(Fused)
 def run_body(op: Fused, *operands: np.ndarray) -> tuple[Any, ...]:
     return nested(op.body, operands)
@@ -44,6 +65,12 @@ def run_body(op: Fused, *operands: np.ndarray) -> tuple[Any, ...]:
 def chain(draw: Draw) -> Call:
     x = draw.array(draw.shape())
     return Call(Fused(body=_body(draw, x)), x, draw.array(x.shape))
+
+
+@sized(Fused, Kind.REAL)
+def long_chain(draw: Sized) -> Call:
+    operands = _many_operands(draw, 64)
+    return Call(Fused(body=_body_of_all(operands, Subtract())), *operands)
 
 
 @oracle(If)
@@ -63,9 +90,23 @@ def pass_on(op: Require, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
     return x
 
 
+@sized(Require, Kind.ANY)
 @cases(Require, share=0.25)
 def met(draw: Draw) -> Call:
     return Call(Require(), draw.array(draw.shape()), Fixed(np.array(True)))
+
+
+@sized(If, EXACT)
+def many_captured(draw: Sized) -> Call:
+    operands = _many_operands(draw, 64)
+    then, otherwise = (_body_of_all(operands, each) for each in (Add(), Subtract()))
+    return Call(If(then_branch=then, else_branch=otherwise), np.array(draw.one_in(2)), *operands)
+
+
+@sized(Deferred, [DType.float32])
+def long_with_attributes_as_inputs(draw: Sized) -> Call:
+    shape = draw.shape(1)
+    return Call(Reshape.of(shape=shape[::-1]), draw.array(shape), hosted=["shape"])
 
 
 @cases(Deferred, [DType.float32])
@@ -110,6 +151,21 @@ def counted_or_not(draw: Draw) -> Call:
     return Call(Loop(body=body, carried=draw.integer(0, 2)), *limits, x, draw.weights(x.shape))
 
 
+@sized(Loop, EXACT)
+def many_trips(draw: Sized) -> Call:
+    """Each state becomes the larger of its negation and the state before it."""
+    trips, states, build = draw.long("trips", 256), _many_operands(draw), Builder()
+    step = build.input("step", TensorType(DType.int64, ()))
+    goes = build.input("goes", TensorType(DType.bool, ()))
+    old = [build.input(f"x{i}", TensorType.of(x)) for i, x in enumerate(states)]
+    new = {
+        f"y{i}": build(Maximum(), build(Negative(), value), old[i - 1])
+        for i, value in enumerate(old)
+    }
+    body = build.finish({"goes": goes, **new, "step": step})
+    return Call(Loop(body=body, carried=len(states)), np.array(trips or 2), None, *states)
+
+
 @oracle(Scan)
 def go_along(op: Scan, *operands: Any) -> tuple[Any, ...]:
     state, rows, end = operands[: op.carried], list[Any](), op.carried + op.scanned
@@ -127,3 +183,14 @@ def running_sum(draw: Draw) -> Call:
     carried, length = draw.integer(0, 1), draw.length()
     shapes = [(length, *x.shape) if 0 <= i - carried < scanned else x.shape for i in range(3)]
     return Call(Scan(body=body, carried=carried, scanned=scanned), *map(draw.weights, shapes))
+
+
+@sized(Scan, [DType.int32, DType.int8])
+def many_steps(draw: Sized) -> Call:
+    steps, states, build = draw.long("steps", 256), _many_operands(draw), Builder()
+    totals, items = (
+        [build.input(f"{name}{i}", TensorType.of(x)) for i, x in enumerate(states)] for name in "ab"
+    )
+    sums = {f"y{i}": build(Add(), *pair) for i, pair in enumerate(zip(totals, items, strict=True))}
+    op = Scan(body=build.finish(sums | {"row": totals[-1]}), carried=len(sums), scanned=len(sums))
+    return Call(op, *states, *(draw.weights((steps or 2, *x.shape)) for x in states))
