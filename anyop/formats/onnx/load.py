@@ -22,6 +22,7 @@ from .parsing import require_whole
 from .scope import File, Scope, read_opsets
 from .survey import survey
 from .tensors import TensorReader, read_shape
+from .variables import read_variables
 
 
 def read_model(model: object, path: Path | None, shapes: Shapes) -> Graph:
@@ -31,7 +32,7 @@ def read_model(model: object, path: Path | None, shapes: Shapes) -> Graph:
     graph, weights = _read(model, path, shapes, {})
     reread = partial(_read_on_weights, path=path)
     defaults = Initializers.of(model, graph, weights, reread)
-    return replace(graph, description=read_description(model), defaults=defaults)
+    return read_variables(replace(graph, description=read_description(model), defaults=defaults))
 
 
 def _read_on_weights(model: ModelProto, weights: Weights, path: Path | None) -> Graph:

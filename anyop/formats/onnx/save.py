@@ -13,6 +13,7 @@ from onnx import GraphProto, ModelProto, TensorProto, helper, shape_inference
 
 from ...framework import DType, Graph
 from ...framework.errors import UnsupportedError
+from ...framework.variables import expose_variables
 from ..files import removed_on_failure, write_file
 from . import native as native_domain
 from . import writers  # noqa: F401  (fills the table)
@@ -21,6 +22,7 @@ from .functions import NEWEST_OPSET
 from .names import graphs_of
 from .target import write_node
 from .tensors import write_tensor
+from .variables import write_variables
 from .writer import Writer
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's limit
@@ -50,6 +52,7 @@ def save_model(graph: Graph, path: Path, *, native: bool = False) -> None:
 
 def _outline(graph: Graph, native: bool) -> tuple[ModelProto, Weights]:
     """The model without the data of its large tensors, and those tensors."""
+    graph, ports = expose_variables(graph) if graph.variables else (graph, {})
     out = Writer(native_domain.write_node if native else write_node, set())
     if native:
         out.domains[native_domain.DOMAIN] = native_domain.VERSION
@@ -59,6 +62,7 @@ def _outline(graph: Graph, native: bool) -> tuple[ModelProto, Weights]:
         producer_version=version("anyop"),
     )
     write_description(graph.description, model)
+    write_variables(ports, model)
     for domain, number in out.domains.items():
         model.opset_import.add(domain=domain, version=number)
     _choose_opset(model, out.opset, is_checked=not native)

@@ -115,6 +115,6 @@ def test_saved_as_onnx(name, rounding, tmp_path):
     anyop.save(graph, tmp_path / "standard.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "standard.onnx")
     feeds = {value.name: x for value, x in zip(graph.inputs, inputs, strict=True)}
-    assert_all_same(session.run(None, feeds), want)
+    assert_all_same(session.run(list(graph.outputs), feeds), want)
     anyop.save(graph, tmp_path / "native.onnx", native=True)
     assert_all_same(run_anyop(tmp_path / "native.onnx", inputs), want)

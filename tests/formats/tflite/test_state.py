@@ -3,9 +3,11 @@
 import pickle
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import anyop
+from anyop.formats.onnx.save import write_model
 from anyop.framework.errors import FormatError, ShapeError, UnsupportedError
 from anyop.passes import MixedPrecision, default_pipeline
 from tests.formats.tflite.cases import CASES
@@ -191,6 +193,40 @@ def test_a_graph_keeps_its_variables(convert):
     described, inputs = running_total()
     content = pack(described)
     assert_streams_agree(convert(anyop.load(content)), content, shuffled(inputs))
+
+
+@pytest.mark.parametrize("native", [False, True])
+@pytest.mark.parametrize("name", ["SVDF-plain-int8", "UNIDIRECTIONAL_SEQUENCE_LSTM-plain-float32"])
+def test_a_saved_model_keeps_its_variables(name, native, tmp_path):
+    described, inputs = chain(CASES[name](0))
+    content = pack(described)
+    anyop.save(anyop.load(content), tmp_path / "saved.onnx", native=native)
+    graph = anyop.load(tmp_path / "saved.onnx")
+    assert_streams_agree(graph, content, shuffled(inputs))
+    assert not graph.metadata
+
+
+def test_another_runtime_can_carry_a_saved_state(tmp_path):
+    described, (x,) = running_total()
+    anyop.save(anyop.load(pack(described)), tmp_path / "saved.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "saved.onnx")
+    (state,) = session.run(["total.next"], {"t0": x})
+    assert session.run(None, {"t0": x, "total": state})[0].tolist() == [3, 5, 9]
+
+
+@pytest.mark.parametrize(
+    ("entry", "error", "message"),
+    [
+        ("[", FormatError, "is damaged"),
+        ('{"version": 2}', UnsupportedError, "version 2 of their format"),
+        ('{"version": 1, "next": {"total": "y"}}', FormatError, "that the model does not have"),
+    ],
+)
+def test_saved_variables_that_cannot_be_read(entry, error, message):
+    model = write_model(anyop.load(pack(running_total()[0])))
+    model.metadata_props[0].value = entry
+    with pytest.raises(error, match=message):
+        anyop.load(model)
 
 
 def test_a_variable_goes_by_its_name_and_is_no_weight():
