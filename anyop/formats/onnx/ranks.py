@@ -34,6 +34,8 @@ def read_for_each_rank(
             faults.append(fault)
     if not readings:
         raise faults[0]
+    if any(frame.inputs for frame, _ in readings.values()):  # which stand in for unsupported nodes
+        raise FormatError("a part of it cannot be read")
     graphs, captured = close([(f"rank_{rank}", *each) for rank, each in readings.items()])
     wanted = f"its input must have rank {' or '.join(map(str, sorted(readings)))}"
     chosen: Graph | None = None

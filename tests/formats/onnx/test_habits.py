@@ -202,3 +202,11 @@ def test_the_atan2_that_torch_exports_is_zero_at_the_origin(above):
     assert np.isnan(theirs).sum() == 2
     assert_same(run(model, y, x), [np.nan_to_num(theirs)])
     assert_same(run_peer(write_model(anyop.load(model)), y, x), [np.nan_to_num(theirs)])
+
+
+def test_an_unsupported_op_beside_a_faulty_branch_is_named():
+    model = parse("""g (float[3] x, bool c) => (y) <int64[1] four = {4}> {
+        y = If(c) <then_branch = f () => (a) { a = Reshape(x, four) },
+                   else_branch = s () => (b) { b = Unheard(x) }> }""")
+    with pytest.raises(UnsupportedError, match="the op Unheard"):
+        anyop.load(model)

@@ -61,7 +61,9 @@ def _sound_branch(
     node: SourceNode, sound: list[Graph], captured: list[Value], name: str, fault: AnyopError
 ) -> list[Value]:
     """An If whose branch `name` cannot run is the other branch, with a check that it is taken."""
-    results = node.build.inline(sound[0], captured) if sound else []
+    # A graph has further inputs where they stand in for nodes that are not supported.
+    is_whole = bool(sound) and len(sound[0].inputs) == len(captured)
+    results = node.build.inline(sound[0], captured) if is_whole else []
     if not any(isinstance(value.type, TensorType) for value in results):
         raise fault
     condition = node.input(0) if name == "else_branch" else node.build(Not(), node.input(0))
