@@ -31,7 +31,7 @@ from anyop.conformance.suite import entries, op_names
 from anyop.framework import Constant, Graph, TensorType
 from anyop.framework.registry import get_backend
 from anyop.passes import default_pipeline
-from anyop.passes.folding import specialize
+from anyop.passes.specialization import specialize
 
 from . import zoo
 from .harness import distance

@@ -65,7 +65,7 @@ def _noise(path: str) -> zoo.Feeds:
 
 
 def _flops(path: str, feeds: zoo.Feeds) -> int:
-    return sum(step.flops for step in anyop.compile(anyop.load(path), "numpy").steps(feeds))
+    return sum(step.flops for step in anyop.compile(anyop.load(path), "numpy").reports(feeds))
 
 
 if __name__ == "__main__":

@@ -44,11 +44,11 @@ def bench(
     first = time.perf_counter() - began
     median = median_time(compiled, feeds, seconds)
 
-    runs = [compiled.steps(feeds, timed=True) for _ in range(_PROFILED_RUNS)]
+    runs = [compiled.reports(feeds, timed=True) for _ in range(_PROFILED_RUNS)]
     times = [statistics.median(step.seconds for step in same) for same in zip(*runs, strict=True)]
     rows = []
     for step, spent in zip(runs[0], times, strict=True):
-        node, kernel, _ = step
+        node, kernel = step.node, step.kernel
         rate = f"{step.flops / spent / 1e9:.0f}" if spent and step.flops else ""
         name = next(iter(node.sources), "")
         rows.append((name, node.op.name, str(node.output.type), kernel, f"{spent * 1e3:.3f}", rate))

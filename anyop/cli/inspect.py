@@ -37,8 +37,8 @@ def inspect(
             raise
         say_block(f"Kernels are chosen once sizes are known: {error}")
         return
-    steps = compiled.steps(feeds)
-    say(kernel_summary(steps), portable_summary(steps))
+    reports = compiled.reports(feeds)
+    say(kernel_summary(reports), portable_summary(reports))
 
 
 def _show_graph(title: str, graph: Graph) -> None:

@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from ..framework import Step
+from ..framework import NodeReport
 
 
-def kernel_summary(steps: Sequence[Step]) -> str:
-    counts = Counter(step.kernel for step in steps).most_common()
+def kernel_summary(reports: Sequence[NodeReport]) -> str:
+    counts = Counter(report.kernel for report in reports).most_common()
     return f"Kernels: {', '.join(f'{kernel} x{count}' for kernel, count in counts) or 'none'}"
 
 
-def portable_summary(steps: Sequence[Step]) -> str:
-    nodes = [step.node for step in steps if step.kernel == "portable"]
-    if not nodes:
+def portable_summary(reports: Sequence[NodeReport]) -> str:
+    portable = [report for report in reports if report.kernel == "portable"]
+    if not portable:
         return "No node ran its portable body."
-    if len(nodes) == len(steps):
+    if len(portable) == len(reports) and not any(report.reason for report in portable):
         return "Every node ran its portable body."
-    return f"These ran their portable bodies: {', '.join(node.label for node in nodes)}"
+    labels: dict[str, list[str]] = {}
+    for report in portable:
+        labels.setdefault(report.reason, []).append(report.node.label)
+    groups = (", ".join(nodes) + f" ({why})" * bool(why) for why, nodes in labels.items())
+    return f"These ran their portable bodies: {'; '.join(groups)}"

@@ -1,5 +1,7 @@
-"""From a static graph to kernel launches on one arena, for any backend that generates kernels.
+"""What the backends that generate kernels share: from a graph to a plan that serves every size.
 
-Such a backend subclasses `Schedule`, and gives it a table of `Lowering`s. The planner does the
-rest: views, fusion, writing in place, and falling back on portable bodies.
+    graph --specialize--> graph with free lengths --lowering--> tasks --a backend's Emitter--> steps
+          --plan.py--> Plan (data) --linking.py--> code and memory
+
+docs/architecture.md explains each word.
 """

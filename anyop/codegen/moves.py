@@ -1,4 +1,4 @@
-"""Elementwise loops, and the copies, fills and padding that are their simplest cases."""
+"""Elementwise loops, and the copies and fills that are their simplest cases."""
 
 from __future__ import annotations
 
@@ -8,118 +8,121 @@ from contextlib import contextmanager
 import numpy as np
 
 from ..framework import DType
-from ..ops.elementwise import Cast
+from ..framework.lengths import expression, fixed, surely_equal
+from ..ops.elementwise import Add, Cast
 from ..ops.shape import inverse
-from .schedule import Pads, Schedule
-from .tail import Tail
-from .views import View, merge_axes
+from .emitter import Emitter
+from .epilogue import Epilogue
+from .tasks import MapTask, RampTask
+from .views import NeedsCopyError, Run, View, merge_axes, runs_of
 
 
-def elementwise(schedule: Schedule, head: View, tail: Tail) -> None:
-    """Send each element of `head` through `tail`."""
-    head = head.broadcast_to(tail.result.shape)
-    if head.array.size == 0 or (not tail.stages and head.key == tail.result.key):
+def elementwise(emitter: Emitter, head: View, epilogue: Epilogue) -> None:
+    """Send each element of `head`, broadcast, through `epilogue`."""
+    head = head.broadcast_to(epilogue.shape)
+    if any(surely_equal(size, 0) for size in head.shape):
         return
-    if not tail.stages:  # bits are all that a copy needs to know of
-        head, tail = _as_bits(head), tail.map(_as_bits)
-    result, head, *operands = merge_axes([tail.result, head, *tail.operands])
-    schedule.map(head, Tail(result, tail.stages, tuple(operands)))
+    if not epilogue.chains:
+        if head.buffer is epilogue.result.buffer and head.key == epilogue.result.key:
+            return
+        head, epilogue = head.as_bits(), epilogue.viewed(View.as_bits)  # all that a copy needs
+    result, head, *operands = merge_axes([epilogue.result, head, *epilogue.operands])
+    emitter.add(MapTask(head, Epilogue(result, epilogue.chains, tuple(operands))))
 
 
-def _as_bits(view: View) -> View:
-    return view.map(lambda array: array[..., None].view(f"u{min(array.itemsize, 8)}"))
+def storing(target: View, head: DType) -> Epilogue:
+    """The epilogue that stores elements of dtype `head` in `target`, with a cast if need be."""
+    if head is target.dtype:
+        return Epilogue(target)
+    return Epilogue(target).preceded_by(Cast(dtype=target.dtype), target.dtype)
 
 
-def copy(schedule: Schedule, source: View, target: View) -> View:
+def copy(emitter: Emitter, source: View, target: View) -> View:
     """Broadcasts and casts. It does nothing if the elements are already there."""
-    tail = Tail(target)
-    if source.dtype is not target.dtype:
-        tail = tail.after(Cast(dtype=target.dtype), target.dtype)
-    elementwise(schedule, source, tail)
+    elementwise(emitter, source, storing(target, source.dtype))
     return target
 
 
-def dense(schedule: Schedule, view: View) -> View:
-    """The elements in row-major order."""
-    if view.array.flags.c_contiguous:
+def new_in_order(shape: Sequence[int], dtype: DType, order: Sequence[int]) -> View:
+    """A new array whose axes lie in memory in `order`, outermost first."""
+    return View.new([shape[axis] for axis in order], dtype).transpose(inverse(order))
+
+
+def dense(emitter: Emitter, view: View) -> View:
+    """The elements in row-major order. A constant is copied once, on the host."""
+    if view.is_dense:
         return view
-    return copy(schedule, view, View.new(view.shape, view.dtype))
+    if (values := view.values) is not None:
+        copied: View = view.derive("dense", lambda: View.of(np.ascontiguousarray(values)))
+        return copied
+    return copy(emitter, view, View.new(view.shape, view.dtype))
 
 
-def reshaped(schedule: Schedule, view: View, shape: Sequence[int]) -> View:
+def with_adjacent_columns(emitter: Emitter, view: View) -> View:
+    return view if view.is_adjacent() else dense(emitter, view)
+
+
+def reshaped(emitter: Emitter, view: View, shape: Sequence[int]) -> View:
     """The same elements in `shape`, copied if they have to be."""
     try:
         return view.reshape(shape)
-    except ValueError:
-        if view.values is None:
-            return dense(schedule, view).reshape(shape)
-        copied: View = view.derive(tuple(shape), lambda: View.of(view.array.reshape(shape)))
-        return copied
+    except NeedsCopyError:
+        return dense(emitter, view).reshape(shape)
 
 
 @contextmanager
-def reshaped_tail(
-    schedule: Schedule, tail: Tail, shape: Sequence[int], head: DType
-) -> Iterator[Tail]:
-    """`tail` for a kernel that sees its result in `shape`. If need be it runs afterwards."""
+def reshaped_epilogue(
+    emitter: Emitter, epilogue: Epilogue, shape: Sequence[int], head: DType
+) -> Iterator[Epilogue]:
+    """`epilogue` for a kernel that sees its result in `shape`. If need be it runs afterwards."""
     try:
-        merged = tail.map(lambda view: view.reshape(shape))
-    except ValueError:
-        merged = Tail(View.new(shape, head))
+        merged = epilogue.viewed(lambda view: view.reshape(shape))
+    except NeedsCopyError:
+        merged = Epilogue.to_new(shape, head)
     yield merged
-    if merged.result.buffer is not tail.result.buffer:
-        elementwise(schedule, merged.result.reshape(tail.result.shape), tail)
+    if merged.result.buffer is not epilogue.result.buffer:
+        elementwise(emitter, merged.result.reshape(epilogue.shape), epilogue)
 
 
-def with_adjacent_columns(schedule: Schedule, view: View) -> View:
-    return view if view.shape[-1] == 1 or view.strides[-1] == 1 else dense(schedule, view)
+def ramp(emitter: Emitter, start: int, step: int, length: int, dtype: DType) -> View:
+    """The vector start, start + step, and so on. It is a constant unless a number is free."""
+    if None not in map(fixed, (start, step, length)):
+        return View.of((int(start) + int(step) * np.arange(length)).astype(dtype.numpy))
+
+    def make() -> View:
+        vector = View.new((length,), dtype)
+        emitter.add(RampTask(start, step, storing(vector, DType.int64)))
+        return vector
+
+    return emitter.once(("ramp", dtype, expression((start, step, length))), make)
 
 
-def zero(dtype: DType) -> View:
-    return View.of(np.zeros((), dtype.numpy))
+def scalar(emitter: Emitter, number: int, dtype: DType) -> View:
+    """An array of one element, which is a length that may be free."""
+    return ramp(emitter, number, 0, 1, dtype).at(0, 0)
 
 
-def surround(shape: Sequence[int], pads: Pads, dtype: DType, order: Sequence[int] = ()) -> View:
-    """A new array of `shape` with `pads` round it. `order` lists the axes, outermost first."""
-    order = order or range(len(shape))
-    whole = View.new([shape[axis] + sum(pads[axis]) for axis in order], dtype)
-    return whole.transpose(inverse(order))
-
-
-def inside(whole: View, pads: Pads) -> View:
-    spans = (slice(before, n - after) for n, (before, after) in zip(whole.shape, pads, strict=True))
-    return whole[(*spans, ...)]
-
-
-def fill_border(schedule: Schedule, whole: View, pads: Pads, fill: View) -> None:
-    for axis, (before, after) in enumerate(pads):
-        lead, end = (slice(None),) * axis, whole.shape[axis] - after
-        if before or after:
-            copy(schedule, fill, whole[(*lead, slice(0, before))])
-            copy(schedule, fill, whole[(*lead, slice(end, None))])
-            whole = whole[(*lead, slice(before, end))]
-
-
-def padded(
-    schedule: Schedule,
-    x: View,
-    pads: Pads,
-    fill: View,
-    *,
-    dtype: DType | None = None,
-    keeps_order: bool = False,
+def offsets(
+    emitter: Emitter,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    dtype: DType = DType.int64,
+    start: int = 0,
 ) -> View:
-    """`x` as `dtype` with `fill` round it, and with adjacent channels unless it `keeps_order`.
+    """A vector of the offset of each element, in row-major order. Layers of one size share it."""
+    runs = runs_of(shape, strides) or [Run(1, 0)]
+    if len(runs) == 1:
+        length, stride = runs[0]
+        return ramp(emitter, start, stride, length, dtype)
 
-    If its producer left room, only the border is written.
-    """
-    dtype, has_border = dtype or x.dtype, any(map(any, pads))
-    if dtype is x.dtype and not has_border:
-        return x if keeps_order else with_adjacent_columns(schedule, x)
-    whole = schedule.surroundings.pop((x.key, tuple(pads)), None) if dtype is x.dtype else None
-    if whole is None:
-        order = sorted(range(len(pads)), key=lambda axis: -abs(x.array.strides[axis]))
-        whole = surround(x.shape, pads, dtype, order if keeps_order else ())
-        copy(schedule, x, inside(whole, pads))
-    fill_border(schedule, whole, pads, fill)
-    return whole
+    def make() -> View:
+        (lengths, steps), half = zip(*runs, strict=True), len(runs) // 2
+        outer = offsets(emitter, lengths[:half], steps[:half], dtype, start)
+        inner = offsets(emitter, lengths[half:], steps[half:], dtype)
+        if outer.values is not None and inner.values is not None:
+            return View.of(np.add.outer(outer.values, inner.values).ravel())
+        sums = Epilogue.to_new((outer.size, inner.size), dtype)
+        elementwise(emitter, inner, sums.preceded_by(Add(), dtype, outer.unsqueeze(1)))
+        return sums.result.reshape((sums.result.size,))
+
+    return emitter.once(("offsets", dtype, expression((start, list(map(tuple, runs))))), make)

@@ -1,47 +1,46 @@
-"""Walks a static graph and gives each node a kernel, a view, or failing those its portable body."""
+"""Gives each node of a specialised graph a view, kernels, or failing those its portable body."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from typing import NamedTuple
 
-import numpy as np
-
-from ..framework import Constant, Graph, Namespace, Node, Trait, Value
-from ..framework.evaluate import run_node
+from ..framework import Constant, Graph, Kind, Node, Trait, Value
 from ..framework.op import operands_of
+from ..ops.convolution import Convolution
 from ..ops.indexing import Concat
+from ..ops.pooling import Pool
 from ..ops.shape import Reshaping, Transpose, inverse
 from ..ops.structure import Fused
-from . import joining
-from .moves import copy, dense, elementwise, inside, surround
-from .schedule import Callback, Schedule
-from .tail import Tail
-from .tracing import Stage
-from .views import View
+from .emitter import DeclinedError, Emitter, Fallback
+from .epilogue import Epilogue
+from .lowering import Lowering, Site, has_lowering, lowerings_of
+from .lowering.geometry import as_views
+from .lowering.joining import slots
+from .lowering.windows import pads_of, phases_of
+from .moves import copy, elementwise
+from .padding import has_border, leave_room
+from .tracing import OpChain
+from .views import NeedsCopyError, View
 
 
-class _NoCopies(Namespace):
-    """The namespace in which a VIEW op's own body works out its view."""
+class Treatment(NamedTuple):
+    """What became of one node."""
 
-    def reshape(self, x: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-        return x.reshape(shape, copy=False)
-
-
-_GEOMETRY = _NoCopies(np)
+    node: Node
+    steps: range
+    reason: str  # why it, or a part of it, has no kernel
 
 
 class Planner:
-    """After construction, `schedule` has the steps, and `spans` says which are each node's."""
+    """After construction, `emitter` has the steps, and `treatments` say which are each node's."""
 
-    def __init__(
-        self, schedule: Schedule, graph: Graph, view_of: Callable[[Constant], View]
-    ) -> None:
-        self.schedule = schedule
-        self.inputs = [_external(value) for value in graph.inputs]
-        self.outputs = [_external(value) for value in graph.outputs.values()]
-        self.spans: dict[Node, range] = {}
+    def __init__(self, emitter: Emitter, graph: Graph, view_of: Callable[[Constant], View]) -> None:
+        self.emitter = emitter
+        self.inputs = [View.port(v.tensor.sizes, v.dtype) for v in graph.inputs]
+        self.outputs = [View.port(v.tensor.sizes, v.dtype) for v in graph.outputs.values()]
+        self.treatments: list[Treatment] = []
         self._views = dict(zip(graph.inputs, self.inputs, strict=True))
         self._destinations = dict(zip(graph.outputs.values(), self.outputs, strict=True))
         nodes = []
@@ -52,142 +51,149 @@ class Planner:
                 nodes.append(node)
         for node in reversed(nodes):
             self._make_room(node)
-        steps = self.schedule.steps
         for node in nodes:
-            first = len(steps)
-            self._lower(node)
-            self.spans[node] = range(first, len(steps))
-        self._deliver(graph)
-        if nodes:
-            self.spans[nodes[-1]] = range(self.spans[nodes[-1]].start, len(steps))
+            first = len(emitter.steps)
+            reason = self._lower(node)
+            if node is nodes[-1]:
+                self._deliver(graph)
+            self.treatments.append(Treatment(node, range(first, len(emitter.steps)), reason))
+        if not nodes:
+            self._deliver(graph)
 
     def _deliver(self, graph: Graph) -> None:
         """Copy the outputs that no kernel wrote in place."""
         for value, output in zip(graph.outputs.values(), self.outputs, strict=True):
-            copy(self.schedule, self._views[value], output)
+            copy(self.emitter, self._views[value], output)
+
+    # Where results go
 
     def _make_room(self, node: Node) -> None:
         """Have the producers of a node's operands write where it would otherwise copy them."""
+        if _is_empty(node.output):
+            return
         match node.op:
             case Concat() as op:
-                shapes = [value.tensor.sizes for value in node.operands]
-                slots = joining.slots(op, self._result(node.output), shapes)
-                for value, slot in zip(node.operands, slots, strict=True):
-                    self._destinations.setdefault(value, slot)
+                parts = [value for value in node.operands if not _is_empty(value)]
+                places = slots(op, self._result(node.output), [v.tensor.sizes for v in parts])
+                for value, place in zip(parts, places, strict=True):
+                    self._destinations.setdefault(value, place)
             case Reshaping():
-                with suppress(ValueError):
+                with suppress(NeedsCopyError):
                     view = self._result(node.output).reshape(node.input(0).tensor.sizes)
                     self._offer(node.input(0), view)
             case Transpose(order=tuple(order)) if node.output in self._destinations:
                 self._offer(node.input(0), self._result(node.output).transpose(inverse(order)))
-            case _:
-                self._leave_margins(node)
+            case _ if self.emitter.stores_padding:
+                self._leave_room_for_padding(node)
 
     def _offer(self, value: Value, view: View) -> None:
-        if view.strides[-1:] in ((0,), (1,)):  # scattered stores would cost more than the copy
+        if view.ndim and view.is_adjacent():  # scattered stores would cost more than the copy
             self._destinations.setdefault(value, view)
 
-    def _leave_margins(self, node: Node) -> None:
+    def _leave_room_for_padding(self, node: Node) -> None:
         op, operands = node.op, node.operands
         if isinstance(op, Fused):
             outer, first = dict(zip(op.body.inputs, operands, strict=True)), op.body.nodes[0]
             op, operands = first.op, [outer[value] for value in first.operands]
-        lowering = self.schedule.lowerings.get(type(op))
-        if not (lowering and lowering.margins) or (x := operands[0]) in self._destinations:
+        if not (
+            isinstance(op, Convolution | Pool) and op.data_format == "NXC" and has_lowering(op)
+        ):
             return
-        if any(0 in value.tensor.sizes for value in (*operands, node.output)):
-            return
-        inputs = [self._views.get(v) or View.new(v.tensor.sizes, v.dtype) for v in operands]
-        pads = lowering.margins(self.schedule, op, inputs)
-        if any(map(any, pads)) and getattr(op, "data_format", "") == "NXC":
-            whole = surround(x.tensor.sizes, pads, x.dtype)
-            self._destinations[x] = view = inside(whole, pads)
-            self.schedule.surroundings[view.key, tuple(pads)] = whole
+        if (x := operands[0]) not in self._destinations and not any(map(_is_empty, operands)):
+            pads = pads_of(phases_of(op, [value.tensor.sizes for value in operands]))
+            if has_border(pads):
+                self._destinations[x] = leave_room(self.emitter, x.tensor.sizes, pads, x.dtype)
 
     def _result(self, value: Value) -> View:
         if value not in self._destinations:
             self._destinations[value] = View.new(value.tensor.sizes, value.dtype)
         return self._destinations[value]
 
-    def _lower(self, node: Node) -> None:
-        if not isinstance(node.op, Fused):
-            if not (self._as_view(node) or self._natively([node])):
-                self._portably(node)
-            return
-        body = node.op.body
+    # Steps. Each of these methods returns why there is no kernel, or "".
+
+    def _lower(self, node: Node) -> str:
+        if _has_nothing_to_do(node):
+            self._views.update({value: self._result(value) for value in node.outputs})
+            return ""
+        if isinstance(node.op, Fused):
+            return self._lower_fused(node, node.op.body)
+        views = as_views(self.emitter, node.op, self._operands(node))
+        reason = "" if views else self._launch([node])
+        if reason:
+            views = [self._result(value) for value in node.outputs]
+            operands = self._operands(node)[: len(node.inputs)]
+            self.emitter.steps.append(Fallback(node.op, node.sources, operands, views))
+        if views:
+            self._views.update(zip(node.outputs, views, strict=True))
+        return reason
+
+    def _lower_fused(self, node: Node, body: Graph) -> str:
+        """In one kernel, else with the elementwise ops in a second, else one by one."""
+        first, *chain = body.nodes
         last = body.nodes[-1].output
         self._views.update(zip(body.inputs, [self._views[v] for v in node.operands], strict=True))
         self._destinations[last] = self._result(node.output)
-        first, *chain = body.nodes
-        if not self._natively(body.nodes):
-            self._lower(first)
-            if chain and not self._natively(chain):
-                for inner in chain:
-                    self._lower(inner)
+        reasons = []
+        if self._launch(body.nodes):
+            reasons.append(self._lower(first))
+            if chain and self._launch(chain):
+                reasons += map(self._lower, chain)
         self._views[node.output] = self._views[last]
         for value in body.values():  # another node may have the same body
             self._destinations.pop(value, None)
+        return next(filter(None, reasons), "")
 
-    def _natively(self, nodes: Sequence[Node]) -> bool:
-        """Launch one kernel for `nodes`, all but the first of which are elementwise."""
-        first, last = nodes[0], nodes[-1].output
-        if any(0 in value.tensor.sizes for value in (*first.operands, last)):
-            return False
-        lowering = self.schedule.lowerings.get(type(first.op))
+    def _launch(self, nodes: Sequence[Node]) -> str:
+        """Kernels for `nodes`, all but the first of which are elementwise."""
+        first = nodes[0]
+        if not has_lowering(first.op):
+            return f"{first.op.name} has no kernel"
+        if any(map(_is_empty, first.operands)) and not isinstance(first.op, Concat):
+            return "an operand is empty"
+        attempts: Sequence[Lowering] = lowerings_of(first.op)
         if Trait.ELEMENTWISE in first.op.traits:
-            head, chain = first.input(0), nodes
-        elif lowering and first.output.shape == last.shape:
-            head, chain = first.output, nodes[1:]
+            head = first.input(0)
+            epilogues = [self._epilogue(head, nodes)]
+            attempts = [lambda _, site: elementwise(site.emitter, self._views[head], site.epilogue)]
+        elif len(nodes) == 1:
+            epilogues = [Epilogue(self._result(value)) for value in first.outputs]
+        elif first.output.shape == nodes[-1].output.shape:
+            epilogues = [self._epilogue(first.output, nodes[1:])]
         else:
-            return False
-        inputs = self._operands(first)
-        made = {head, *(node.output for node in chain)}
-        others = list(dict.fromkeys(v for node in chain for v in node.operands if v not in made))
-        tail = Tail(self._result(last))
-        if chain:
-            stage = Stage.of_nodes(chain, head, others)
-            if not self.schedule.can_trace(stage, [value.dtype for value in (head, *others)]):
-                return False
-            tail = tail.after_stage(stage, [self._views[value] for value in others])
-        if not lowering:
-            elementwise(self.schedule, self._views[head], tail)
-        elif lowering.takes(first.op, inputs):
-            lowering.emit(self.schedule, first.op, inputs, tail)
-        else:
-            return False
-        self._views[last] = tail.result
-        return True
+            return "the ops after it stretch its result"
+        site = Site(self.emitter, self._operands(first), epilogues, first.label)
+        for lowering in attempts:
+            try:
+                with self.emitter.attempt():
+                    lowering(first.op, site)
+            except DeclinedError as declined:
+                reason = str(declined)
+            else:
+                results = (epilogue.result for epilogue in epilogues)
+                self._views.update(zip(nodes[-1].outputs, results, strict=True))
+                return ""
+        return reason
+
+    def _epilogue(self, head: Value, nodes: Sequence[Node]) -> Epilogue:
+        made = {head, *(node.output for node in nodes)}
+        others = list(dict.fromkeys(v for node in nodes for v in node.operands if v not in made))
+        chain, views = OpChain.of_nodes(nodes, head, others), [self._views[v] for v in others]
+        return Epilogue(self._result(nodes[-1].output)).preceded_by_chain(chain, views)
 
     def _operands(self, node: Node) -> list[View | None]:
         """A view or None for each operand that the op declares."""
         views = [self._views[value] if value else None for value in node.inputs]
         return views + [None] * (len(operands_of(type(node.op))) - len(views))
 
-    def _as_view(self, node: Node) -> bool:
-        if Trait.VIEW not in node.op.traits or len(node.inputs) > 1:
-            return False
-        x = self._views[node.input(0)]
-        try:
-            arrays = node.op.compute(_GEOMETRY, x.array)
-        except ValueError:
-            x = dense(self.schedule, x)
-            arrays = node.op.compute(_GEOMETRY, x.array)
-        arrays = arrays if isinstance(arrays, tuple) else (arrays,)
-        if not all(np.may_share_memory(array, x.array) for array in arrays):
-            return False
-        self._views.update(zip(node.outputs, [View(x.buffer, a) for a in arrays], strict=True))
-        return True
 
-    def _portably(self, node: Node) -> None:
-        results = [self._result(value) for value in node.outputs]
-        inputs = self._operands(node)[: len(node.inputs)]
-        self.schedule.steps.append(
-            Callback(partial(run_node, node, self.schedule.xp), inputs, results)
-        )
-        self._views.update(zip(node.outputs, results, strict=True))
+def _is_empty(value: Value) -> bool:
+    return 0 in value.tensor.sizes
 
 
-def _external(value: Value) -> View:
-    view = View.new(value.tensor.sizes, value.dtype)
-    view.buffer.is_external = True
-    return view
+def _has_nothing_to_do(node: Node) -> bool:
+    """Whether the results are empty, and there are no indices that it would have to check."""
+    if not all(map(_is_empty, node.outputs)):
+        return False
+    takes_indices = Trait.ELEMENTWISE not in node.op.traits and Trait.VIEW not in node.op.traits
+    integers = (value for value in node.operands if value.dtype.kind in Kind.INTEGER)
+    return not takes_indices or all(map(_is_empty, integers))

@@ -27,12 +27,12 @@ class Untraceable(UnsupportedError):
     """The body does something that a formula cannot say, so it has to run on arrays."""
 
 
-class Term(NamedTuple):
-    """One step of a formula: an array API function, or "input", "constant" or "lookup"."""
+class Instruction(NamedTuple):
+    """One line of a formula: an array API function, or "input", "constant" or "lookup"."""
 
     function: str
     dtype: DType
-    arguments: tuple[int, ...] = ()  # earlier terms
+    arguments: tuple[int, ...] = ()  # earlier instructions
     detail: Any = None  # which input; the bytes of a constant or a table; a keyword's value
 
     @property
@@ -41,8 +41,8 @@ class Term(NamedTuple):
         return np.frombuffer(self.detail, self.dtype.numpy)
 
 
-#: Terms in order. The last one is the result.
-Formula = tuple[Term, ...]
+#: Instructions in order. The last one is the result.
+Formula = tuple[Instruction, ...]
 
 
 def _operator(function: str, *, reflected: bool = False) -> Callable[..., Traced]:
@@ -94,12 +94,12 @@ class Traced:
 
 
 class Recorder(Namespace):
-    """A namespace whose functions add terms to a formula. Its dtype objects are anyop's own."""
+    """A namespace whose functions add lines to a formula. Its dtype objects are anyop's own."""
 
     def __init__(self, row_rank: int = 0) -> None:
         super().__init__(None)
         self.row_rank = row_rank  # the rank that the body of a row's op is told of
-        self._terms: dict[Term, int] = {}
+        self._instructions: dict[Instruction, int] = {}
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -107,11 +107,15 @@ class Recorder(Namespace):
         return DType[name] if name in DType.__members__ else partial(self.record, name)
 
     @property
-    def terms(self) -> Formula:
-        return tuple(self._terms)
+    def instructions(self) -> Formula:
+        return tuple(self._instructions)
 
-    def term(self, term: Term) -> Traced:
-        return Traced(self, self._terms.setdefault(term, len(self._terms)), term.dtype)
+    def instruction(self, instruction: Instruction) -> Traced:
+        return Traced(
+            self,
+            self._instructions.setdefault(instruction, len(self._instructions)),
+            instruction.dtype,
+        )
 
     def record(self, function: str, *operands: Array, **options: Any) -> Traced:
         """A call of an array API function. Python numbers take the dtype of the arrays."""
@@ -126,17 +130,19 @@ class Recorder(Namespace):
             raise Untraceable(f"the body calls {function} on mixed dtypes")
         indices = (x if isinstance(x, Traced) else self.constant(x, dtype) for x in operands)
         result = DType.bool if function in _PREDICATES else dtype
-        return self.term(Term(function, result, tuple(x.index for x in indices)))
+        return self.instruction(Instruction(function, result, tuple(x.index for x in indices)))
 
     def formula(self, result: Traced) -> Formula:
-        """The terms that `result` depends on."""
-        terms, live = self.terms, {result.index}
+        """The instructions that `result` depends on."""
+        instructions, live = self.instructions, {result.index}
         for index in range(result.index, -1, -1):
             if index in live:
-                live.update(terms[index].arguments)
+                live.update(instructions[index].arguments)
         moved = {old: new for new, old in enumerate(sorted(live))}
         return tuple(
-            terms[old]._replace(arguments=tuple(moved[i] for i in terms[old].arguments))
+            instructions[old]._replace(
+                arguments=tuple(moved[i] for i in instructions[old].arguments)
+            )
             for old in moved
         )
 
@@ -149,17 +155,23 @@ class Recorder(Namespace):
         array = np.asarray(values, dtype.numpy if dtype else None)
         if array.size != 1:
             raise Untraceable("the body makes an array")
-        return self.term(Term("constant", self.native(DType.of(array.dtype)), (), array.tobytes()))
+        return self.instruction(
+            Instruction("constant", self.native(DType.of(array.dtype)), (), array.tobytes())
+        )
 
     def filled(self, shape: tuple[int, ...], value: complex, like: Array) -> Traced:
         return self.constant(value, like.dtype)
 
     def astype(self, x: Traced, dtype: DType, *, copy: bool = True) -> Traced:
-        return x if x.dtype is dtype else self.term(Term("astype", self.native(dtype), (x.index,)))
+        return (
+            x
+            if x.dtype is dtype
+            else self.instruction(Instruction("astype", self.native(dtype), (x.index,)))
+        )
 
     def lookup(self, table: np.ndarray, indices: Traced) -> Traced:
         dtype = self.native(DType.of(table.dtype))
-        return self.term(Term("lookup", dtype, (indices.index,), table.tobytes()))
+        return self.instruction(Instruction("lookup", dtype, (indices.index,), table.tobytes()))
 
     def multiply_add(self, a: Array, b: Array, c: Array) -> Traced:
         return self.record("multiply_add", a, b, c)
@@ -172,7 +184,7 @@ class Recorder(Namespace):
 
 
 class Link(NamedTuple):
-    """One op of a stage. `arguments` count the head, then the operands, then earlier links."""
+    """One op of a chain. `arguments` count the head, then the operands, then earlier links."""
 
     op: Op
     arguments: tuple[int | None, ...]
@@ -180,25 +192,25 @@ class Link(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stage:
+class OpChain:
     """Elementwise ops applied to one value, the head, with `arity` further operands."""
 
     links: tuple[Link, ...]
     arity: int
 
     @staticmethod
-    def of(op: Op, dtype: DType, arity: int = 0) -> Stage:
+    def of(op: Op, dtype: DType, arity: int = 0) -> OpChain:
         """`op(head, *operands)`, which gives `dtype`."""
-        return Stage((Link(op, tuple(range(arity + 1)), dtype),), arity)
+        return OpChain((Link(op, tuple(range(arity + 1)), dtype),), arity)
 
     @staticmethod
-    def of_nodes(nodes: Sequence[Node], head: Value, operands: Sequence[Value]) -> Stage:
+    def of_nodes(nodes: Sequence[Node], head: Value, operands: Sequence[Value]) -> OpChain:
         index = {v: i for i, v in enumerate([head, *operands, *(node.output for node in nodes)])}
         links = (
             Link(node.op, tuple(v and index[v] for v in node.inputs), node.output.dtype)  # type: ignore[misc]
             for node in nodes
         )
-        return Stage(tuple(links), len(operands))
+        return OpChain(tuple(links), len(operands))
 
     def __call__(self, xp: Namespace, head: Array, *operands: Array) -> Array:
         values = [head, *operands]
@@ -210,19 +222,21 @@ class Stage:
 
 @lru_cache(maxsize=1024)
 def trace(
-    stages: tuple[Stage, ...], inputs: tuple[DType, ...], row_rank: int = 0
-) -> Formula | None:
-    """The formula of `stages`, each of which takes the result of the last as its head.
+    chains: tuple[OpChain, ...], inputs: tuple[DType, ...], row_rank: int = 0
+) -> Formula | str:
+    """The formula of `chains`, each of which takes the result of the last as its head.
 
-    `inputs` has the dtypes of the first head and then of every stage's operands.
+    `inputs` has the dtypes of the first head and then of every chain's operands. If a body
+    cannot be traced, the result is the reason.
     """
     xp = Recorder(row_rank)
     try:
         value, *operands = (
-            xp.term(Term("input", xp.native(each), (), i)) for i, each in enumerate(inputs)
+            xp.instruction(Instruction("input", xp.native(each), (), i))
+            for i, each in enumerate(inputs)
         )
-        for stage in stages:
-            value, operands = stage(xp, value, *operands[: stage.arity]), operands[stage.arity :]
-    except Untraceable:
-        return None
+        for chain in chains:
+            value, operands = chain(xp, value, *operands[: chain.arity]), operands[chain.arity :]
+    except Untraceable as reason:
+        return str(reason)
     return xp.formula(value)

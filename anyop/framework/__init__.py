@@ -2,7 +2,7 @@
 
 from .attributes import AtLeast, Axes, Axis
 from .backend import Backend, Executable, Override, Preferences, Session
-from .backend import Step as Step
+from .backend import NodeReport as NodeReport
 from .builder import Builder
 from .deferred import Deferred as Deferred
 from .dtypes import DType, Kind

@@ -28,6 +28,7 @@ import numpy as np
 
 from .dtypes import DType
 from .errors import InvalidAttributeError
+from .lengths import Length
 
 T = TypeVar("T")
 
@@ -91,7 +92,9 @@ class Attribute:
             return DType.of(value)
         if isinstance(value, int) and not -(2**63) <= value < 2**63:
             raise self._refusal(value, "a number that fits 64 bits")
-        if self.element is int and hasattr(value, "__index__"):
+        if type(value) is Length and self.element in (int, float):
+            pass  # it stays free
+        elif self.element is int and hasattr(value, "__index__"):
             value = operator.index(value)
         elif self.element is float and isinstance(value, Real):
             value = float(value)

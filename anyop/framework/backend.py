@@ -14,6 +14,7 @@ from array_api_compat import device
 
 from .evaluate import apply, evaluate, is_static, run_node
 from .graph import Graph, Node, Value
+from .lengths import example
 from .namespace import HOST, Namespace, namespace_of
 from .op import Constant, Op, Trait
 from .types import Array, Type
@@ -43,19 +44,20 @@ class Override(NamedTuple):
     takes: Callable[..., bool] | None = None  # the cases that it is for; None is all of them
 
 
-class Step(NamedTuple):
+class NodeReport(NamedTuple):
     """How one node runs, for `inspect` and `bench`."""
 
     node: Node
     kernel: str  # "portable" for the op's own body
     seconds: float = 0.0
+    reason: str = ""  # why it has no kernel, if the backend says
 
     @property
     def flops(self) -> int:
         """The node's arithmetic, or 0 if its sizes are known only as it runs."""
         if not all(is_static(value.type) for value in self.node.operands):
             return 0
-        return self.node.op.flops(*(value and value.type for value in self.node.inputs))
+        return int(example(self.node.op.flops(*(v and v.type for v in self.node.inputs))))
 
 
 class Backend:
@@ -161,17 +163,19 @@ class Executable:
         xp = self.session.xp
         return [own(xp, y) for y in evaluate(self.graph, xp, inputs, self.session.run)]
 
-    def steps(self) -> list[Step]:
+    def reports(self) -> list[NodeReport]:
         """Which kernel each node has."""
         overridden = self.session.backend.overrides
         return [
-            Step(node, self.session.backend.name if type(node.op) in overridden else "portable")
+            NodeReport(
+                node, self.session.backend.name if type(node.op) in overridden else "portable"
+            )
             for node in self.graph.nodes
             if not isinstance(node.op, Constant)
         ]
 
-    def profile(self, inputs: Sequence[Array]) -> list[Step]:
-        """Run once, node by node, and return `steps` with their times."""
+    def profile(self, inputs: Sequence[Array]) -> list[NodeReport]:
+        """Run once, node by node, and return `reports` with their times."""
         arrays: dict[Value, Array] = dict(zip(self.graph.inputs, inputs, strict=True))
         seconds = {}
         for node in self.graph.nodes:
@@ -181,7 +185,7 @@ class Executable:
             self.session.backend.wait(results)
             seconds[node] = time.perf_counter() - began
             arrays.update(zip(node.outputs, results, strict=True))
-        return [step._replace(seconds=seconds[step.node]) for step in self.steps()]
+        return [each._replace(seconds=seconds[each.node]) for each in self.reports()]
 
 
 def own(xp: Namespace, y: Array) -> Array:

@@ -10,7 +10,7 @@ from .dtypes import DType, FloatFormat, Kind
 from .types import Array
 
 #: One step of a scan: (state, one item of each sequence) to (new state, results).
-Step: TypeAlias = Callable[
+ScanBody: TypeAlias = Callable[
     [Sequence[Array], Sequence[Array]], tuple[Sequence[Array], Sequence[Array]]
 ]
 
@@ -113,7 +113,7 @@ def scatter(xp: Any, x: Array, rows: Array, updates: Array, reduction: str) -> A
 
 
 def scan(
-    xp: Any, step: Step, state: Sequence[Array], sequences: Sequence[Array]
+    xp: Any, step: ScanBody, state: Sequence[Array], sequences: Sequence[Array]
 ) -> tuple[Sequence[Array], Sequence[Array]]:
     """A Python loop over the first axis."""
     rows = []

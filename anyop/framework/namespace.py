@@ -194,7 +194,7 @@ class Namespace:
         return emulation.scatter(self, x, rows, updates, reduction)
 
     def scan(
-        self, step: emulation.Step, state: Sequence[Array], sequences: Sequence[Array]
+        self, step: emulation.ScanBody, state: Sequence[Array], sequences: Sequence[Array]
     ) -> tuple[Sequence[Array], Sequence[Array]]:
         """The last state and the stacked results of `step`, over a first axis that is not empty."""
         return emulation.scan(self, step, state, sequences)

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from .dtypes import DType, Kind
 from .errors import DTypeError, ShapeError
+from .lengths import Length
 
 Array: TypeAlias = Any  # the standard defines no class that arrays share
 Dim: TypeAlias = int | str | None  # a size, a symbol, or unknown
@@ -17,6 +18,23 @@ Shape: TypeAlias = tuple[Dim, ...]
 
 MAX_RANK = 32  # that of NumPy's broadcasting
 _MOST_ELEMENTS = 2**58  # so that a count of bytes always fits int64
+
+
+class AxisName(str):
+    """The name that a file gives to one axis.
+
+    Exporters give one name, such as "N" or "unk", to axes that have nothing to do with each other.
+    So a name equals its own text, but never the name of another axis: passes see two axes as equal
+    only if one was inferred from the other.
+    """
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other if isinstance(other, AxisName) else str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +54,7 @@ class TensorType:
 
     @property
     def is_static(self) -> bool:
-        return self.shape is not None and set(map(type, self.shape)) <= {int}
+        return self.shape is not None and set(map(type, self.shape)) <= {int, Length}
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -117,7 +135,7 @@ def unify(a: Dim, b: Dim) -> Dim:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    factors = [dim for dim in dims if dim != 1]
+    factors = [dim for dim in dims if not _is_plain_one(dim)]
     sizes = [dim for dim in factors if isinstance(dim, int)]
     if len(sizes) == len(factors) or 0 in sizes:
         return math.prod(sizes)
@@ -128,8 +146,10 @@ def broadcast(*shapes: Shape | None) -> Shape | None:
     known = [shape for shape in shapes if shape is not None]
     result: list[Dim] = []
     for dims in zip_longest(*map(reversed, known), fillvalue=1):
-        stretched = set(dims) - {1}
-        sizes = {dim for dim in stretched if isinstance(dim, int)}
+        stretched = _distinct(dim for dim in dims if not _is_plain_one(dim))
+        if len(stretched) > 1:  # only now is it worth a guard to ask a free length
+            stretched = [dim for dim in stretched if dim != 1]
+        sizes = [dim for dim in stretched if isinstance(dim, int)]
         if len(sizes) > 1:
             raise ShapeError(
                 f"shapes {' and '.join(map(format_shape, shapes))} do not broadcast",
@@ -138,6 +158,19 @@ def broadcast(*shapes: Shape | None) -> Shape | None:
         # Of two different symbols either may turn out to be 1.
         result.append(None if len(sizes or stretched) > 1 else next(iter(sizes or stretched), 1))
     return tuple(reversed(result)) if len(known) == len(shapes) else None
+
+
+def _is_plain_one(dim: Dim) -> bool:
+    return type(dim) is int and dim == 1
+
+
+def _distinct(dims: Iterable[Dim]) -> list[Dim]:
+    """Like a set, which would hash free lengths and so pin them."""
+    found: list[Dim] = []
+    for dim in dims:
+        if dim not in found:
+            found.append(dim)
+    return found
 
 
 def stretches(shape: Shape, target: Shape) -> bool:

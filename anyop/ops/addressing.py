@@ -169,5 +169,9 @@ def wrapped(xp: Namespace, indices: Array, axis: int, size: int) -> Array:
     """Indices into an axis of `size`, checked and counted from its start."""
     indices = xp.astype(indices, xp.storage(DType.int64))
     if not xp.holds((indices >= -size) & (indices < size)):
-        raise InputError(f"an index is outside axis {axis}, whose length is {size}")
+        raise index_outside(axis, size)
     return xp.where(indices < 0, indices + size, indices)
+
+
+def index_outside(axis: int, size: int) -> InputError:
+    return InputError(f"an index is outside axis {axis}, whose length is {size}")

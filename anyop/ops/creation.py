@@ -10,6 +10,7 @@ import numpy as np
 
 from ..framework import Array, DType, Kind, Namespace, Op, TensorType, Trait, op
 from ..framework.errors import DTypeError, InvalidAttributeError
+from ..framework.lengths import ceil_div
 from .shape import axis_count
 from .support.vocabulary import Amounts
 
@@ -29,13 +30,11 @@ class Range(Op):
 
     def validate(self) -> None:
         numbers = (self.start, self.limit, self.delta)
-        if self.delta == 0 or not all(map(math.isfinite, numbers)):
+        if self.delta == 0 or not all(isinstance(n, int) or math.isfinite(n) for n in numbers):
             raise InvalidAttributeError(f"start, limit and delta of {numbers} make no range")
         if self.dtype.kind not in Kind.REAL:
             raise DTypeError(f"a range cannot be of {self.dtype}")
-        if self.dtype.kind in Kind.INTEGER and any(
-            n % 1 or abs(n) >= _EXACT_INTEGERS for n in numbers
-        ):
+        if self.dtype.kind in Kind.INTEGER and not self.whole_numbers:
             raise InvalidAttributeError(f"{numbers} must be whole numbers below 2**53")
 
     @classmethod
@@ -44,7 +43,19 @@ class Range(Op):
 
     @property
     def length(self) -> int:
+        if whole := self.whole_numbers:
+            start, limit, delta = whole
+            return max(ceil_div(limit - start if delta > 0 else start - limit, abs(delta)), 0)
         return max(math.ceil((self.limit - self.start) / self.delta), 0)
+
+    @property
+    def whole_numbers(self) -> tuple[int, int, int] | None:
+        """The start, the limit and delta as integers, if that is what they are."""
+        numbers = (self.start, self.limit, self.delta)
+        if any(n % 1 or abs(n) >= _EXACT_INTEGERS for n in numbers):
+            return None
+        start, limit, delta = (n if isinstance(n, int) else int(n) for n in numbers)
+        return start, limit, delta
 
     def infer(self) -> TensorType:
         return TensorType(self.dtype, (self.length,))

@@ -18,7 +18,7 @@ from ..framework.op import normalize_axis
 from ..framework.types import Shape, common_dtype, differ, format_shape, unify
 from .addressing import wrapped
 from .shape import vector_length
-from .support.slicing import pad_axis, slice_axis
+from .support.slicing import Selection, pad_axis, slice_axis
 from .support.vocabulary import Amounts, Count, Ints, per_axis
 
 
@@ -54,30 +54,33 @@ class Slice(Op):
         )
         return Op.canonical(full, x)
 
-    def ranges(self, shape: Sequence[Dim]) -> dict[int, range | None]:
+    def selections(self, shape: Sequence[Dim]) -> dict[int, Selection | None]:
         """The indices taken along each sliced axis; None where its length is unknown."""
-        taken: dict[int, range | None] = {}
+        taken: dict[int, Selection | None] = {}
         for axis, start, end, step in zip(
             self.axes or (), self.starts, self.ends, self.steps, strict=True
         ):
-            size = shape[axis]
-            taken[axis] = (
-                range(size)[max(start, -size) : end : step] if isinstance(size, int) else None
-            )
+            size, taken[axis] = shape[axis], None
+            if isinstance(size, int):
+                taken[axis] = Selection.of(slice(max(start, -size), end, step), size)
         return taken
 
     def infer(self, x: TensorType) -> TensorType:
         if x.shape is None:
             return x
-        sizes = {a: None if r is None else len(r) for a, r in self.ranges(x.shape).items()}
+        sizes = {axis: taken and taken.length for axis, taken in self.selections(x.shape).items()}
         return x.reshaped(sizes.get(axis, dim) for axis, dim in enumerate(x.shape))
 
     def compute(self, xp: Namespace, x: Array) -> Array:
-        for axis, taken in self.ranges(x.shape).items():
+        for axis, taken in self.selections(x.shape).items():
             assert taken is not None
-            rising = taken if taken.step > 0 else taken[::-1]  # torch has no negative steps
-            x = slice_axis(x, axis, rising.start, len(rising), rising.step if rising[1:] else 1)
-            x = x if taken.step > 0 else xp.flip(x, axis=axis)
+            start, length, step = taken
+            lowest = start if step > 0 else start + (length - 1) * step
+            # torch has no negative steps, and a lone element needs none of a huge one.
+            x = slice_axis(
+                x, axis, lowest, length, abs(step) if abs(step) == 1 or length > 1 else 1
+            )
+            x = x if step > 0 else xp.flip(x, axis=axis)
         return x
 
 
@@ -167,10 +170,9 @@ class Concat(Op):
         shape: list[Dim] = []
         for axis, dims in enumerate(zip(*shapes, strict=False)):
             sizes = [dim for dim in dims if isinstance(dim, int)]
-            if axis != self.axis and len(set(sizes)) > 1:
+            if axis != self.axis and _conflict(dims):
                 dims = tuple(each[axis] for each in sure) or (None,)
-            known = {dim for dim in dims if isinstance(dim, int)}
-            if len(ranks) > 1 or (axis != self.axis and len(known) > 1):
+            if len(ranks) > 1 or (axis != self.axis and _conflict(dims)):
                 break
             total = sum(sizes) if len(sizes) == len(dims) else None
             shape.append(total if axis == self.axis else reduce(unify, dims))
@@ -182,6 +184,11 @@ class Concat(Op):
     def compute(self, xp: Namespace, *parts: Array) -> Array:
         joined = [parts[i] for i in self.joined([part.shape for part in parts])]
         return xp.concat(joined, axis=self.axis)
+
+
+def _conflict(dims: Sequence[Dim]) -> bool:
+    sizes = [dim for dim in dims if isinstance(dim, int)]
+    return any(size != sizes[0] for size in sizes)
 
 
 @op

@@ -12,6 +12,7 @@ import numpy as np
 from ..framework import Array, DType, Kind, Namespace, TensorType, Trait, op
 from ..framework.eager import call
 from ..framework.errors import InvalidAttributeError
+from ..framework.lengths import larger, smaller
 from ..framework.types import common_dtype
 from .support.slicing import convert_layout
 from .support.vocabulary import Counts, Ints, rearranged
@@ -45,7 +46,8 @@ class Pool(Windowed):
         if self.rounding_type == "floor":
             return super().count_places(size, before, after, extent, stride)
         places = super().count_places(size, before, after + stride - 1, extent, stride)
-        return places - ((places - 1) * stride >= size + before)
+        room = size + before - (places - 1) * stride  # from the last window's start to the end
+        return places - 1 + smaller(larger(room, 0), 1)
 
     def infer(self, x: TensorType) -> TensorType:
         common_dtype(x, kind=self.accepts)

@@ -1,4 +1,4 @@
-"""Constant folding, and the shape arithmetic that is done again for each input size."""
+"""Constant folding."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..framework import Builder, Deferred, Graph, Node, Op, Type
+from ..framework import Deferred, Node, Op
 from ..framework.evaluate import can_fold, run_node
 from ..framework.limits import Limit
 from ..framework.namespace import HOST
@@ -43,17 +43,24 @@ def fold_known_sizes(op: ShapeOf, node: Node, build: Rewriter) -> Replacement:
 @rule(Op, exact=True)
 def fold_constant_operands(op: Op, node: Node, build: Rewriter) -> Replacement:
     """A pure op on constants is a constant. The definition computes it, alike for every backend."""
+    results = folded(node)
+    if results is None:
+        return None
+    freed = sum(value.tensor.nbytes for value in node.operands if build.is_sole_use(value))
+    build.growth += sum(value.tensor.nbytes for value in node.outputs) - freed
+    Limit.constant_bytes.require(build.growth, f"the constants folded up to {node.label}")
+    return [build.constant(array) for array in results]
+
+
+def folded(node: Node) -> Sequence[np.ndarray] | None:
+    """The results of a node on constants, unless they are much larger than its operands."""
     operands = node.operands
     if any(value.constant is None for value in operands) or not can_fold(node):
         return None
     made, read = (sum(math.prod(v.tensor.sizes) for v in each) for each in (node.outputs, operands))
     if made > read + _MAX_GROWTH:
         return None
-    freed = sum(value.tensor.nbytes for value in operands if build.is_sole_use(value))
-    build.growth += sum(value.tensor.nbytes for value in node.outputs) - freed
-    Limit.constant_bytes.require(build.growth, f"the constants folded up to {node.label}")
-    results = run_node(node, HOST, [value and value.constant for value in node.inputs])
-    return [build.constant(array) for array in results]
+    return run_node(node, HOST, [value and value.constant for value in node.inputs])
 
 
 @rule(Identity, exact=True)
@@ -70,13 +77,3 @@ class FoldConstants(RulePass):
 
     def rules(self) -> Sequence[Rule]:
         return FOLDING
-
-
-def specialize(graph: Graph, types: Sequence[Type], known: dict[int, np.ndarray]) -> Graph:
-    """`graph` for inputs of `types`, of which those at the indices of `known` have these values."""
-    if known:
-        build = Builder()
-        inputs = [build.input(v.name, type) for v, type in zip(graph.inputs, types, strict=True)]
-        given = [build.constant(known[i]) if i in known else v for i, v in enumerate(inputs)]
-        graph = build.finish(dict(zip(graph.outputs, build.inline(graph, given), strict=True)))
-    return Rewriter(FOLDING).sweep(graph, types)

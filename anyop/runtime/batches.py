@@ -16,7 +16,7 @@ from ..framework import Array, Graph, TensorType, Value
 from ..framework.errors import InputError, ShapeError
 from ..framework.evaluate import actual_type
 from ..framework.namespace import HOST, namespace_of
-from ..passes.folding import specialize
+from ..passes.specialization import specialize
 from .model import Model
 from .signature import admit, arrange
 

@@ -6,8 +6,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from ..framework import Array, Graph, Namespace, Node, Op, Trait, Type
+from ..framework import (
+    Array,
+    Executable,
+    Graph,
+    Namespace,
+    Node,
+    Op,
+    Session,
+    TensorType,
+    Trait,
+    Type,
+)
 from ..framework.graph import subgraphs
+from ..ops.structure import If
 
 Compiled: TypeAlias = Callable[[Namespace, Sequence[Array]], Sequence[Array]]
 
@@ -36,6 +48,46 @@ def with_compiled_bodies(graph: Graph, compile: Callable[[Graph], Compiled]) -> 
         wrapped: Any = {k: _wrapped(body, compile(body)) for k, body in subgraphs(node.op).items()}
         nodes.append(replace(node, op=replace(node.op, **wrapped)) if wrapped else node)
     return replace(graph, nodes=tuple(nodes))
+
+
+class Branching(Executable):
+    """An If that goes straight to the compiled body of one branch, with nothing interpreted."""
+
+    def __init__(self, session: Session, graph: Graph, op: If) -> None:
+        super().__init__(session, graph)
+        (node,) = graph.nodes
+        bodies: Any = (branch.nodes[0].op for branch in (op.else_branch, op.then_branch))
+        self._branches: list[Compiled] = [body.run for body in bodies]
+        self._condition, *self._captured = map(graph.inputs.index, node.operands)
+        self._results = [node.outputs.index(value) for value in graph.outputs.values()]
+
+    @staticmethod
+    def of(session: Session, graph: Graph) -> Branching | None:
+        """None unless `graph` is one such If, whose operands are sure to fit both branches."""
+        node, *others = graph.nodes
+        if others or not isinstance(op := node.op, If) or If in session.backend.overrides:
+            return None
+        for branch in op.then_branch, op.else_branch:
+            pairs = zip(branch.inputs, node.operands[1:], strict=True)
+            if not all(_admits(inner.type, outer.type) for inner, outer in pairs):
+                return None
+        return Branching(session, graph, op)
+
+    def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        xp = self.session.xp
+        branch = self._branches[xp.to_host(inputs[self._condition]).item()]
+        results = branch(xp, [inputs[i] for i in self._captured])
+        return [results[i] for i in self._results]
+
+
+def _admits(wanted: Type, given: Type) -> bool:
+    """Whether every value of type `given` is sure to be of type `wanted`."""
+    if not (isinstance(wanted, TensorType) and isinstance(given, TensorType)):
+        return wanted == given
+    if wanted.shape is None or given.shape is None:
+        return wanted.shape is None
+    pairs = zip(wanted.shape, given.shape, strict=False)
+    return wanted.rank == given.rank and all(a == b for a, b in pairs if isinstance(a, int))
 
 
 def _wrapped(body: Graph, run: Compiled) -> Graph:

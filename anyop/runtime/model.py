@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..framework import Array, Backend, Builder, Graph, Kind, Namespace, Step, Value
+from ..framework import Array, Backend, Builder, Graph, Kind, Namespace, NodeReport, Value
 from ..framework.errors import AnyopError, InputError, InvalidAttributeError, LimitError
 from ..framework.namespace import library_of
 from ..framework.preparing import preparing
@@ -130,14 +130,14 @@ class Model:
             initial = {**{k: x for k, x in defaults.values.items() if k in carry}, **initial}
         return Stream(model, variables, carry, initial)
 
-    def steps(self, inputs: Mapping[str, Array], *, timed: bool = False) -> list[Step]:
+    def reports(self, inputs: Mapping[str, Array], *, timed: bool = False) -> list[NodeReport]:
         """Which kernel each node gets for `inputs`, and with `timed` how long it takes."""
         if (model := self._taking(inputs)) is not self:
             return model.steps(inputs, timed=timed)
         given = self._arranged((), inputs)
         backend = select(self.backend, tensors(given))
         with backend.scope(tensors(given)):
-            return self.program(backend).steps(*self._gathered(backend, given), timed=timed)
+            return self.program(backend).reports(*self._gathered(backend, given), timed=timed)
 
     def program(self, backend: Backend) -> Program:
         if backend not in self._programs:
@@ -196,7 +196,9 @@ class Model:
 
     @cached_property
     def _weights(self) -> dict[str, Value]:
-        fixed = {*decides_shapes(self.graph), *(v.initial for v in self.graph.variables.values())}
+        fixed = decides_shapes(self.graph.nodes) | {
+            v.initial for v in self.graph.variables.values()
+        }
         return {v.name: v for v in self.graph.values() if _is_weight(v) and v not in fixed}
 
     @cached_property

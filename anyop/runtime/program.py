@@ -1,14 +1,11 @@
-"""An optimised graph on one backend. It is bound to each input size as that size first arrives."""
+"""An optimised graph on one backend: its segments, and the values that pass between them."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
-from typing import Any
-
-import numpy as np
+from functools import partial
+from typing import Any, NamedTuple
 
 from ..framework import (
     Array,
@@ -17,28 +14,31 @@ from ..framework import (
     Executable,
     Graph,
     Namespace,
+    NodeReport,
     Session,
-    Step,
     Type,
-    Value,
 )
 from ..framework.backend import own
 from ..framework.errors import AnyopError, LimitError
-from ..framework.evaluate import actual_type, is_static
-from ..framework.limits import Limit
-from ..framework.preparing import preparing
+from ..framework.evaluate import actual_type
 from ..passes import Pipeline, default_pipeline
-from ..passes.folding import specialize
+from ..passes.specialization import specialize
+from .binding import Binder, binder_for
 from .bodies import with_compiled_bodies
 from .segments import Segment, split
 
-_PLANS_PER_SEGMENT = 32
+_Execute = Callable[[Executable, Sequence[Array]], Sequence[Array]]
 
-HostValues = tuple[tuple[int, bytes], ...]
+
+class _Wiring(NamedTuple):
+    """Where a segment's inputs and outputs are among the arrays of a call."""
+
+    reads: Sequence[int]
+    writes: slice
 
 
 class Program:
-    """Runs the passes once, then keeps the plans for the most recent sizes."""
+    """Runs the passes once. Each call then binds one segment after another to its sizes."""
 
     def __init__(
         self,
@@ -49,28 +49,46 @@ class Program:
         passes: Pipeline | None = None,
     ) -> None:
         """`outer` is given for a body of control flow, which the passes have been through."""
-        passes = passes or default_pipeline(backend.preferences)
         self.source = source
         self.backend = backend
         self.threads = threads
-        self.graph = source if outer else passes(source)
+        self.graph = source if outer else (passes or default_pipeline(backend.preferences))(source)
         self._sessions: dict[Namespace, Session] = outer._sessions if outer else {}
         self._segments = [self._with_compiled_bodies(segment) for segment in split(self.graph)]
-        self._bound = lru_cache(_PLANS_PER_SEGMENT * len(self._segments))(_bind)
+        self._binders: dict[Namespace, list[Binder]] = {}
+
+        # A call's arrays are the inputs, and then the outputs of each segment in turn.
+        places = {value: i for i, value in enumerate(self.graph.inputs)}
+        self._wiring = []
+        for segment in self._segments:
+            first = len(places)
+            places |= {value: i for i, value in enumerate(segment.outputs, start=first)}
+            reads = [places[value] for value in segment.inputs]
+            self._wiring.append(_Wiring(reads, slice(first, len(places))))
+        # An output that is an input, a constant or an earlier output has to be copied.
+        self._outputs: list[tuple[int | Constant, bool]] = []
+        taken = set(self.graph.inputs)
+        for value in self.graph.outputs.values():
+            op = value.producer and value.producer.op
+            is_constant = isinstance(op, Constant)
+            self._outputs.append((op, True) if is_constant else (places[value], value in taken))  # type: ignore[arg-type]
+            taken.add(value)
 
     def __call__(self, xp: Namespace, inputs: Sequence[Array]) -> list[Array]:
-        return self._run(xp, inputs, lambda executable, arrays: executable(arrays))
+        return self._run(xp, inputs, None)
 
-    def steps(self, xp: Namespace, inputs: Sequence[Array], *, timed: bool = False) -> list[Step]:
+    def reports(
+        self, xp: Namespace, inputs: Sequence[Array], *, timed: bool = False
+    ) -> list[NodeReport]:
         """How each node runs on `inputs`."""
-        steps: list[Step] = []
+        reports: list[NodeReport] = []
 
         def record(executable: Executable, arrays: Sequence[Array]) -> Sequence[Array]:
-            steps.extend(executable.profile(arrays) if timed else executable.steps())
+            reports.extend(executable.profile(arrays) if timed else executable.reports())
             return executable(arrays)
 
         self._run(xp, inputs, record)
-        return steps
+        return reports
 
     def _with_compiled_bodies(self, segment: Segment) -> Segment:
         if segment.is_static:
@@ -78,34 +96,32 @@ class Program:
         compile = partial(Program, backend=self.backend, threads=self.threads, outer=self)
         return replace(segment, graph=with_compiled_bodies(segment.graph, compile))
 
-    def _run(
-        self,
-        xp: Namespace,
-        inputs: Sequence[Array],
-        execute: Callable[[Executable, Sequence[Array]], Sequence[Array]],
-    ) -> list[Array]:
-        arrays: dict[Value, Any] = dict(zip(self.graph.inputs, inputs, strict=True))
-        for segment in self._segments:
-            given = [arrays[value] for value in segment.inputs]
+    def _run(self, xp: Namespace, inputs: Sequence[Array], execute: _Execute | None) -> list[Array]:
+        arrays = list(inputs)
+        binders = self._binders.get(xp) or self._make_binders(xp)
+        for bind, (reads, writes) in zip(binders, self._wiring, strict=True):
+            given = [arrays[i] for i in reads]
             try:
-                executable = self._executable(segment, xp, given)
+                executable = bind(given)
             except LimitError:
                 raise
             except AnyopError:
                 self._blame_source(inputs)
                 raise
-            arrays.update(zip(segment.outputs, execute(executable, given), strict=True))
-        return self._collect(xp, arrays)
+            arrays[writes] = execute(executable, given) if execute else executable(given)
+        return [
+            self._copy(xp, source, arrays) if is_shared else arrays[source]  # type: ignore[index]
+            for source, is_shared in self._outputs
+        ]
 
-    def _executable(self, segment: Segment, xp: Namespace, given: Sequence[Array]) -> Executable:
-        if not segment.is_static:
-            return Executable(self._session(xp), segment.graph)
-        types = tuple([actual_type(v.type, x) for v, x in zip(segment.inputs, given, strict=True)])
-        host = tuple(
-            (i, xp.to_host(given[i]).astype(segment.inputs[i].dtype.numpy).tobytes())
-            for i in segment.host
+    def _copy(self, xp: Namespace, source: int | Constant, arrays: Sequence[Array]) -> Any:
+        return own(
+            xp, arrays[source] if isinstance(source, int) else self._session(xp).upload(source)
         )
-        return self._bound(segment, self._session(xp), types, host)
+
+    def _make_binders(self, xp: Namespace) -> list[Binder]:
+        binders = [binder_for(segment, self._session(xp)) for segment in self._segments]
+        return self._binders.setdefault(xp, binders)
 
     def _session(self, xp: Namespace) -> Session:
         if xp not in self._sessions:
@@ -122,41 +138,3 @@ class Program:
             named = zip(self.source.inputs, types, strict=True)
             error.add_note(f"The inputs were {', '.join(f'{v.name!r}: {t}' for v, t in named)}.")
             raise error from None
-
-    def _collect(self, xp: Namespace, arrays: dict[Value, Any]) -> list[Array]:
-        """The outputs. One that is an input, a constant or an earlier output is copied."""
-        taken = set(self.graph.inputs)
-        results = []
-        for value in self.graph.outputs.values():
-            if value.producer and isinstance(value.producer.op, Constant):
-                results.append(own(xp, self._session(xp).upload(value.producer.op)))
-            else:
-                results.append(own(xp, arrays[value]) if value in taken else arrays[value])
-            taken.add(value)
-        return results
-
-
-def _bind(
-    segment: Segment, session: Session, types: tuple[Any, ...], host: HostValues
-) -> Executable:
-    known = {
-        i: np.frombuffer(data, types[i].dtype.numpy).reshape(types[i].shape) for i, data in host
-    }
-    with preparing:
-        graph = specialize(segment.graph, types, known)
-        _require_room(graph)
-        return session.prepare(graph)
-
-
-def _require_room(graph: Graph) -> None:
-    """Refuse the largest result, on any backend, before anything of its size is made."""
-
-    def size(value: Value) -> int:
-        # An empty array's other axes still have to be addressable.
-        return math.prod(filter(None, value.tensor.sizes)) * value.dtype.numpy.itemsize
-
-    computed = (node for node in graph.nodes if not isinstance(node.op, Constant))
-    results = [(v, node) for node in computed for v in node.outputs if is_static(v.type)]
-    if results:
-        value, node = max(results, key=lambda pair: size(pair[0]))
-        Limit.arena_bytes.require(size(value), f"the {value.type} that {node.label} makes")

@@ -1,16 +1,26 @@
 """Cuts a graph into segments whose shapes all follow from their inputs.
 
 Shape arithmetic stays inside a segment, since it folds once the sizes are known. A segment ends
-where a host operand depends on elements, and round each op that is DYNAMIC.
+where a host operand depends on elements, and round each op that is DYNAMIC. An If is not, if its
+condition follows from sizes: a plan then holds just the branch that is taken, under a guard.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
+from typing import TypeAlias
 
 from ..framework import Constant, Deferred, Graph, Node, TensorType, Trait, Value
 from ..framework.builder import extract
 from ..framework.deferred import kind_of
+from ..framework.graph import is_pure
+from ..ops.structure import If
+
+#: The Ifs that sizes decide, each with the operands that it needs on the host.
+_Settled: TypeAlias = Mapping[Node, Sequence[Value]]
+_NONE_SETTLED: _Settled = MappingProxyType({})
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +35,7 @@ class Segment:
 
 
 def split(graph: Graph) -> list[Segment]:
-    runs, fetched = _cut(graph)
+    runs, dynamic, settled = _cut(graph)
     last_read = {v: i for i, run in enumerate(runs) for node in run for v in node.operands}
     last_read |= dict.fromkeys(graph.outputs.values(), len(runs))
     segments = []
@@ -35,47 +45,74 @@ def split(graph: Graph) -> list[Segment]:
         inputs = tuple(value for value in read if value.constant is None)
         constants = [v.producer for v in read if v.producer and v.constant is not None]
         outputs = tuple(value for value in made if last_read.get(value, i) > i)
-        host = tuple(k for k, value in enumerate(inputs) if value in fetched)
+        deciding = set() if run[0] in dynamic else decides_shapes(run, settled)
+        host = tuple(k for k, value in enumerate(inputs) if value in deciding)
         body = extract([*constants, *run], inputs, outputs)
-        segments.append(Segment(body, inputs, outputs, host, not _is_dynamic(run[0])))
+        segments.append(Segment(body, inputs, outputs, host, run[0] not in dynamic))
     return segments
 
 
-def decides_shapes(graph: Graph) -> set[Value]:
+def decides_shapes(nodes: Sequence[Node], settled: _Settled = _NONE_SETTLED) -> set[Value]:
     """The host operands, and the values that they are computed from."""
     found: set[Value] = set()
-    for node in reversed(graph.nodes):
-        if isinstance(node.op, Deferred):
-            found.update(node.op.split(node.operands)[1])
+    for node in reversed(nodes):
+        found.update(settled.get(node) or _host_operands(node))
         if Trait.READS_SHAPE not in node.op.traits and not found.isdisjoint(node.outputs):
             found.update(node.operands)
     return found
 
 
-def _cut(graph: Graph) -> tuple[list[list[Node]], set[Value]]:
-    """The nodes of each segment, and the values that a later segment needs on the host."""
+def _cut(graph: Graph) -> tuple[list[list[Node]], set[Node], _Settled]:
+    """The nodes of each segment, the dynamic nodes, and the Ifs that sizes decide."""
     runs: list[list[Node]] = [[]]
+    dynamic: set[Node] = set()
+    settled: dict[Node, Sequence[Value]] = {}
     current: set[Value] = set()  # made in the last run
     known: set[Value] = set()  # on the host by the time that their readers are bound
     for node in graph.nodes:
         if isinstance(node.op, Constant):
             known.add(node.output)
             continue
-        host = node.op.split(node.operands)[1] if isinstance(node.op, Deferred) else ()
+        needs = _needs_of_branches(node) if node.inputs[:1] and node.inputs[0] in known else None
+        if needs and known.issuperset(needs):
+            settled[node] = needs
+        elif _is_dynamic(node):
+            dynamic.add(node)
+        host = _host_operands(node)
         waits = any(value in current and value not in known for value in host)
-        if runs[-1] and (waits or _is_dynamic(node) or _is_dynamic(runs[-1][-1])):
+        if runs[-1] and (waits or node in dynamic or runs[-1][-1] in dynamic):
             runs.append([])
             current.clear()
         known.update(host)
         runs[-1].append(node)
         current.update(node.outputs)
         folds = Trait.READS_SHAPE in node.op.traits or known.issuperset(node.operands)
-        if folds and not _is_dynamic(node) and Trait.IMPURE not in node.op.traits:
+        if folds and node not in dynamic and is_pure(node.op):
             known.update(node.outputs)
-    return [run for run in runs if run], known & decides_shapes(graph)
+    return [run for run in runs if run], dynamic, settled
+
+
+def _host_operands(node: Node) -> Sequence[Value]:
+    return node.op.split(node.operands)[1] if isinstance(node.op, Deferred) else ()
+
+
+def _needs_of_branches(node: Node) -> list[Value] | None:
+    """For an If whose branches are one static segment each, what it needs on the host."""
+    if not isinstance(node.op, If) or _has_containers(node):
+        return None
+    condition, *captured = node.operands
+    needs = [condition]
+    for branch in node.op.then_branch, node.op.else_branch:
+        segments, outer = split(branch), dict(zip(branch.inputs, captured, strict=True))
+        if len(segments) > 1 or not all(segment.is_static for segment in segments):
+            return None
+        needs += [outer[segment.inputs[i]] for segment in segments for i in segment.host]
+    return needs
 
 
 def _is_dynamic(node: Node) -> bool:
-    traits = kind_of(node.op).traits
-    values = (*node.operands, *node.outputs)
-    return Trait.DYNAMIC in traits or not all(isinstance(v.type, TensorType) for v in values)
+    return Trait.DYNAMIC in kind_of(node.op).traits or _has_containers(node)
+
+
+def _has_containers(node: Node) -> bool:
+    return not all(isinstance(v.type, TensorType) for v in (*node.operands, *node.outputs))

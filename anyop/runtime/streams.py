@@ -154,12 +154,12 @@ def _first_shape(graph: Graph, port: Value, output: Value, fed: Mapping[Value, A
     if port.shape is None:
         fact = f"the carried input {port.name!r} has no known shape to start from"
         raise InputError(fact, hint="Give its first value with stream(..., initial=...).")
-    by_symbol: dict[object, int] = {}
+    by_symbol: dict[str, int] = {}  # by text: here a name is a welcome hint
     batch = None  # the length of the first free leading axis among the other inputs
     for value, x in fed.items():
         if isinstance(value.type, TensorType) and value.shape:
             sizes = zip(value.shape, x.shape, strict=False)
-            by_symbol |= {dim: size for dim, size in sizes if isinstance(dim, str)}
+            by_symbol |= {str(dim): size for dim, size in sizes if isinstance(dim, str)}
             if batch is None and x.ndim and not isinstance(value.shape[0], int):
                 batch = x.shape[0]
     joined = {n.op.axis for n in graph.nodes if isinstance(n.op, Concat) and port in n.inputs}
@@ -170,11 +170,11 @@ def _first_shape(graph: Graph, port: Value, output: Value, fed: Mapping[Value, A
             shape.append(dim)
             continue
         after = output.tensor.dims(len(port.shape))[axis]
-        changes_name = isinstance(dim, str) and after != dim and after not in by_symbol
+        changes_name = isinstance(dim, str) and str(after) != dim and str(after) not in by_symbol
         if axis in joined:
             shape.append(0)
-        elif dim in by_symbol:
-            shape.append(by_symbol[dim])
+        elif dim and str(dim) in by_symbol:
+            shape.append(by_symbol[str(dim)])
         elif is_first_free and (axis == 0 or (batch is not None and not changes_name)):
             shape.append(1 if batch is None else batch)
         else:

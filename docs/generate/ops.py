@@ -5,10 +5,10 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable
 
+from anyop.backends.numpy.lowering import NumpySchedule
 from onnx import defs
 
 from anyop.backends.jax import JaxBackend
-from anyop.backends.numpy.lowering import NumpySchedule
 from anyop.formats.onnx import load, save, source  # noqa: F401  (they fill the tables)
 from anyop.formats.onnx.functions import has_body
 from anyop.formats.onnx.target import WRITERS

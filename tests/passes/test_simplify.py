@@ -3,7 +3,7 @@ import numpy as np
 import anyop
 from anyop.framework import DType, TensorType
 from anyop.passes import Simplify
-from anyop.passes.folding import specialize
+from anyop.passes.specialization import specialize
 from tests.formats.onnx.models import assert_same, normal, op_names, parse, run, run_peer
 
 CONSTANTS = "int64[1] first = {0}, int64[1] second = {1}, int64[2] heads = {2, 3}"

@@ -11,8 +11,9 @@ from numpy.testing import assert_array_equal
 
 import anyop
 from anyop import ops
+from anyop.codegen import session
 from anyop.framework.errors import DTypeError, InputError, InvalidAttributeError, ShapeError
-from anyop.runtime import program
+from anyop.runtime import binding
 from tests.backends.samples import assert_agree, load, real, unet
 
 IMAGE = real(1, 3, 4, 6)
@@ -23,13 +24,14 @@ PAIR = "g (float[N] a, float[N] b) => (float[N] z, float[N] y) { y = Add (a, b) 
 @pytest.fixture
 def bindings(monkeypatch):
     """The input types of each plan that gets made."""
-    made, specialize = [], program.specialize
+    made, specialize = [], binding.specialize
 
     def record(graph, types, known):
         made.append(types)
         return specialize(graph, types, known)
 
-    monkeypatch.setattr(program, "specialize", record)
+    monkeypatch.setattr(binding, "specialize", record)
+    monkeypatch.setattr(session, "specialize", record)
     return made
 
 
@@ -107,7 +109,7 @@ def test_outputs_share_memory_with_nothing(convert):
     assert all(np.isnan(y).all() for y in first)
 
 
-def test_a_plan_is_made_once_for_each_size_and_the_oldest_is_dropped(bindings):
+def test_without_plans_each_size_is_prepared_once_and_the_oldest_is_dropped(bindings):
     model = anyop.compile(load(PAIR), "portable")
     for size in (1, 2, 1, 2):
         model(*real(2, size))

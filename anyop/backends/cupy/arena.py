@@ -19,7 +19,7 @@ class Block:
     """CUDA graphs have addresses built in, so they are kept with the memory that they use."""
 
     memory: Array
-    #: For each plan that has run here, the graph of each stretch that has been captured.
+    #: For each size that has run here, the graph of each stretch that has been captured.
     graphs: WeakKeyDictionary[object, dict[range, Callable[[], None]]] = field(
         default_factory=WeakKeyDictionary
     )

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from functools import cache, lru_cache
 
 from ...codegen.eager import one_node
+from ...codegen.lowering import has_lowering
 from ...framework import (
     Array,
     Backend,
@@ -16,7 +17,6 @@ from ...framework import (
     Preferences,
     Session,
     TensorType,
-    Trait,
     Type,
 )
 from ...framework.errors import DTypeError
@@ -27,7 +27,6 @@ from ...ops.linear import MatMul
 from ...ops.pooling import Pool
 from ...ops.resampling import Resample
 from .device import Device, open_cupy, open_device
-from .schedule import CupySchedule
 from .session import CupySession
 
 
@@ -66,7 +65,7 @@ class CupyBackend(Backend):
         self, op: Op, xp: Namespace, inputs: Sequence[Array], types: Sequence[Type]
     ) -> tuple[Array, ...]:
         """An eager call is a model of one node."""
-        if type(op) in CupySchedule.lowerings or Trait.ELEMENTWISE in op.traits:
+        if has_lowering(op):
             operands = tuple(None if x is None else TensorType.of(x) for x in inputs)
             if plan := _plan(_eager_session(self, self.device()), op, operands, tuple(types)):
                 return tuple(plan([x for x in inputs if x is not None]))

@@ -11,11 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ...codegen.views import Buffer
 from ...framework import Array, Namespace
 from ...framework.errors import BackendError
 from .kernels.source import THREADS, Kernel, cubin_of
-from .launch import Launch
 
 _NO_DEVICE = 100  # cudaErrorNoDevice
 
@@ -83,9 +81,19 @@ class Device:
     def address(self, array: Array) -> int:
         return int(array.data.ptr)
 
-    def view(self, owner: Array, offset: int, like: np.ndarray) -> Array:
-        """An array with the geometry of `like`, `offset` bytes into `owner`."""
-        return self.cupy.ndarray(like.shape, like.dtype, owner.data + offset, like.strides)
+    def zero_word(self) -> Array:
+        return self.cupy.zeros((), np.int64)
+
+    def view(
+        self,
+        owner: Array,
+        offset: int,
+        shape: Sequence[int],
+        dtype: np.dtype[Any],
+        strides: Sequence[int],
+    ) -> Array:
+        """An array that starts `offset` bytes into `owner`."""
+        return self.cupy.ndarray(shape, dtype, owner.data + offset, strides)
 
     # Work
 
@@ -99,8 +107,8 @@ class Device:
             module.load(cubin)
             self._functions[kernel] = module.get_function(kernel.name)
 
-    def launch(self, step: Launch, address: Callable[[Buffer], int]) -> None:
-        self._functions[step.kernel]((step.blocks,), (THREADS,), (step.struct(address),))
+    def launch(self, kernel: Kernel, blocks: int, struct: np.ndarray) -> None:
+        self._functions[kernel]((blocks,), (THREADS,), (struct,))
 
     def capture(self, launch_all: Callable[[], None]) -> Callable[[], None]:
         """A function that replays, on its caller's stream, what `launch_all` launches."""

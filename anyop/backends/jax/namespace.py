@@ -17,7 +17,7 @@ from jax.sharding import Sharding
 from numpy.typing import ArrayLike
 
 from ...framework import Array, DType, Kind, Namespace
-from ...framework.emulation import Step
+from ...framework.emulation import ScanBody
 from ...framework.errors import DTypeError, UnsupportedError
 from ...framework.namespace import SHORTER_INDEX
 
@@ -162,7 +162,7 @@ class JaxNamespace(Namespace):
         return x.at[jnp.where(last[rows] == order, rows, len(x))].set(updates, mode="drop")
 
     def scan(
-        self, step: Step, state: Sequence[Array], sequences: Sequence[Array]
+        self, step: ScanBody, state: Sequence[Array], sequences: Sequence[Array]
     ) -> tuple[Sequence[Array], Sequence[Array]]:
         def checked(state: Sequence[Array], items: Sequence[Array]) -> tuple[Any, Any]:
             with postponed_checks() as conditions:

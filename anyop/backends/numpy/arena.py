@@ -2,36 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
-from ...codegen.layout import Layout
-from ...codegen.views import address_of, allocate
+from ...codegen.memory import address_of, allocate
 
-_MOST_HEADROOM = 1 << 30
+_MOST_HEADROOM = 8 << 20  # bytes
+
+
+class Block(NamedTuple):
+    memory: np.ndarray
+    address: int
 
 
 class Arenas:
-    """The blocks of one model: one for each call in progress, shared by all its input sizes."""
+    """The blocks of one model: one for each call in progress, shared by all its plans."""
 
     def __init__(self) -> None:
-        self._idle: list[tuple[np.ndarray, int]] = []
+        self._idle: list[Block] = []
 
-    @contextmanager
-    def lend(self, layout: Layout) -> Iterator[np.ndarray]:
-        """The address of each buffer of `layout`."""
+    def take(self, nbytes: int) -> Block:
+        """A block that is the caller's until it gives it back."""
+        headroom = 0
         try:
-            block, address = self._idle.pop()
+            if len((block := self._idle.pop()).memory) >= nbytes:
+                return block
         except IndexError:
-            block = allocate([0], np.dtype(np.uint8))
-            address = address_of(block)  # older NumPy refuses a null one, even for an empty array
-        if len(block) < layout.size:
-            # Pages cost nothing until they are touched, and a larger input then touches only more.
-            block = allocate([layout.size + min(3 * layout.size, _MOST_HEADROOM)], block.dtype)
-            address = address_of(block)
-        try:
-            yield layout.offsets + address
-        finally:
-            self._idle.append((block, address))
+            pass
+        else:
+            # A decoder needs a little more for every token, and new pages are slow to touch.
+            headroom = min(nbytes // 2, _MOST_HEADROOM)
+            del block  # before its successor is asked for
+        memory = allocate([nbytes + headroom], np.dtype(np.uint8))
+        return Block(memory, address_of(memory))
+
+    def give_back(self, block: Block) -> None:
+        self._idle.append(block)

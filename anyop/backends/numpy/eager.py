@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from ...codegen.eager import one_node
-from ...framework import Array, Backend, Executable, Op, TensorType, Trait, Type
+from ...codegen.lowering import has_lowering
+from ...framework import Array, Backend, Executable, Op, TensorType, Type
 from ...framework.evaluate import apply
 from ...framework.namespace import HOST
 from ...passes import default_pipeline
-from .lowering import NumpySchedule
 from .native.target import Target, current_target
 from .session import NumpySession
 
@@ -18,7 +18,7 @@ from .session import NumpySession
 def run_natively(
     backend: Backend, op: Op, inputs: Sequence[Array], types: Sequence[Type]
 ) -> tuple[Array, ...]:
-    if type(op) not in NumpySchedule.lowerings and Trait.ELEMENTWISE not in op.traits:
+    if not has_lowering(op):
         return apply(op, HOST, inputs, types)
     operands = tuple(None if x is None else TensorType.of(x) for x in inputs)
     plan = _plan(_session(backend, current_target()), op, operands)

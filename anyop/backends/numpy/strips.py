@@ -3,6 +3,8 @@
 The large tensors between the layers, such as a MobileNet block's expansion, then never leave the
 cache. It is a rewrite of the static graph into slices and a concatenation, which the planner makes
 free. Each strip recomputes the few rows that it shares with the one before.
+
+Strips change no bit, so they are chosen for the plan's example, and serve all sizes near it.
 """
 
 from __future__ import annotations
@@ -14,21 +16,26 @@ from itertools import pairwise
 from typing import Any
 
 from ...framework import Builder, Graph, Node, Value
+from ...framework.lengths import ceil_div, example, surely_equal
 from ...ops.convolution import Conv
 from ...ops.indexing import Concat, Slice
 from ...ops.integer import IntegerConv
-from ...ops.pooling import MaxPool
+from ...ops.pooling import Pool
 from ...ops.structure import Fused
 from ...ops.support.window import Slide
 
 _LONGEST_CHAIN = 3
-_MOST_STRIPS = 8  # each is planned by itself, which a new input size has to wait for
+_MOST_STRIPS = 8  # each is planned by itself
 _FEWEST_ROWS = 6
+_LEEWAY = 8  # how much larger or smaller an image may be than the one that strips were chosen for
 
 
 def in_strips(graph: Graph, cache: int) -> Graph:
     """`graph`, with the chains whose inner tensors exceed `cache` bytes cut into strips."""
-    chains = _chains(graph, cache)
+    local = list(filter(_is_local, graph.nodes))
+    chains = _chains(graph, local, cache)
+    if local:
+        _guard_size(max((node.output for node in local), key=_bytes), cache, bool(chains))
     if not chains:
         return graph
     inner = {node for chain in chains.values() for node in chain}
@@ -42,10 +49,19 @@ def in_strips(graph: Graph, cache: int) -> Graph:
     return build.finish({k: renamed.get(v, v) for k, v in graph.outputs.items()}, graph.name)
 
 
-def _chains(graph: Graph, cache: int) -> dict[Node, list[Node]]:
+def _guard_size(largest: Value, cache: int, has_strips: bool) -> None:
+    """Record that images far from the example's size should get a plan of their own."""
+    nbytes, now = largest.tensor.nbytes, _bytes(largest)
+    if now < _MOST_STRIPS * cache:
+        bool(nbytes <= _LEEWAY * max(now, cache))
+    if has_strips:
+        bool(nbytes * _LEEWAY >= min(now, _MOST_STRIPS * cache))
+
+
+def _chains(graph: Graph, local: Sequence[Node], cache: int) -> dict[Node, list[Node]]:
     """Each chain, under its last node."""
     uses, chains = graph.uses(), dict[Node, list[Node]]()
-    for node in filter(_is_local, graph.nodes):
+    for node in local:
         x = node.input(0)
         earlier = chains.get(x.producer, []) if x.producer else []
         is_linked = 0 < len(earlier) < _LONGEST_CHAIN and uses[x] == 1 and _bytes(x) > 2 * cache
@@ -61,7 +77,10 @@ def _is_local(node: Node) -> bool:
     """Whether a few rows of the node's result follow from a few rows of its first operand."""
     window = _window(node)
     op: Any = window.op
-    if type(op) not in (Conv, IntegerConv, MaxPool) or window.output.shape != node.output.shape:
+    ignores_padding = isinstance(op, Pool) and op.padding_value == -math.inf
+    if not (type(op) in (Conv, IntegerConv) or ignores_padding):
+        return False
+    if window.output.shape != node.output.shape:
         return False
     if isinstance(node.op, Fused) and node.op.body.uses()[window.input(0)] > 1:
         return False
@@ -70,56 +89,55 @@ def _is_local(node: Node) -> bool:
     rows = _slides(window)[0]
     # Winograd's tiles, and so its roundings, would depend on the strips.
     is_for_winograd = type(op) is Conv and (rows.kernel, rows.stride, op.groups) == (3, 1, 1)
-    return not is_for_winograd and max(rows.before, rows.reach) < rows.extent <= 7
+    return not is_for_winograd and rows.extent <= 7 and rows.before < rows.extent > rows.reach
 
 
 def _slides(window: Node) -> list[Slide]:
     op: Any = window.op
-    kernel = op.kernel if isinstance(op, MaxPool) else op.kernel(window.input(1).tensor.sizes)
+    kernel = op.kernel if isinstance(op, Pool) else op.kernel(window.input(1).tensor.sizes)
     slides: list[Slide] = op.slides(window.input(0).tensor.sizes, kernel)
     return slides
 
 
 def _bytes(value: Value) -> int:
-    return math.prod(value.tensor.sizes) * value.dtype.bits // 8
+    """At the example's size."""
+    return math.prod(map(example, value.tensor.sizes)) * value.dtype.bits // 8
 
 
 def _count(chain: Sequence[Node], cache: int) -> int:
     """How many strips pay: for one image, one unless the chain is far larger inside than out."""
     inner = max((_bytes(node.output) for node in chain[:-1]), default=0)
-    batch, height = chain[-1].output.tensor.sizes[:2]
+    batch, height = map(example, chain[-1].output.tensor.sizes[:2])
     if batch == 1 and inner < 3 * max(_bytes(chain[0].input(0)), _bytes(chain[-1].output)):
         return 1
-    return min(-(-inner // cache), _MOST_STRIPS, height // _FEWEST_ROWS)
+    return int(min(ceil_div(inner, cache), _MOST_STRIPS, height // _FEWEST_ROWS))
 
 
 def _cut(chain: Sequence[Node], cache: int, build: Builder, renamed: dict[Value, Value]) -> Value:
     height, count = chain[-1].output.tensor.sizes[1], _count(chain, cache)
     edges = [height * i // count for i in range(count + 1)]
-    strips = [_rows_of(chain, range(*span), build, renamed) for span in pairwise(edges)]
+    strips = [_rows_of(chain, span, build, renamed) for span in pairwise(edges)]
     return build(Concat(axis=1), *strips)
 
 
 def _rows_of(
-    chain: Sequence[Node], rows: range, build: Builder, renamed: dict[Value, Value]
+    chain: Sequence[Node], rows: tuple[int, int], build: Builder, renamed: dict[Value, Value]
 ) -> Value:
-    """Some rows of the last result of `chain`."""
+    """The rows of the last result of `chain` from the first of `rows` up to the second."""
     *earlier, node = chain
     window = _window(node)
     down, across = _slides(window)
-    top, bottom = down.position(rows[0], 0), down.position(rows[-1], down.kernel - 1) + 1
-    needed = range(max(top, 0), min(bottom, down.size))
+    top, bottom = down.position(rows[0], 0), down.position(rows[1] - 1, down.kernel - 1) + 1
+    if surely_equal(rows[1], down.places):  # the last strip ends as the whole does, at any size
+        needed, after = (max(top, 0), down.size), down.after
+    else:
+        needed, after = (max(top, 0), min(bottom, down.size)), max(bottom - down.size, 0)
     op: Any = window.op
-    op = replace(
-        op,
-        auto_pad="none",
-        pads_begin=(needed.start - top, across.before),
-        pads_end=(bottom - needed.stop, max(across.reach, 0)),
-        **({"rounding_type": "floor"} if isinstance(op, MaxPool) else {}),
-    )
+    pads = {"pads_begin": (needed[0] - top, across.before), "pads_end": (after, across.after)}
+    op = replace(op, auto_pad="none", **pads)
 
-    def sliced(value: Value, span: range) -> Value:
-        cut = Slice(starts=(span.start,), ends=(span.stop,), steps=(1,), axes=(-3,))
+    def sliced(value: Value, span: tuple[int, int]) -> Value:
+        cut = Slice(starts=span[:1], ends=span[1:], steps=(1,), axes=(-3,))
         return build(cut, renamed.get(value, value))
 
     x = _rows_of(earlier, needed, build, renamed) if earlier else sliced(node.input(0), needed)

@@ -13,7 +13,7 @@ from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 from ...framework import DType, OptionalType, SequenceType, TensorType, Type
 from ...framework.errors import FormatError, ShapeError, UnsupportedError
 from ...framework.limits import Limit
-from ...framework.types import Shape, require_possible
+from ...framework.types import AxisName, Shape, require_possible
 from .external import ExternalData
 from .refusals import NO_STRINGS
 
@@ -40,7 +40,7 @@ def read_shape(proto: TypeProto.Tensor) -> Shape | None:
     return tuple(
         dim.dim_value
         if dim.HasField("dim_value") and dim.dim_value >= 0
-        else (None if dim.dim_param in ("", "?") else dim.dim_param)
+        else (None if dim.dim_param in ("", "?") else AxisName(dim.dim_param))
         for dim in proto.shape.dim
     )
 

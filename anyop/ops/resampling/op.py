@@ -15,6 +15,7 @@ import numpy as np
 from ...framework import Array, Axes, Dim, DType, Kind, Namespace, TensorType, Trait, op
 from ...framework.attributes import attributes_of
 from ...framework.errors import DTypeError, InvalidAttributeError, ShapeError, UnsupportedError
+from ...framework.lengths import computed
 from ...framework.namespace import HOST
 from ...framework.types import Shape, common_dtype
 from ..elementwise import clamp, to_integer
@@ -23,6 +24,7 @@ from ..support.vocabulary import Amounts, per_axis
 from .taps import HALF, WHOLE, Sampling, Span, build_taps
 
 _LONGEST = 2**53  # positions are float64
+_EXACT_IN_FLOAT32 = 2**24
 
 
 class AxisFilter(NamedTuple):
@@ -123,11 +125,9 @@ class Resample(Sampling):
     def _scaled(self, size: Dim, factor: float) -> Dim:
         if not isinstance(size, int):
             return size if factor == 1 else None
-        if size * factor >= _LONGEST:
-            raise ShapeError(f"no axis can be {factor} times as long as {size}")
-        if self.length_rounding == "floor_float32" and factor != 1:
-            return int(np.float32(size) * np.float32(factor))
-        return round(size * factor) if self.length_rounding == "round" else int(size * factor)
+        if factor.is_integer() and size * int(factor) <= _EXACT_IN_FLOAT32:
+            return size * int(factor)  # every rounding agrees
+        return computed(_rounded_length, size, factor, self.length_rounding)
 
     def _common_scale(self, sizes: Sequence[int]) -> Fraction:
         bounds = per_axis("sizes", self.sizes, len(sizes), 0)
@@ -214,6 +214,14 @@ class Resample(Sampling):
             if is_outside.any():
                 y = xp.where(xp.constant(is_outside), xp.constant(fill, dtype), y)
         return y
+
+
+def _rounded_length(size: int, factor: float, rounding: str) -> int:
+    if size * factor >= _LONGEST:
+        raise ShapeError(f"no axis can be {factor} times as long as {size}")
+    if rounding == "floor_float32" and factor != 1:
+        return int(np.float32(size) * np.float32(factor))
+    return round(size * factor) if rounding == "round" else int(size * factor)
 
 
 @lru_cache(maxsize=64)

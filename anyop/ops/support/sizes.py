@@ -60,7 +60,8 @@ def _traced(vector: Value, depth: int) -> list[Entry] | None:
         case Concat() if node:
             return [entry for part in node.operands for entry in entries(part, depth) or ()]
         case Slice() as op if node and (whole := entries(node.input(0), depth)):
-            return [whole[i] for i in op.ranges([len(whole)]).get(0) or ()]
+            taken = op.selections([len(whole)]).get(0)
+            return [whole[i] for i in taken.indices] if taken else whole
         case Gather() if node and (whole := entries(node.input(0), depth)):
             indices = node.input(1).constant
             if indices is not None and all(-len(whole) <= i < len(whole) for i in indices.flat):

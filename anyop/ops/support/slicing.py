@@ -2,8 +2,39 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ...framework import Array, Namespace
+from ...framework.lengths import ceil_div
 from .vocabulary import layout_order
+
+
+class Selection(NamedTuple):
+    """`length` indices, from `start` on and `step` apart. Unlike a `range`, it can be free."""
+
+    start: int
+    length: int
+    step: int
+
+    @staticmethod
+    def of(span: slice, size: int) -> Selection:
+        """What `span` takes of an axis of `size`, by Python's rules."""
+        step = 1 if span.step is None else span.step
+        low, high = (0, size) if step > 0 else (-1, size - 1)
+
+        def clamped(index: int | None, default: int) -> int:
+            if index is None:
+                return default
+            return max(index + size, low) if index < 0 else min(index, high)
+
+        start = clamped(span.start, low if step > 0 else high)
+        stop = clamped(span.stop, high if step > 0 else low)
+        distance = stop - start if step > 0 else start - stop
+        return Selection(start, max(ceil_div(distance, abs(step)), 0), step)
+
+    @property
+    def indices(self) -> range:
+        return range(self.start, self.start + self.length * self.step, self.step)
 
 
 def slice_axis(x: Array, axis: int, start: int, count: int, step: int = 1) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...framework import Array, Dim, Namespace, Op, TensorType
 from ...framework.errors import InvalidAttributeError, ShapeError
+from ...framework.lengths import ceil_div, larger
 from ...framework.limits import Limit
 from .slicing import pad_axis, slice_axis
 from .vocabulary import Amounts, AutoPad, Counts, DataFormat, Ints, per_axis, rearranged
@@ -42,8 +43,8 @@ class Slide(NamedTuple):
     def checked(self, data: int) -> Self:
         """Refuse a geometry whose work would be out of all proportion to an axis of `data`."""
         amounts = {"window": self.extent, "stride": self.stride, "dilation": self.dilation}
-        amounts["padding"] = max(abs(self.before), abs(self.after))
-        for name, amount in amounts.items():
+        pads = [self.before, -self.before, self.after, -self.after]
+        for name, amount in [*amounts.items(), *(("padding", pad) for pad in pads)]:
             if amount > data + _FARTHEST:
                 raise ShapeError(f"a {name} of {amount:,} is far too large for an axis of {data}")
         return self
@@ -101,8 +102,8 @@ class Windowed(Op):
         before, after = self.pads_begin[axis], self.pads_end[axis]
         extent = (kernel - 1) * dilation + 1
         if self.auto_pad.startswith("same"):
-            places = -(-size // stride)
-            before, after = self.split_padding(max((places - 1) * stride + extent - size, 0))
+            places = ceil_div(size, stride)
+            before, after = self.split_padding(larger((places - 1) * stride + extent - size, 0))
         else:
             places = self.count_places(size, before, after, extent, stride)
         return Slide(size, kernel, stride, dilation, before, after, places).checked(size)
@@ -119,7 +120,7 @@ class Windowed(Op):
         """The geometry of each spatial axis of an input of `shape`."""
         sizes = rearranged(shape, self.data_format, "NCX")[2:]
         slides = [self.slide(i, n, k) for i, (n, k) in enumerate(zip(sizes, kernel, strict=True))]
-        padded = math.prod(max(each.places * each.stride, 1) + each.extent for each in slides)
+        padded = math.prod(larger(each.places * each.stride, 1) + each.extent for each in slides)
         if padded > _FARTHEST + 4 ** len(sizes) * math.prod(sizes):  # it is mostly padding
             planes = math.prod(rearranged(shape, self.data_format, "NCX")[:2])
             Limit.arena_bytes.require(4 * max(planes, 1) * padded, "its input, once padded,")

@@ -9,7 +9,7 @@ import ctypes
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,12 +17,14 @@ from types import SimpleNamespace
 
 import numpy as np
 from array_api_compat import numpy as library
-from numpy.lib.array_utils import byte_bounds
 
 from anyop.backends.cupy import CupyBackend
 from anyop.backends.cupy.device import Device
 from anyop.backends.cupy.kernels.source import source_of
-from anyop.codegen.views import address_of, allocate
+from anyop.backends.cupy.linked import Call
+from anyop.codegen.memory import address_of, allocate
+from anyop.codegen.plan import Place
+from anyop.codegen.sizing import sizing_function
 from anyop.conformance.subjects import OnBackend
 from anyop.framework import DType, Namespace
 from anyop.framework.registry import GROUP, registered
@@ -133,7 +135,7 @@ class EmulatedDevice(Device):
         self.reverse = False
         self.optimization = "-O0"
         self.wanted = None  # the kernels asked for while `collecting`
-        self.allowed = []
+        self.allowed = []  # the spans of memory that the next launch may touch
 
     def current(self):
         return nullcontext()
@@ -152,10 +154,13 @@ class EmulatedDevice(Device):
     def address(self, array):
         return address_of(array)
 
-    def view(self, owner, offset, like):
-        if not like.size:
-            return np.empty_like(like)
-        return np.ndarray(like.shape, like.dtype, owner.reshape(-1), offset, like.strides)
+    def zero_word(self):
+        return np.zeros((), np.int64)
+
+    def view(self, owner, offset, shape, dtype, strides):
+        if 0 in shape:
+            return np.empty(shape, dtype)
+        return np.ndarray(shape, dtype, owner.reshape(-1), offset, strides)
 
     @contextmanager
     def collecting(self):
@@ -180,24 +185,40 @@ class EmulatedDevice(Device):
             ):
                 self._functions |= built
 
-    def launch(self, step, address):
+    def launch(self, kernel, blocks, struct):
         if self.wanted is not None:
             return
-        entry, shared_memory = self._functions[step.kernel]
-        spans = [shared_memory]
-        for view in step.arguments:
-            shift = address(view.buffer) - view.buffer.address
-            spans.append([bound + shift for bound in byte_bounds(view.buffer.array)])
-        struct, spans = step.struct(address), np.array([*spans, (0, 0)], np.uint64)
+        entry, shared_memory = self._functions[kernel]
+        spans = np.array([shared_memory, *self.allowed, (0, 0)], np.uint64)
 
         def run():
-            fault = scheduler()(entry, struct.ctypes, spans.ctypes, step.blocks, self.reverse)
-            assert not fault, f"{step.kernel.name}: {FAULTS.get(fault, f'the barrier at {fault}')}"
+            fault = scheduler()(entry, struct.ctypes, spans.ctypes, blocks, self.reverse)
+            assert not fault, f"{kernel.name}: {FAULTS.get(fault, f'the barrier at {fault}')}"
 
         self.stream.enqueue("kernel", run)
 
 
 DEVICE = EmulatedDevice()
+
+
+@lru_cache(maxsize=8)
+def scratch_sizes(linked, given):
+    return sizing_function(linked.plan, tuple(each.nbytes for each in linked.plan.scratch))(given)
+
+
+def launch_within_its_buffers(call, index, launch=Call.launch):
+    if call.linked.device is DEVICE:
+        plan, DEVICE.allowed = call.linked.plan, []
+        scratch = dict(enumerate(scratch_sizes(call.linked, call.sizes.given), plan.port_count))
+        for place in plan.steps[index].arguments.values():
+            if isinstance(place, Place):
+                owner, offset = call.places[place.buffer]
+                start = address_of(owner) + offset
+                DEVICE.allowed.append((start, start + scratch.get(place.buffer, owner.nbytes)))
+    launch(call, index)
+
+
+Call.launch = launch_within_its_buffers
 
 
 class EmulatedBackend(CupyBackend):

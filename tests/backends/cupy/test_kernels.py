@@ -64,7 +64,7 @@ def test_workload_has_kernels_and_agrees_with_the_definitions(built, name, rever
     graph, x, code = WORKLOADS[name]
     assert [each for each in code if each not in built.code[name]] == []
     model = anyop.compile(graph, "emulated")
-    assert "portable" not in {step.kernel for step in model.steps({graph.inputs[0].name: x})}
+    assert "portable" not in {step.kernel for step in model.reports({graph.inputs[0].name: x})}
     (got,), (want,) = model(x).values(), anyop.compile(graph, "portable")(x).values()
     assert got.dtype == want.dtype
     assert len(np.unique(want)) > 20, "the result is saturated"

@@ -10,7 +10,7 @@ from anyop.backends.cupy.kernels.source import Kernel
 from anyop.backends.cupy.session import CupySession
 from anyop.framework.errors import UnsupportedError
 from anyop.framework.registry import get_backend
-from anyop.passes.folding import specialize
+from anyop.passes.specialization import specialize
 from tests.backends.cupy.emulator import DEVICE, build_kernels, scheduler
 from tests.backends.cupy.workloads import WORKLOADS, real
 from tests.backends.samples import assert_agree, load
@@ -49,12 +49,12 @@ def test_a_larger_size_compiles_nothing_and_outdates_the_graphs(monkeypatch):
 
 def test_a_portable_step_splits_the_graph_and_uploads_its_constants_once():
     graph = load(
-        """g (float[2, 8] x) => (float[2, 10] y) {
+        """g (float[2, 8] x) => (float[2, 18] y) {
             a = Softmax (x)  b = Softmax (a)  c = Softmax (b)  d = Softmax (c)
             e = Pad <mode = "reflect"> (d, pads)
             f = Softmax (e)  g = Softmax (f)  h = Softmax (g)  y = Softmax (h)
         }""",
-        pads=np.int64([0, 1, 0, 1]),
+        pads=np.int64([0, 9, 0, 1]),  # longer than the axis, which no kernel takes
     )
     model, x = anyop.compile(graph, "emulated"), real(2, 8)
     model(x)
@@ -78,7 +78,7 @@ def plan_of(graph):
 
 def test_a_large_product_is_left_to_cublas():
     graph = load("g (float[1024, 1024] a) => (float[1024, 1024] y) { y = MatMul (a, a) }")
-    assert [step.kernel for step in plan_of(graph).steps()] == ["portable"]
+    assert [step.kernel for step in plan_of(graph).reports()] == ["portable"]
 
 
 def test_arrays_past_32_bit_indices_are_refused():

@@ -7,8 +7,9 @@ from unittest import mock
 
 import numpy as np
 
-from anyop.backends.numpy import arena, plan
+from anyop.backends.numpy import linked
 from anyop.codegen import views
+from anyop.codegen.sizing import sizing_function
 
 _libc = ctypes.CDLL(None)
 _libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -42,15 +43,21 @@ def guarded_copy(array, side):
 def guards(side):
     """Guards the arena's buffers, outputs, weights, packed weights and tables."""
 
-    @contextmanager
-    def lend(self, layout):
-        blocks = [guarded_bytes(each.size, side) for each in layout.lifetimes]
-        yield np.array([block.ctypes.data for block in blocks], np.int64)
+    held, in_one_block = [], linked.LinkedCpuPlan.addresses
+
+    def addresses(self, sizes, ports, arena):
+        plan = self.plan
+        scratch = sizing_function(plan, tuple(each.nbytes for each in plan.scratch))(sizes.given)
+        held[:] = [guarded_bytes(nbytes, side) for nbytes in scratch]
+        held.extend(guarded_copy(table, side) for table in sizes.tables)
+        found = in_one_block(self, sizes, ports, arena)
+        found[plan.port_count :][: len(held)] = [block.ctypes.data for block in held]
+        return found
 
     unguarded = views.View.of
     with (
-        mock.patch.object(arena.Arenas, "lend", lend),
-        mock.patch.object(plan, "allocate", lambda *a: guarded_empty(*a, side)),
+        mock.patch.object(linked.LinkedCpuPlan, "addresses", addresses),
+        mock.patch.object(linked, "new_output", lambda *a: guarded_empty(*a, side)),
         mock.patch.object(views.View, "of", lambda array: unguarded(guarded_copy(array, side))),
     ):
         yield

@@ -9,11 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import anyop
-from anyop.backends.numpy import schedule, session
+from anyop.backends.numpy import session
+from anyop.backends.numpy.native import pool
 from anyop.backends.numpy.native.compiler import generate_module, machine
 from anyop.backends.numpy.native.step_loop import CallerLoop, WorkerLoop
 from anyop.backends.numpy.native.target import TARGETS, runnable
 from anyop.backends.numpy.session import NumpySession
+from anyop.codegen.plan import KernelStep
+from anyop.codegen.session import Plans
 from anyop.framework.registry import get_backend
 from tests.backends.numpy.graphs import FAMILIES, block, graphs
 from tests.backends.numpy.guards import guarded_copy, guards
@@ -44,7 +47,7 @@ def test_kernel_equals_the_definition_and_stays_inside_its_buffers(family, targe
         with guards(side):
             model = anyop.compile(graph, "numpy", threads=threads)
             got = model(**{name: guarded_copy(x, side) for name, x in feeds.items()})["y"]
-            kernels.update(step.kernel for step in model.steps(feeds))
+            kernels.update(step.kernel for step in model.reports(feeds))
         assert_agrees(got, want)
 
     check()
@@ -59,7 +62,7 @@ def test_arena_reuse_and_thread_count_change_no_bit(family):
         graph, feeds = case
         with guards("end"):
             apart = anyop.compile(graph, "numpy", threads=1)(**feeds)["y"]
-        with mock.patch.object(schedule, "_LEAST_SHARED_WORK", 1):
+        with mock.patch.object(pool, "CALLER_LOOP", CallerLoop(least_shared_work=1)):
             shared = anyop.compile(graph, "numpy", threads=4)(**feeds)["y"]
         np.testing.assert_array_equal(shared, apart)
 
@@ -83,9 +86,9 @@ def check_strips(case, side):
     model = anyop.compile(graph, "numpy", threads=1)
     with guards(side), mock.patch.object(session, "cache_share", lambda: 4000):
         cut = anyop.compile(graph, "numpy", threads=1)
-        got, steps = cut(**feeds)["y"], cut.steps(feeds)
+        got, steps = cut(**feeds)["y"], cut.reports(feeds)
     np.testing.assert_array_equal(got, model(**feeds)["y"])
-    return len(steps) > len(model.steps(feeds))
+    return len(steps) > len(model.reports(feeds))
 
 
 def assembly(generator, target):
@@ -97,17 +100,16 @@ def assembly(generator, target):
 def test_arm_code_is_emitted(family, name):
     target, texts = TARGETS[name], []
 
-    def emit(self, generator, *arguments):
-        texts.append(assembly(generator, target))
-
     @settings(max_examples=8)
     @given(graphs(family))
     def check(case):
         backend = get_backend("numpy")
         planning = NumpySession(backend, 2)
         planning.target = target
-        with mock.patch.object(schedule.CpuSchedule, "launch", emit):
-            planning.prepare(anyop.compile(case[0], "numpy").program(backend).graph)
+        graph = anyop.compile(case[0], "numpy").program(backend).graph
+        plan, _ = Plans(planning, graph).make(tuple(x.shape for x in case[1].values()))
+        kernels = {step.kernel for step in plan.steps if isinstance(step, KernelStep)}
+        texts.extend(assembly(kernel, target) for kernel in kernels)
 
     check()
     text = "".join(texts)

@@ -12,17 +12,16 @@ from anyop import ops
 from anyop.backends.numpy import eager
 from anyop.backends.numpy.native.compiler import compile_kernel
 from anyop.codegen import code_cache
-from anyop.codegen.layout import Layout, Lifetime
 from anyop.framework import Builder, DType, TensorType
 from anyop.ops.convolution import Conv
 from anyop.ops.elementwise import Exp, Log, Pow
-from anyop.ops.indexing import Pad
 from anyop.ops.linear import Attention
-from tests.backends.numpy.network import network, normal, rng
+from anyop.ops.reduction import Cumulative
+from tests.backends.numpy.network import network, normal
 
 
 def kernels(graph, x):
-    return [step.kernel for step in anyop.compile(graph, "numpy").steps({"x": x})]
+    return [step.kernel for step in anyop.compile(graph, "numpy").reports({"x": x})]
 
 
 def test_a_new_size_compiles_nothing():
@@ -39,8 +38,7 @@ def test_attention_of_a_new_length_compiles_nothing():
     build = Builder()
     x = build.input("x", TensorType(DType.float32, (1, 4, "length", 32)))
     model = anyop.compile(build.finish({"y": build(Attention(scale=0.2), x, x, x)}), "numpy")
-    for length in 21, 39, 64, 80, 101:  # the keys are packed by a few kinds of copy
-        model(normal(1, 4, length, 32))
+    model(normal(1, 4, 21, 32))
     before = compile_kernel.cache_info().misses
     for length in 26, 32, 36, 53, 98, 144:
         model(normal(1, 4, length, 32))
@@ -50,7 +48,7 @@ def test_attention_of_a_new_length_compiles_nothing():
 @pytest.mark.parametrize(
     "middle",
     [
-        lambda build, y: build(Pad(pads_begin=(1,), axes=(2,), mode="reflect"), y),
+        lambda build, y: build(Cumulative(axis=2), y),
         lambda build, y: build(Pow(), y, build.constant(1.5, DType.float32)),
     ],
 )
@@ -97,18 +95,6 @@ def test_any_array_gives_the_result_of_a_plain_one(disguise):
     build = Builder()
     y = build(Conv(), build.input("x", TensorType.of(plain)), build.constant(weight))
     np.testing.assert_array_equal(anyop.compile(build.finish({"y": y}), "numpy")(plain)["y"], want)
-
-
-def test_buffers_alive_together_do_not_overlap_and_the_others_are_reused():
-    chain = Layout([Lifetime(1024, i, i + 1) for i in range(10)])
-    assert chain.size == 2048
-    firsts = rng.integers(0, 30, 60)
-    lives = [Lifetime(int(rng.integers(1, 5000)), a, a + int(rng.integers(9))) for a in firsts]
-    starts = Layout(lives).offsets
-    for i, a in enumerate(lives):
-        for j, b in enumerate(lives[:i]):
-            if a.first <= b.last and b.first <= a.last:
-                assert starts[i] + a.size <= starts[j] or starts[j] + b.size <= starts[i]
 
 
 def test_eager_calls_use_kernels_by_size_alone():

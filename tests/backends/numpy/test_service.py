@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import anyop
-from anyop.backends.numpy import plan, schedule
+from anyop.backends.numpy.native import pool
 from anyop.framework import Builder, DType, TensorType
 from anyop.framework.errors import LimitError
 from anyop.framework.registry import get_backend
@@ -25,8 +25,8 @@ from tests.backends.numpy.network import network, normal
 def test_concurrent_calls_give_the_serial_results():
     model = anyop.compile(network(), "numpy", threads=2)
     inputs = [normal(1, 3, 24 + i % 3, 40) for i in range(64)]
-    with ThreadPoolExecutor(8) as pool:
-        together = list(pool.map(model, inputs))
+    with ThreadPoolExecutor(8) as threads:
+        together = list(threads.map(model, inputs))
     for x, got in zip(inputs, together, strict=True):
         np.testing.assert_array_equal(got["y"], model(x)["y"])
 
@@ -34,29 +34,29 @@ def test_concurrent_calls_give_the_serial_results():
 def test_a_model_runs_in_a_spawned_process():
     model, x = anyop.compile(network(), "numpy"), normal(1, 3, 40, 40)
     want = model(x)["y"]
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        np.testing.assert_array_equal(pool.submit(model, x).result()["y"], want)
+    with ProcessPoolExecutor(1, get_context("spawn")) as child:
+        np.testing.assert_array_equal(child.submit(model, x).result()["y"], want)
 
 
 def test_an_interrupt_ends_a_long_run_early_and_the_model_still_works(monkeypatch):
     graph, x = network(), normal(4, 3, 64, 64)
     want = anyop.compile(graph, "numpy", threads=2)(x)["y"]
-    monkeypatch.setattr(schedule, "_UNINTERRUPTED_WORK", 20_000)
-    model, stretches, run_steps = anyop.compile(graph, "numpy", threads=2), [], plan.run_steps
+    monkeypatch.setattr(pool, "UNINTERRUPTED_WORK", 20_000)
+    model, turns, entry = anyop.compile(graph, "numpy", threads=2), [], pool._entry
 
     def counted(*arguments):
-        stretches.append(arguments)
-        if len(stretches) == 5:
+        turns.append(arguments)
+        if len(turns) == 5:
             signal.raise_signal(signal.SIGINT)
-        run_steps(*arguments)
+        entry(pool.CALLER_LOOP)(*arguments)
 
-    monkeypatch.setattr(plan, "run_steps", counted)
+    monkeypatch.setattr(pool, "_entry", lambda g: counted if g is pool.CALLER_LOOP else entry(g))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         model(x)
     signal.signal(signal.SIGINT, previous)
     np.testing.assert_array_equal(model(x)["y"], want)
-    assert len(stretches) > 5 + 3 * len(graph.nodes), "single layers are cut up too"
+    assert len(turns) > 5 + 3 * len(graph.nodes), "single layers are cut up too"
 
 
 BUSY = """

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ....codegen.views import View
+from ....framework.lengths import computed, surely_equal
 from ....ops.support.window import Slide
-from .formulas import C_TYPES
+from .formulas import c_type
 
 #: Elements in a pack: of float32, the 16 bytes that one instruction can load.
 LANES = 4
@@ -20,19 +21,32 @@ class Argument(NamedTuple):
     pointers: Sequence[View] = ()
     integers: Sequence[int] = ()
 
+    @property
+    def members(self) -> list[View | int]:
+        """With padding to a multiple of 8 bytes."""
+        return [*self.pointers, *self.integers, *[0] * (len(self.integers) % 2)]
+
 
 def integer(value: int) -> Argument:
     return Argument("int", integers=[value])
 
 
 def pointer(view: View) -> Argument:
-    return Argument(f"{C_TYPES[view.dtype]}*", [view])
+    return Argument(f"{c_type(view.dtype)}*", [view])
 
 
 def size(value: int) -> Argument:
     """Granlund and Montgomery's division by multiplication, exact for dividends below 2**31."""
-    shift = (value - 1).bit_length()
-    return Argument("Size", integers=[value, ((1 << shift) - value << 32) // value + 1, shift])
+    return Argument("Size", integers=[value, computed(_multiplier, value), computed(_shift, value)])
+
+
+def _shift(divisor: int) -> int:
+    return (divisor - 1).bit_length()
+
+
+def _multiplier(divisor: int) -> int:
+    """A length of 0 is never divided by, since its launch has no blocks."""
+    return divisor and (((1 << _shift(divisor)) - divisor) << 32) // divisor + 1
 
 
 def shape(sizes: Sequence[int]) -> Argument:
@@ -40,21 +54,21 @@ def shape(sizes: Sequence[int]) -> Argument:
 
 
 def lanes_for(columns: int) -> int:
-    return 1 if columns % LANES else LANES
+    return LANES if surely_equal(columns % LANES, 0) else 1
 
 
 def is_packed(view: View, lanes: int) -> bool:
     """Whether every row starts an aligned run of adjacent elements. Buffers are aligned."""
     *steps, step = view.strides
-    return step == 1 and not any(n % lanes for n in (view.offset // view.array.itemsize, *steps))
+    return surely_equal(step, 1) and all(surely_equal(n % lanes, 0) for n in (view.offset, *steps))
 
 
 def tensor(view: View, lanes: int, steps: Sequence[int] | None = None) -> Argument:
     """`steps` replaces those of the rows, for a kernel that finds its way along some by itself."""
     steps, step = view.strides[:-1] if steps is None else steps, view.strides[-1]
-    columns = "PACKED" if is_packed(view, lanes) else "STRIDED" if step else "SAME"
+    columns = "PACKED" if is_packed(view, lanes) else "SAME" if surely_equal(step, 0) else "STRIDED"
     return Argument(
-        f"Tensor<{C_TYPES[view.dtype]}, {len(steps)}, {columns}>", [view], [*steps, step]
+        f"Tensor<{c_type(view.dtype)}, {len(steps)}, {columns}>", [view], [*steps, step]
     )
 
 

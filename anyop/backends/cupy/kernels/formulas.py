@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ....codegen.tracing import REDUCTIONS, Formula, Link, Stage, Term, Untraceable, trace
+from ....codegen.emitter import DeclinedError
+from ....codegen.tracing import REDUCTIONS, Formula, Instruction, Link, OpChain, Untraceable, trace
 from ....framework import Array, DType, Kind, Op
 
 _SIGNED = {8: "signed char", 16: "short", 32: "int", 64: "long long"}
@@ -117,25 +118,30 @@ def _in_float32(link: Link) -> Link:
     return Link(_InHalf(op=link.op), link.arguments, DType.float32) if is_half else link
 
 
-def formula_of(
-    stages: Sequence[Stage], inputs: Sequence[DType], row_rank: int = 0
-) -> Formula | None:
-    """The formula of `stages`, if CUDA C has all of its functions."""
-    if not all(dtype in C_TYPES for dtype in inputs):
-        return None
-    widened = tuple(replace(stage, links=tuple(map(_in_float32, stage.links))) for stage in stages)
+def c_type(dtype: DType) -> str:
+    if dtype not in C_TYPES:
+        raise DeclinedError(f"kernels have no {dtype}")
+    return C_TYPES[dtype]
+
+
+def formula_of(chains: Sequence[OpChain], inputs: Sequence[DType], row_rank: int = 0) -> Formula:
+    """The formula of `chains`. It is declined unless CUDA C has all of its functions."""
+    widened = tuple(replace(chain, links=tuple(map(_in_float32, chain.links))) for chain in chains)
     formula = trace(widened, tuple(dtype.carrier for dtype in inputs), row_rank)
+    if isinstance(formula, str):
+        raise DeclinedError(formula)
     built_in = {"input", "constant", "lookup", *REDUCTIONS}
-    if formula and all(t.function in built_in or _expression(formula, t) for t in formula):
-        return formula
-    return None
+    for line in formula:
+        if line.function not in built_in and not _expression(formula, line):
+            raise DeclinedError(f"kernels have no {line.function} of {line.dtype}")
+    return formula
 
 
-def _expression(formula: Formula, term: Term) -> str | None:
-    dtype = formula[term.arguments[-1]].dtype
-    template = _EXPRESSIONS.get(dtype.kind, _FOR_INTEGERS).get(term.function)
+def _expression(formula: Formula, line: Instruction) -> str | None:
+    dtype = formula[line.arguments[-1]].dtype
+    template = _EXPRESSIONS.get(dtype.kind, _FOR_INTEGERS).get(line.function)
     return template and template.format(
-        *(f"t{index}" for index in term.arguments),
+        *(f"t{index}" for index in line.arguments),
         f="f" if dtype is DType.float32 else "",
         U="U64" if dtype.bits == 64 else "unsigned",
         bits=dtype.bits,
@@ -157,41 +163,41 @@ def literal(value: Any, dtype: DType) -> str:
 def statements(
     formula: Formula, wanted: int, read: Callable[[int], str], known: Collection[int] = ()
 ) -> Iterator[str]:
-    """Declarations of `t{wanted}` and of the terms that it needs. `read` spells an input."""
+    """Declarations of `t{wanted}` and of the lines that it needs. `read` spells an input."""
     needed = {wanted}
     for index in range(wanted, -1, -1):
         if index in needed and index not in known:
             needed.update(formula[index].arguments)
     for index in sorted(needed.difference(known)):
-        term = formula[index]
-        match term.function:
+        line = formula[index]
+        match line.function:
             case "input":
-                value = read(term.detail)
+                value = read(line.detail)
             case "constant":
-                value = literal(term.values.item(), term.dtype)
+                value = literal(line.values.item(), line.dtype)
             case "lookup":
-                value = f"table{index}[t{term.arguments[0]}]"
+                value = f"table{index}[t{line.arguments[0]}]"
             case _:
-                value = str(_expression(formula, term))
-        yield f"const {C_TYPES[term.dtype]} t{index} = {value};"
+                value = str(_expression(formula, line))
+        yield f"const {C_TYPES[line.dtype]} t{index} = {value};"
 
 
 def reductions(formula: Formula, read: Callable[[int], str]) -> tuple[list[str], list[int]]:
-    """A pass along the row for each reduction, and the terms that are then known."""
-    lines: list[str] = []
+    """A pass along the row for each reduction, and the lines that are then known."""
+    passes: list[str] = []
     known: list[int] = []
-    for index, term in enumerate(formula):
-        if term.function not in REDUCTIONS:
+    for index, line in enumerate(formula):
+        if line.function not in REDUCTIONS:
             continue
-        (argument,), name = term.arguments, C_TYPES[term.dtype]
-        low, high = (-math.inf, math.inf) if term.dtype.kind is Kind.FLOAT else term.dtype.limits
-        neutral = literal({"max": low, "min": high}.get(term.function, 0), term.dtype)
-        reduce = f"row.template reduce<{_COMBINE[term.function]}, {name}>"
-        lines += [
+        (argument,), name = line.arguments, C_TYPES[line.dtype]
+        low, high = (-math.inf, math.inf) if line.dtype.kind is Kind.FLOAT else line.dtype.limits
+        neutral = literal({"max": low, "min": high}.get(line.function, 0), line.dtype)
+        reduce = f"row.template reduce<{_COMBINE[line.function]}, {name}>"
+        passes += [
             f"const {name} t{index} = {reduce}({neutral}, [&](int column) {{",
-            *(f"  {line}" for line in statements(formula, argument, read, known)),
+            *(f"  {each}" for each in statements(formula, argument, read, known)),
             f"  return t{argument};",
-            "}) / width;" if term.function == "mean" else "});",
+            "}) / width;" if line.function == "mean" else "});",
         ]
         known.append(index)
-    return lines, known
+    return passes, known

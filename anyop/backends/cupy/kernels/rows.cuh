@@ -37,7 +37,7 @@ template <class K> struct Row {
   }
 };
 
-template <class K> INLINE void along_rows(const K& k) {
+template <class K> INLINE void rows(const K& k) {
   // Teams past the end repeat the last row, since every thread must reach the barriers.
   k.finish(k.shape.place(minimum(Row<K>::index(), k.rows - 1)), Row<K>{k});
 }

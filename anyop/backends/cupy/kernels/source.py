@@ -17,7 +17,7 @@ from ....framework.errors import BackendError
 from .formulas import C_TYPES, reductions, statements
 
 THREADS = 256  # in every block, as in tensors.cuh
-_TEMPLATES = ("tensors", "windows", "gemm", "rows", "resample")
+_TEMPLATES = ("tensors", "windows", "gemm", "rows", "resample", "gather")
 # CuPy's own compiler appends -ftz=true to any options, so it is not used.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--ptxas-options=--verbose")
 
@@ -26,9 +26,13 @@ class Kernel(NamedTuple):
     name: str
     definition: str  # what follows the templates
 
+    @property
+    def family(self) -> str:
+        return self.name.rpartition("_")[0]
+
 
 @lru_cache(maxsize=4096)
-def specialize(
+def instantiate(
     template: str,
     settings: tuple[tuple[str, int | str], ...],
     fields: tuple[tuple[str, str], ...],
@@ -40,7 +44,7 @@ def specialize(
         for name, value in settings
     ]
     lines += [f"alignas(8) {type} {name};" for name, type in fields]
-    lines += _along_row(formula) if template == "along_rows" else _for_pack(formula)
+    lines += _along_row(formula) if template == "rows" else _for_pack(formula)
     body = "\n".join(_indented(lines))
     name = f"{template}_{hashlib.sha256(body.encode()).hexdigest()[:16]}"
     struct = name.capitalize()
@@ -49,7 +53,7 @@ def specialize(
 
 
 def _for_pack(formula: Formula) -> list[str]:
-    inputs = [term.detail for term in formula if term.function == "input"]
+    inputs = [each.detail for each in formula if each.function == "input"]
     last = len(formula) - 1
     body = [
         *(f"const auto x{i} = operand{i}.load<LANES>(place, column);" for i in inputs if i),

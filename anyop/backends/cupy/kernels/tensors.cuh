@@ -148,3 +148,11 @@ template <class K> INLINE void map(const K& k) {
   const auto place = k.shape.place(row);
   k.finish(place, column, k.source.template load<K::LANES>(place, column));
 }
+
+// start, start + step, and so on.
+template <class K> INLINE void ramp(const K& k) {
+  int row, column;
+  if (!claim(k, row, column)) return;
+  const long long value = k.start + static_cast<long long>(column) * k.step;
+  k.finish(k.shape.place(row), column, Pack<long long, 1>::all(value));
+}

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ....codegen.tracing import REDUCTIONS, Formula, Term
+from ....codegen.tracing import REDUCTIONS, Formula, Instruction
 from ....framework import DType, Kind
 from ..native.ir import Function, Register, mangled
 from . import transcendental
@@ -157,13 +157,15 @@ def _instruction(function: str, dtype: DType) -> Callable[..., Register] | None:
 
 
 @lru_cache(maxsize=1024)
-def has_instructions(formula: Formula) -> bool:
-    """Whether `evaluate` knows every function of `formula`."""
+def missing_instruction(formula: Formula) -> str | None:
+    """A function of `formula` that `evaluate` does not know, if there is one."""
     built_in = {"input", "constant", "astype", "lookup", *REDUCTIONS}
-    return all(
-        term.function in built_in or _instruction(term.function, formula[term.arguments[-1]].dtype)
-        for term in formula
-    )
+    for line in formula:
+        if line.function not in built_in:
+            dtype = formula[line.arguments[-1]].dtype
+            if not _instruction(line.function, dtype):
+                return f"{line.function} of {dtype}"
+    return None
 
 
 def evaluate(
@@ -174,7 +176,7 @@ def evaluate(
     known: Mapping[int, Register] | None = None,
     wanted: int = -1,
 ) -> Register:
-    """Term number `wanted`, from the inputs that `read` loads and the terms already `known`."""
+    """Line number `wanted`, from the inputs that `read` loads and the lines already `known`."""
     values = dict(known or {})
 
     def value(index: int) -> Register:
@@ -182,19 +184,19 @@ def evaluate(
             values[index] = compute(formula[index])
         return values[index]
 
-    def compute(term: Term) -> Register:
-        arguments = [value(index) for index in term.arguments]
-        match term.function:
+    def compute(line: Instruction) -> Register:
+        arguments = [value(index) for index in line.arguments]
+        match line.function:
             case "input":
-                return read(term.detail)
+                return read(line.detail)
             case "constant":
-                return f.constant(term.values.item(), term.dtype, lanes)
+                return f.constant(line.values.item(), line.dtype, lanes)
             case "astype":
-                return arguments[0].to(term.dtype)
+                return arguments[0].to(line.dtype)
             case "lookup":
-                return _lookup(term.values, arguments[0]).to(term.dtype)
-        instruction = _instruction(term.function, arguments[-1].dtype)
-        assert instruction, f"no instruction for {term.function} of {mangled(arguments[-1])}"
+                return _lookup(line.values, arguments[0]).to(line.dtype)
+        instruction = _instruction(line.function, arguments[-1].dtype)
+        assert instruction, f"no instruction for {line.function} of {mangled(arguments[-1])}"
         return instruction(*arguments)
 
     return value(wanted % len(formula))

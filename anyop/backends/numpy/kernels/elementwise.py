@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from ....codegen.tracing import REDUCTIONS
+from ....framework import DType
 from ..native.compiler import KernelFunction
 from ..native.ir import Register
 from .arithmetic import COMBINE, across_lanes, evaluate, neutral
-from .epilogue import Access, Epilogue, Mask, blocks, for_vectors
+from .epilogue import Access, EpilogueCode, Mask, blocks, for_vectors
 
 
 @dataclass(frozen=True)
@@ -18,11 +19,31 @@ class Map:
     """Applies the epilogue to each element of `source`. With no formula it copies or fills."""
 
     source: Access
-    epilogue: Epilogue
+    epilogue: EpilogueCode
+
+    family = "map"
 
     def generate(self, f: KernelFunction) -> None:
         def body(column: Register, mask: Mask) -> None:
             self.epilogue.finish(f, self.source.load(f, row, column, mask), row, column, mask)
+
+        with blocks(f) as (row, left, right):
+            for_vectors(f, left, right, body)
+
+
+@dataclass(frozen=True)
+class Ramp:
+    """Applies the epilogue to `start`, `start + step`, and so on."""
+
+    epilogue: EpilogueCode
+
+    family = "ramp"
+
+    def generate(self, f: KernelFunction) -> None:
+        def body(column: Register, mask: Mask) -> None:
+            step = f.integer("step")
+            head = f.constant(range(f.lanes)) * step + (f.integer("start") + column * step)
+            self.epilogue.finish(f, head, row, column, mask)
 
         with blocks(f) as (row, left, right):
             for_vectors(f, left, right, body)
@@ -36,13 +57,15 @@ class RowFormula:
     """
 
     source: Access
-    epilogue: Epilogue
+    epilogue: EpilogueCode
+
+    family = "rows"
 
     def generate(self, f: KernelFunction) -> None:
         formula, result, kept = self.epilogue.formula, self.epilogue.result, self._kept()
         known = dict[int, Register]()
 
-        def term(index: int, column: Register, mask: Mask) -> Register:
+        def line(index: int, column: Register, mask: Mask) -> Register:
             head = self.source.load(f, rows.index, column, mask)
             read = self.epilogue.reader(f, head, rows.index, column, mask)
             given = dict(known)
@@ -57,8 +80,8 @@ class RowFormula:
             for index, (function, dtype, arguments, _) in enumerate(formula):
                 if function in REDUCTIONS:
                     start = f.constant(neutral(function, dtype), dtype, f.lanes)
-                    known[index] = _reduce_row(f, function, start, partial(term, arguments[0]))
-            for_vectors(f, 0, f.integer("result.width"), partial(term, -1))
+                    known[index] = _reduce_row(f, function, start, partial(line, arguments[0]))
+            for_vectors(f, 0, f.integer("result.width"), partial(line, -1))
 
     def _kept(self) -> int | None:
         """An exponential that the last pass sums. It waits in the result for its second use.
@@ -66,27 +89,32 @@ class RowFormula:
         If that use is all that is left of the source, the result may even be the source.
         """
         formula, result = self.epilogue.formula, self.epilogue.result
-        reduced = [term.arguments[0] for term in formula if term.function in REDUCTIONS]
+        reduced = [line.arguments[0] for line in formula if line.function in REDUCTIONS]
         if not reduced or formula[reduced[-1]][:2] != ("exp", result.dtype):
             return None
         return reduced[-1] if sum(reduced[-1] in t.arguments for t in formula) > 1 else None
 
 
-_RUN = 1024  # elements summed in sequence; longer rows are sums of such sums, for accuracy
+_RUN = 1024  # elements combined in sequence; such sums of a longer row are added in float64
 
 
 def _reduce_row(
-    f: KernelFunction, reduction: str, start: Register, term: Callable[[Register, Mask], Register]
+    f: KernelFunction,
+    reduction: str,
+    start: Register,
+    element: Callable[[Register, Mask], Register],
 ) -> Register:
     combine, width = COMBINE[reduction], f.integer("width")
     whole = width - width % f.lanes
-    with f.loop(0, whole, _RUN, carry=[start]) as runs:
+    is_float_sum = start.dtype is DType.float32 and reduction in ("sum", "mean")
+    wide = DType.float64 if is_float_sum else start.dtype
+    with f.loop(0, whole, _RUN, carry=[start.to(wide)]) as runs:
         with f.loop(runs.index, (runs.index + _RUN).lesser(whole), f.lanes, [start]) as run:
-            run.carried = [combine(run.carried[0], term(run.index, None))]
-        runs.carried = [combine(runs.carried[0], run.carried[0])]
-    with f.loop(whole, width, f.lanes, carry=runs.carried) as rest:
+            run.carried = [combine(run.carried[0], element(run.index, None))]
+        runs.carried = [combine(runs.carried[0], run.carried[0].to(wide))]
+    with f.loop(whole, width, f.lanes, carry=[runs.carried[0].to(start.dtype)]) as rest:
         mask = f.first_lanes(width - whole)
-        rest.carried = [combine(rest.carried[0], mask.where(term(whole, mask), start))]
+        rest.carried = [combine(rest.carried[0], mask.where(element(whole, mask), start))]
     total = across_lanes(reduction, rest.carried[0])
     return total / width.to(total.dtype) if reduction == "mean" else total
 
@@ -99,13 +127,15 @@ class ColumnReduce:
     """
 
     reduction: str
+    total: DType  # in which a run is combined
     source: Access
-    epilogue: Epilogue
+    epilogue: EpilogueCode
 
+    family = "columns"
     _VECTORS = 4  # at a time, to hide the latency of each
 
     def generate(self, f: KernelFunction) -> None:
-        dtype, combine = self.source.dtype, COMBINE[self.reduction]
+        dtype, combine = self.total, COMBINE[self.reduction]
         start = f.constant(neutral(self.reduction, dtype), dtype, f.lanes)
         with (
             blocks(f) as (row, left, right),
@@ -119,8 +149,8 @@ class ColumnReduce:
             with f.loop(first, last, carry=[start] * self._VECTORS) as down:
                 line = source + down.index * f.integer("stride")
                 down.carried = [
-                    combine(total, (line + column).load(f.lanes, mask))
+                    combine(total, (line + column).load(f.lanes, mask).to(dtype))
                     for total, column, mask in zip(down.carried, columns, masks, strict=True)
                 ]
             for total, column, mask in zip(down.carried, columns, masks, strict=True):
-                self.epilogue.finish(f, total, row, column, mask)
+                self.epilogue.finish(f, total.to(self.source.dtype), row, column, mask)

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ....codegen.tracing import Formula
 from ....framework import DType
+from ....framework.lengths import ceil_div, larger
 from ..native.compiler import KernelFunction
 from ..native.ir import Index, Pointer, Register
 from .arithmetic import evaluate
@@ -34,6 +35,13 @@ class Access:
     rows: Literal["same", "strided", "ring"] | DType  # that of a table's entries
     columns: Literal["same", "adjacent", "strided"]
 
+    def for_any_shape(self) -> Access:
+        """For an array in which nothing repeats, so that one row or column shares the code."""
+        rows = "strided" if self.rows == "same" else self.rows
+        return replace(
+            self, rows=rows, columns="adjacent" if self.columns == "same" else self.columns
+        )
+
     def row(self, f: KernelFunction, row: Register, *, writes: bool = False) -> Pointer:
         start = f.pointer(self.name, self.dtype, writes=writes or self.rows == "ring")
         if isinstance(self.rows, DType):
@@ -52,9 +60,14 @@ class Access:
         writes: bool = False,
     ) -> Register:
         """`writes` says that this kernel has stored there, so that the load must stay in order."""
-        start = self.row(f, row, writes=writes)
+        return self.load_from(f, self.row(f, row, writes=writes), column, mask)
+
+    def load_from(
+        self, f: KernelFunction, start: Pointer, column: Register, mask: Mask
+    ) -> Register:
+        """A vector of the row that begins at `start`."""
         if self.columns == "strided":
-            return start.gather(self._offsets(f, column), mask)
+            return start.gather(self.column_offsets(f, column), mask)
         if self.columns == "same":
             return start.load().splat(f.lanes)
         return (start + column).load(f.lanes, mask)
@@ -64,17 +77,17 @@ class Access:
     ) -> None:
         start = self.row(f, row, writes=True)
         if self.columns == "strided":
-            start.scatter(self._offsets(f, column), value, mask)
+            start.scatter(self.column_offsets(f, column), value, mask)
         else:
             (start + column).store(value, mask)
 
-    def _offsets(self, f: KernelFunction, column: Register) -> Register:
+    def column_offsets(self, f: KernelFunction, column: Register) -> Register:
         stride = f.integer(f"{self.name}.columns")
         return f.constant(range(f.lanes)) * stride + column * stride
 
 
 @dataclass(frozen=True)
-class Epilogue:
+class EpilogueCode:
     """Input 0 of the formula is what the kernel made. The others are read from `operands`."""
 
     formula: Formula
@@ -120,8 +133,7 @@ def blocks(f: KernelFunction) -> Iterator[tuple[Register, Register, Register]]:
 
 def grid(height: int, width: int, area: int) -> tuple[int, dict[str, int]]:
     """The units and the arguments for `blocks` of about `area` cells, a multiple of any vector."""
-    block_height, block_width = max(area // width, 1), min(width, area)
-    across = -(-width // block_width)
+    block_height, across = larger(area // larger(width, 1), 1), ceil_div(width, area)
     arguments = {"height": height, "width": width, "blocks.across": across}
-    arguments |= {"block.height": block_height, "block.width": block_width}
-    return -(-height // block_height) * across, arguments
+    arguments |= {"block.height": block_height, "block.width": area}
+    return ceil_div(height, block_height) * across, arguments

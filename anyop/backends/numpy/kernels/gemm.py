@@ -7,21 +7,24 @@ no im2col, and no size is part of its code. Weights are packed in panels of a fe
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from ....framework.lengths import ceil_div
 from ..native.compiler import KernelFunction
 from ..native.ir import Index, Pointer, Register
 from ..native.target import Target
-from .epilogue import Access, Epilogue
-from .products import Product
+from .epilogue import Access, EpilogueCode, Mask
+from .multiplying import Arithmetic
+from .summation import BLOCK, WideTotals
 
 _MOST_ROWS = 12  # each takes a general register
 _CHAINS = 8  # independent sums that keep two FMA units busy
 _LINE = 16  # words in a cache line
 _PREFETCH_WORDS = 8  # of the next panel, fetched for each word of depth in each tile
+_STREAMING_DISTANCE = 1024  # words by which prefetching leads, where each weight is used once
 
 
 class Tile(NamedTuple):
@@ -38,114 +41,226 @@ class Tile(NamedTuple):
 
     def shortest(self) -> Tile:
         """The fewest rows that still run at full speed."""
-        return Tile(min(-(-_CHAINS // self.vectors), self.rows, 4), self.vectors)
+        return Tile(min(ceil_div(_CHAINS, self.vectors), self.rows, 4), self.vectors)
 
 
-class Unit(IntEnum):
-    """The words that describe one unit of work: some rows against one panel."""
+class Panel(NamedTuple):
+    """A position in the weights, and one ahead of it that is being fetched.
 
-    FIRST_ROW = 0
-    END_ROW = 1
-    COLUMN = 2
-    WIDTH = 3  # of the panel, where the last one is ragged
-    INPUT = 4  # offsets, in elements and in words
-    PANEL = 5
-    NEXT_PANEL = 6
+    Weights are cold in a real network, so those needed next are fetched while these are used.
+    """
+
+    line: Pointer
+    ahead: Pointer
 
 
-class Prefetch(NamedTuple):
-    """Weights are cold in a real network, so those needed next are fetched while these are used."""
+class Pace(NamedTuple):
+    """How a loop over the depth moves through a panel. Steps are words for each word of depth."""
 
-    start: Pointer
-    step: Index  # words for each word of depth; at most a cache line
+    step: Index
+    prefetch_step: Index  # 0 for no prefetching; if it is a register, at most a cache line
+    unroll: int  # words of depth in one turn
+    masks: Sequence[Mask]  # for each vector of a line
 
 
 def multiply_run(
     f: KernelFunction,
-    product: Product,
+    arithmetic: Arithmetic,
     totals: Sequence[Register],
     rows: Sequence[Pointer],
-    panel: Pointer,
     span: tuple[Index, Index],
-    unroll: int,
-    prefetch: Prefetch,
-) -> tuple[list[Register], Pointer, Pointer]:
+    panel: Panel,
+    pace: Pace,
+) -> tuple[list[Register], Panel]:
     """Add the elements `span` of each row, times the panel, to a tile's `totals`.
 
-    Returns the new totals, and how far the panel and the prefetching have got.
+    Returns the new totals, and how far the panel has got.
     """
-    vectors = len(totals) // len(rows)
-    with f.loop(*span, unroll * product.elements, carry=[panel, prefetch.start, *totals]) as depth:
-        panel, ahead, *sums = depth.carried
-        for k in range(unroll):
-            if not isinstance(prefetch.step, int) or k * prefetch.step % _LINE == 0:
-                ahead.prefetch()
-            ahead += prefetch.step
-            line = panel.in_order() + k * vectors * f.lanes
-            weights = [(line + v * f.lanes).load(f.lanes) for v in range(vectors)]
+    vectors = len(pace.masks)
+    with f.loop(*span, pace.unroll * arithmetic.elements, carry=[*panel, *totals]) as depth:
+        line, ahead, *sums = depth.carried
+        for k in range(pace.unroll):
+            _prefetch(ahead, k, pace.prefetch_step)
+            ahead += pace.prefetch_step
+            weights = arithmetic.load(f, line.in_order() + pace.step * k, pace.masks)
             for r, row in enumerate(rows):
-                word = (row.in_order() + depth.index + k * product.elements).of(product.word).load()
-                x = product.prepare(word.splat(f.lanes))
+                word = row.in_order() + depth.index + k * arithmetic.elements
+                x = arithmetic.prepare(word.of(arithmetic.word).load().splat(f.lanes))
                 for v, w in enumerate(weights):
                     i = r * vectors + v
-                    sums[i] = f.pinned(product.accumulate(f, sums[i], x, w))
-        depth.carried = [panel + unroll * vectors * f.lanes, ahead, *sums]
-    panel, ahead, *sums = depth.carried
-    return sums, panel, ahead
+                    sums[i] = f.pinned(arithmetic.accumulate(f, sums[i], x, w))
+        depth.carried = [line + pace.step * pace.unroll, ahead, *sums]
+    line, ahead, *sums = depth.carried
+    return sums, Panel(line, ahead)
+
+
+def _prefetch(ahead: Pointer, turn: int, step: Index) -> None:
+    """The cache lines that start within the next `step` words."""
+    if not isinstance(step, int):
+        ahead.prefetch()
+        return
+    for offset in range(-turn * step % _LINE, step, _LINE):
+        (ahead + offset).prefetch()
+
+
+class Unit(NamedTuple):
+    """One unit of work: a block of rows against one panel."""
+
+    first_row: Register
+    end_row: Register
+    column: Register
+    width: Register  # the columns that are left, which may be more than the panel has
+    input: Register  # an offset in elements
+    panel: Register  # offsets in words
+    next_panel: Register
+
+
+@contextmanager
+def _units(f: KernelFunction, width: int) -> Iterator[Unit]:
+    """Loop over units, which count through matrices, blocks, groups and panels as digits do.
+
+    Matrices are either stacked, each with its own `rows`, or else they are groups side by side.
+    A matrix's rows are `granules` of `granule` rows, which are shared evenly among its `blocks`.
+    """
+    counts = [f.integer(name) for name in ("panels", "groups", "blocks")]
+    digits, rest = [], f.begin
+    for count in counts:
+        digits.append(rest % count)
+        rest //= count
+
+    def weights_at(panel: Register, group: Register, _: Register, matrix: Register) -> Register:
+        return (matrix + group) * f.integer("weights.matrix") + panel * f.integer("weights.panel")
+
+    def edge(block: Register) -> Register:
+        granules = block * f.integer("granules") // f.integer("blocks")
+        return (granules * f.integer("granule")).lesser(f.integer("rows"))
+
+    with f.loop(f.begin, f.end, carry=[*digits, rest]) as units:
+        panel, group, block, matrix = digits = units.carried
+        following, carry = [], f.constant(1)
+        for digit, count in zip(digits, counts, strict=False):
+            wraps = (digit + carry).equals(count)
+            following.append(wraps.where(0, digit + carry))
+            carry = wraps.to(carry.dtype)
+        following.append(matrix + carry)
+        top, columns = matrix * f.integer("rows"), f.integer("columns")
+        yield Unit(
+            first_row=top + edge(block),
+            end_row=top + edge(block + 1),
+            column=group * columns + panel * width,
+            width=columns - panel * width,
+            input=group * f.integer("source.group"),
+            panel=weights_at(*digits),
+            next_panel=weights_at(*following),
+        )
+        units.carried = following
 
 
 @dataclass(frozen=True)
 class Gemm:
-    """Arguments: `units`, `weights`, and the offsets of `run.count` `runs`, each `run` long."""
+    """A row is `run.count` runs of `run` elements, at the offsets in `runs`.
 
-    product: Product
+    The `weights` are "cached" if several tiles use each panel. If one tile has all the rows they
+    are "streamed", or read "in place" from an array whose lines are `weights.line` apart.
+    """
+
+    arithmetic: Arithmetic
     tile: Tile
+    weights: Literal["cached", "streamed", "in place"]
     unroll: int  # words of depth in a turn of the inner loop; it divides the run
     is_ragged: bool
+    is_deep: bool  # whether the sums are taken in blocks
     source: Access
-    epilogue: Epilogue
+    epilogue: EpilogueCode
+
+    family = "gemm"
 
     def generate(self, f: KernelFunction) -> None:
         tall, short = self.tile, self.tile.shortest()
-        with f.loop(f.begin, f.end) as units:
-            unit = f.pointer("units") + units.index * len(Unit)
-            end = unit[Unit.END_ROW]
-            with f.loop(unit[Unit.FIRST_ROW], end - (tall.rows - 1), tall.rows) as whole:
+        with _units(f, tall.vectors * f.lanes) as unit:
+            first, end = unit.first_row, unit.end_row
+            if self.weights != "cached":
+                self._tile(f, unit, [first + r for r in range(tall.rows)])
+                return
+            with f.loop(first, end - (tall.rows - 1), tall.rows) as whole:
                 self._tile(f, unit, [whole.index + r for r in range(tall.rows)])
             with f.loop(whole.index, end, short.rows) as rest:
                 # Rows past the end repeat the last one, and store its result again.
                 self._tile(f, unit, [(rest.index + r).lesser(end - 1) for r in range(short.rows)])
 
-    def _ahead(self, f: KernelFunction, unit: Pointer, row: Register) -> Pointer:
-        """The first few tiles of a unit each prefetch a share of the next unit's panel."""
-        share = (row - unit[Unit.FIRST_ROW]) // self.tile.rows
-        is_needed = share < self.tile.vectors * f.lanes // _PREFETCH_WORDS
-        offset = unit[Unit.NEXT_PANEL] + share * _PREFETCH_WORDS * f.integer("depth")
-        return f.pointer("weights", self.product.word) + is_needed.where(offset, unit[Unit.PANEL])
-
-    def _tile(self, f: KernelFunction, unit: Pointer, rows: list[Register]) -> None:
-        vectors, word = self.tile.vectors, self.product.word
-        inputs = [self.source.row(f, row) + unit[Unit.INPUT] for row in rows]
-        panel, ahead = f.pointer("weights", word) + unit[Unit.PANEL], self._ahead(f, unit, rows[0])
-        zeros = [f.constant(0, word, f.lanes)] * (len(rows) * vectors)
-        with f.loop(0, f.integer("run.count"), carry=[panel, ahead, *zeros]) as runs:
-            panel, ahead, *totals = runs.carried
-            start = f.pointer("runs")[runs.index]
-            span = start, start + f.integer("run")
-            totals, panel, ahead = multiply_run(
-                f,
-                self.product,
-                totals,
-                inputs,
-                panel,
-                span,
-                self.unroll,
-                Prefetch(ahead, _PREFETCH_WORDS),
-            )
-            runs.carried = [panel, ahead, *totals]
-        totals = runs.carried[2:]
+    def _tile(self, f: KernelFunction, unit: Unit, rows: list[Register]) -> None:
+        vectors = self.tile.vectors
+        inputs = [self.source.row(f, row) + unit.input for row in rows]
+        totals = self._sums(f, inputs, *self._start(f, unit, rows[0]))
         for v in range(vectors):  # so that one vector's operands at a time take up registers
-            mask = f.first_lanes(unit[Unit.WIDTH] - v * f.lanes) if self.is_ragged else None
-            column = unit[Unit.COLUMN] + v * f.lanes
+            mask, column = self._mask(f, unit, v), unit.column + v * f.lanes
             for r, row in enumerate(rows):
                 self.epilogue.finish(f, totals[r * vectors + v], row, column, mask)
+
+    def _mask(self, f: KernelFunction, unit: Unit, vector: int) -> Mask:
+        return f.first_lanes(unit.width - vector * f.lanes) if self.is_ragged else None
+
+    def _start(self, f: KernelFunction, unit: Unit, row: Register) -> tuple[Panel, Pace]:
+        weights, vectors = f.pointer("weights", self.arithmetic.word), range(self.tile.vectors)
+        line, step = weights + unit.panel, len(vectors) * f.lanes // self.arithmetic.columns
+        whole = [None for _ in vectors]
+        if self.weights == "in place":
+            masks = [self._mask(f, unit, v) for v in vectors]
+            return Panel(line, line), Pace(f.integer("weights.line"), 0, self.unroll, masks)
+        if self.weights == "streamed":
+            return Panel(line, line + _STREAMING_DISTANCE), Pace(step, step, self.unroll, whole)
+        # The first few tiles of a unit each prefetch a share of the next unit's panel.
+        share = (row - unit.first_row) // self.tile.rows
+        offset = unit.next_panel + share * _PREFETCH_WORDS * f.integer("depth")
+        ahead = weights + (share < step // _PREFETCH_WORDS).where(offset, unit.panel)
+        return Panel(line, ahead), Pace(step, _PREFETCH_WORDS, self.unroll, whole)
+
+    def _sums(
+        self, f: KernelFunction, inputs: Sequence[Pointer], panel: Panel, pace: Pace
+    ) -> list[Register]:
+        zeros = [f.constant(0, self.arithmetic.word, f.lanes)] * (len(inputs) * self.tile.vectors)
+        wide = WideTotals(f, len(zeros)) if self.is_deep else None
+        with f.loop(0, f.integer("run.count"), carry=[*panel, *([] if wide else zeros)]) as runs:
+            panel, totals = Panel(*runs.carried[:2]), runs.carried[2:]
+            start = f.pointer("runs")[runs.index]
+            end = start + f.integer("run")
+            if wide:
+                with f.loop(start, end, BLOCK, carry=panel) as blocks:
+                    span, panel = (
+                        (blocks.index, (blocks.index + BLOCK).lesser(end)),
+                        Panel(*blocks.carried),
+                    )
+                    sums, panel = multiply_run(f, self.arithmetic, zeros, inputs, span, panel, pace)
+                    wide.add(sums)
+                    blocks.carried = list(panel)
+                runs.carried = blocks.carried
+            else:
+                span = start, end
+                totals, panel = multiply_run(f, self.arithmetic, totals, inputs, span, panel, pace)
+                runs.carried = [*panel, *totals]
+        return wide.rounded() if wide else runs.carried[2:]
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Copies weights that are not constant into panels. A unit is one panel of one matrix.
+
+    The rows of `source` are the `depth` lines of each matrix in turn.
+    """
+
+    source: Access
+    vectors: int
+
+    family = "pack"
+
+    def generate(self, f: KernelFunction) -> None:
+        width, depth, panels = self.vectors * f.lanes, f.integer("depth"), f.integer("panels")
+        packed = f.pointer("packed", self.source.dtype, writes=True)
+        with f.loop(f.begin, f.end) as units:
+            top, left = units.index // panels * depth, units.index % panels * width
+            columns = [left + v * f.lanes for v in range(self.vectors)]
+            masks = [f.first_lanes(f.integer("columns") - column) for column in columns]
+            with f.loop(0, depth) as lines:
+                line = packed + (units.index * depth + lines.index) * width
+                for v, (column, mask) in enumerate(zip(columns, masks, strict=True)):
+                    (line + v * f.lanes).store(self.source.load(f, top + lines.index, column, mask))

@@ -10,7 +10,7 @@ from ....framework import DType
 from ..native.compiler import KernelFunction
 from ..native.ir import Index, Pointer, Register
 from ..native.target import Target
-from .epilogue import Epilogue, Mask, blocks, for_vectors
+from .epilogue import EpilogueCode, Mask, blocks, for_vectors
 
 
 class Taps(NamedTuple):
@@ -70,7 +70,9 @@ class Resampler:
     outer: Taps
     inner: Taps
     reading: Reading
-    epilogue: Epilogue
+    epilogue: EpilogueCode
+
+    family = "resample"
 
     def generate(self, f: KernelFunction) -> None:
         def of_places(place: Register, mask: Mask) -> None:

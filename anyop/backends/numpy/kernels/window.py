@@ -10,9 +10,10 @@ from typing import Literal
 
 from ....framework import DType
 from ..native.compiler import KernelFunction
-from ..native.ir import Pointer, Register
+from ..native.ir import Index, Pointer, Register
 from .arithmetic import COMBINE, multiply_add, neutral
-from .epilogue import Access, Epilogue, Mask, blocks
+from .epilogue import Access, EpilogueCode, Mask, blocks
+from .summation import BLOCK, WideTotals
 
 
 @dataclass(frozen=True)
@@ -22,20 +23,23 @@ class Window:
     `source` is already padded. `weights` is [line, tap, channel], with whole vectors of channels.
     """
 
-    reduction: Literal["weighted", "sum", "max"]
+    reduction: Literal["weighted", "sum", "max", "min"]
     taps: int  # along a line of the window
     stride: int  # between places, in elements
     spacing: int  # between taps, in elements
     places: int  # in a tile; a line has at least as many
     channels: int
+    is_deep: bool  # whether a sum is taken in blocks
     source: Access
     head: DType  # what the epilogue takes
-    epilogue: Epilogue
+    epilogue: EpilogueCode
+
+    family = "window"
 
     @property
     def _total_dtype(self) -> DType:
         """Sums of bytes are exact in float32, where a multiply-add is one instruction."""
-        return self.source.dtype if self.reduction == "max" else DType.float32
+        return self.source.dtype if self.reduction in ("max", "min") else DType.float32
 
     def generate(self, f: KernelFunction) -> None:
         whole = self.channels - self.channels % f.lanes
@@ -54,9 +58,30 @@ class Window:
     def _tile(
         self, f: KernelFunction, start: Pointer, row: Register, channel: Register, mask: Mask
     ) -> None:
+        count = f.integer("lines")
+        if self.is_deep:
+            wide, block = WideTotals(f, self.places), BLOCK // self.taps
+            with f.loop(0, count, block) as parts:
+                span = parts.index, (parts.index + block).lesser(count)
+                wide.add(self._totals(f, start, span, channel, mask))
+            totals = wide.rounded()
+        else:
+            totals = self._totals(f, start, (0, count), channel, mask)
+        for p, total in enumerate(totals):
+            self.epilogue.finish(f, total.to(self.head), row + p, channel, mask)
+
+    def _totals(
+        self,
+        f: KernelFunction,
+        start: Pointer,
+        span: tuple[Index, Index],
+        channel: Register,
+        mask: Mask,
+    ) -> list[Register]:
+        """For each place of a tile, what some lines of its window come to."""
         dtype = self._total_dtype
         nothing = f.constant(neutral(self.reduction, dtype), dtype, f.lanes)
-        with f.loop(0, f.integer("lines"), carry=[nothing] * self.places) as lines:
+        with f.loop(*span, carry=[nothing] * self.places) as lines:
             line = start + channel + f.pointer("line.offsets")[lines.index]
             met = [(p, t) for t in range(self.taps) for p in range(self.places)]
             offsets = sorted({p * self.stride + t * self.spacing for p, t in met})
@@ -66,8 +91,7 @@ class Window:
                     if p * self.stride + t * self.spacing == offset:
                         tap = lines.index * self.taps, t
                         lines.carried[p] = self._combine(f, lines.carried[p], x, tap, channel)
-        for p, total in enumerate(lines.carried):
-            self.epilogue.finish(f, total.to(self.head), row + p, channel, mask)
+        return lines.carried
 
     def _combine(
         self,

@@ -3,20 +3,24 @@
 A unit takes a block of tiles. It transforms their inputs into scratch; then, for each of its panels
 of output channels, it does one small matrix product for each point of the transform, and transforms
 the products back. Everything between the input and the output stays in this thread's cache.
+
+The transforms mix all the inputs of a tile, so one NaN or infinity would spoil all of its outputs.
+A tile whose outputs are not all finite is therefore done again by direct convolution.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from enum import IntEnum
+from itertools import accumulate
+from typing import NamedTuple
 
 from ....framework import DType
 from ..native.compiler import KernelFunction
 from ..native.ir import Pointer, Register
-from .epilogue import Epilogue
-from .gemm import Prefetch, Tile, multiply_run
-from .minimal_filter import MinimalFilter, in_two_dimensions
-from .products import Product
+from .epilogue import EpilogueCode
+from .gemm import Pace, Panel, Tile, multiply_run
+from .minimal_filter import TAPS, MinimalFilter, in_two_dimensions
+from .multiplying import Arithmetic
 
 _UNROLL = 4
 
@@ -26,22 +30,13 @@ def short_rows(tile: Tile) -> int:
     return next(n for n in range(1, tile.rows + 1) if tile.rows % n == 0 and n * tile.vectors >= 6)
 
 
-class Block(IntEnum):
-    """The words that describe one unit of work."""
+class Square(NamedTuple):
+    """One tile of the image."""
 
-    FIRST_TILE = 0
-    TILES = 1
-    FIRST_PANEL = 2
-    END_PANEL = 3
-
-
-class Square(IntEnum):
-    """The words that describe one tile of the image."""
-
-    INPUT = 0  # the offset of its corner
-    ROW = 1  # of the result, at its corner
-    HEIGHT = 2  # less than the filter's outputs at the image's edge
-    WIDTH = 3
+    corner: Pointer  # of its inputs
+    row: Register  # of the result, at its corner
+    height: Register  # less than the filter's outputs at the image's edge
+    width: Register
 
 
 @dataclass(frozen=True)
@@ -56,24 +51,38 @@ class Winograd:
     tile: Tile
     has_ragged_channels: bool
     has_ragged_columns: bool
-    epilogue: Epilogue
+    epilogue: EpilogueCode
+
+    family = "winograd"
 
     def generate(self, f: KernelFunction) -> None:
-        with f.loop(f.begin, f.end) as units:
-            block = f.pointer("blocks") + units.index * len(Block)
-            count, step = block[Block.TILES], short_rows(self.tile)
-            with f.loop(0, (count + (step - 1)) // step * step) as tiles:
-                square = self._square(f, block, tiles.index.lesser(count - 1))
-                self._transform_input(f, square, tiles.index)
-            with f.loop(block[Block.FIRST_PANEL], block[Block.END_PANEL]) as panels:
-                with f.loop(0, self.filter.inputs**2) as points:
-                    self._multiply(f, block[Block.TILES], panels.index, points.index)
-                with f.loop(0, block[Block.TILES]) as tiles:
-                    self._transform_output(f, tiles.index)
-                    self._finish(f, self._square(f, block, tiles.index), panels.index)
+        """Units count through the `blocks` of tiles, and within each through `shares` of panels."""
+        shares, panels = f.integer("shares"), f.integer("panels")
 
-    def _square(self, f: KernelFunction, block: Pointer, tile: Register) -> Pointer:
-        return f.pointer("squares") + (block[Block.FIRST_TILE] + tile) * len(Square)
+        def edge(block: Register) -> Register:
+            granules = block * f.integer("granules") // f.integer("blocks")
+            return (granules * self.tile.rows).lesser(f.integer("tiles"))
+
+        with f.loop(f.begin, f.end) as units:
+            block, share = units.index // shares, units.index % shares
+            first, step = edge(block), short_rows(self.tile)
+            count = edge(block + 1) - first
+            with f.loop(0, (count + (step - 1)) // step * step) as tiles:
+                square = self._square(f, first + tiles.index.lesser(count - 1))
+                self._transform_input(f, square, tiles.index)
+            with f.loop(share * panels // shares, (share + 1) * panels // shares) as own:
+                with f.loop(0, self.filter.inputs**2) as points:
+                    self._multiply(f, count, own.index, points.index)
+                with f.loop(0, count) as tiles:
+                    self._transform_output(f, first + tiles.index, tiles.index, own.index)
+                    self._finish(f, self._square(f, first + tiles.index), own.index)
+
+    def _square(self, f: KernelFunction, number: Register) -> Square:
+        offset, row, below, beside = (
+            f.pointer(f"square.{name}")[number] for name in ("inputs", "rows", "heights", "widths")
+        )
+        corner, side = f.pointer("source", DType.float32) + offset, self.filter.outputs
+        return Square(corner, row, below.lesser(side), beside.lesser(side))
 
     def _scratch(self, f: KernelFunction, part: str) -> Pointer:
         own = f.pointer("scratch", DType.float32, writes=True) + f.thread * f.integer(
@@ -85,18 +94,24 @@ class Winograd:
         width = self.tile.vectors * f.lanes
         return self._scratch(f, "products") + (tile * self.filter.inputs**2 + point) * width
 
-    def _transform_input(self, f: KernelFunction, square: Pointer, tile: Register) -> None:
-        size = self.filter.inputs
+    def _transform_input(self, f: KernelFunction, square: Square, tile: Register) -> None:
+        size, pixel, line = self.filter.inputs, f.integer("source.pixel"), f.integer("source.line")
+        # Past the image's edge a tile repeats its last inputs, which reach no output that is kept.
+        lefts = [
+            pixel * (x if x < TAPS else (square.width + (TAPS - 2)).lesser(x)) for x in range(size)
+        ]
+        downs = [
+            line if y < TAPS else (square.height + (TAPS - 1) > y).where(line, 0)
+            for y in range(1, size)
+        ]
         with f.loop(0, f.integer("channels"), f.lanes) as channels:
             left = f.integer("channels") - channels.index
             mask = f.first_lanes(left) if self.has_ragged_channels else None
-            corner = f.pointer("source", DType.float32) + square[Square.INPUT] + channels.index
+            corner = square.corner + channels.index
 
             def column(x: int) -> list[Register]:
-                places = [corner.step(f.integer("source.pixel") * x)]
-                while len(places) < size:
-                    places.append(places[-1].step(f.integer("source.line")))
-                return [place.load(f.lanes, mask) for place in places]
+                places = accumulate(downs, Pointer.step, initial=corner.step(lefts[x]))
+                return [place.load(f.lanes, mask) for place in list(places)]
 
             target = self._scratch(f, "inputs") + (
                 channels.index * f.integer("block") + tile * f.lanes
@@ -136,11 +151,12 @@ class Winograd:
             weights, ahead, *totals = runs.carried
             start = inputs + runs.index * f.integer("block")
             rows = [start + r * f.lanes for r in range(tile.rows)]
-            prefetch = Prefetch(ahead, f.integer("prefetch"))
-            totals, weights, ahead = multiply_run(
-                f, Product(), totals, rows, weights, (0, f.lanes), _UNROLL, prefetch
+            pace = Pace(
+                tile.vectors * f.lanes, f.integer("prefetch"), _UNROLL, [None] * tile.vectors
             )
-            runs.carried = [weights, ahead, *totals]
+            span, panel = (0, f.lanes), Panel(weights, ahead)
+            totals, panel = multiply_run(f, Arithmetic(), totals, rows, span, panel, pace)
+            runs.carried = [*panel, *totals]
         reached: Pointer = runs.carried[1]
         target = self._products(f, first, point)
         for i, total in enumerate(runs.carried[2:]):
@@ -148,22 +164,51 @@ class Winograd:
             (target + (r * self.filter.inputs**2 * tile.vectors + v) * f.lanes).store(total)
         return reached
 
-    def _transform_output(self, f: KernelFunction, tile: Register) -> None:
+    def _transform_output(
+        self, f: KernelFunction, number: Register, tile: Register, panel: Register
+    ) -> None:
         size, width = self.filter.inputs, self.tile.vectors * f.lanes
         with f.loop(0, width, f.lanes) as columns:
             products = self._products(f, tile, 0) + columns.index
+            results = self._scratch(f, "results") + columns.index
 
             def column(x: int) -> list[Register]:
                 return [(products + (y * size + x) * width).load(f.lanes) for y in range(size)]
 
-            results = in_two_dimensions(f, self.filter.transform_output, size, column)
-            for i, value in enumerate(results):
-                (self._scratch(f, "results") + columns.index + i * width).store(value)
+            probes = [f.constant(0, DType.float32, f.lanes)] * 2  # x * 0 is NaN unless x is finite
+            for i, value in enumerate(
+                in_two_dimensions(f, self.filter.transform_output, size, column)
+            ):
+                (results + i * width).store(value)
+                probes[i % 2] = f.math("fmuladd", value, 0.0, probes[i % 2])
+            with f.when(probes[0].differs(probes[1]).any()):
+                self._directly(f, self._square(f, number), results, panel * width + columns.index)
 
-    def _finish(self, f: KernelFunction, square: Pointer, panel: Register) -> None:
+    def _directly(
+        self, f: KernelFunction, square: Square, results: Pointer, column: Register
+    ) -> None:
+        """One vector of a tile's results from the `taps`, which are the weights as they came."""
+        side, width = self.filter.outputs, self.tile.vectors * f.lanes
+        line, pixel = f.integer("source.line"), f.integer("source.pixel")
+        columns = (f.constant(range(f.lanes)) + column) * f.integer("taps.o")
+        mask = f.first_lanes(f.integer("columns") - column)
+        with f.loop(0, side * side) as places:
+            (results + places.index * width).store(f.constant(0, DType.float32, f.lanes))
+        with f.loop(0, TAPS * TAPS) as taps, f.loop(0, f.integer("channels")) as channels:
+            down, across = taps.index // TAPS, taps.index % TAPS
+            offset = down * f.integer("taps.y") + across * f.integer("taps.x")
+            offset += channels.index * f.integer("taps.c")
+            weights = (f.pointer("taps", DType.float32) + offset).gather(columns, mask)
+            corner = square.corner + (down * line + across * pixel + channels.index)
+            with f.loop(0, square.height) as ys, f.loop(0, square.width) as xs:
+                total = results + (ys.index * side + xs.index) * width
+                x = corner[ys.index * line + xs.index * pixel]
+                total.store(f.math("fmuladd", x, weights, total.load(f.lanes)))
+
+    def _finish(self, f: KernelFunction, square: Square, panel: Register) -> None:
         width = self.tile.vectors * f.lanes
-        with f.loop(0, square[Square.HEIGHT]) as ys, f.loop(0, square[Square.WIDTH]) as xs:
-            row = square[Square.ROW] + ys.index * f.integer("line") + xs.index
+        with f.loop(0, square.height) as ys, f.loop(0, square.width) as xs:
+            row = square.row + ys.index * f.integer("line") + xs.index
             results = (
                 self._scratch(f, "results") + (ys.index * self.filter.outputs + xs.index) * width
             )

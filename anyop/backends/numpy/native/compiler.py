@@ -36,10 +36,10 @@ class KernelFunction(Function):
         self._prefix = ""
 
     @contextmanager
-    def part(self, number: int, begin: Register, end: Register) -> Iterator[None]:
-        """For another generator's code, with units of its own and arguments named `number:name`."""
+    def part(self, name: str, begin: Register, end: Register) -> Iterator[None]:
+        """For another generator's code, with units of its own and arguments named `name:...`."""
         whole = self._prefix, self.begin, self.end
-        self._prefix, self.begin, self.end = f"{number}:", begin, end
+        self._prefix, self.begin, self.end = f"{name}:", begin, end
         yield
         self._prefix, self.begin, self.end = whole
 

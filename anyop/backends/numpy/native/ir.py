@@ -81,9 +81,11 @@ class Register:
         first = self.f.value(f"insertelement {vector} poison, {self}, i32 0", self.dtype, lanes)
         return first.shuffled([0] * lanes)
 
-    def shuffled(self, order: Sequence[int]) -> Register:
+    def shuffled(self, order: Sequence[int], following: Register | None = None) -> Register:
+        """The lanes that `order` names. Numbers past the last lane name those of `following`."""
         picks = self.f.constant(order, DType.int32)
-        text = f"shufflevector {self}, {self.type} poison, {picks}"
+        second = f"{self.type} poison" if following is None else following
+        text = f"shufflevector {self}, {second}, {picks}"
         return self.f.value(text, self.dtype, len(order))
 
     def bits_as(self, dtype: DType) -> Register:
@@ -115,6 +117,16 @@ class Register:
         """`a` in the lanes where this condition holds, and `b` in the others."""
         x, y = (each.splat(self.lanes) for each in self.f.alike(a, b))
         return self.f.value(f"select {self}, {x}, {y}", x.dtype, x.lanes)
+
+    def any(self) -> Register:
+        """Whether this condition holds in any lane."""
+        if not self.lanes:
+            return self
+        bits = self.f.pure(f"bitcast {self} to i{self.lanes}")
+        return self.f.value(f"icmp ne i{self.lanes} {bits}, 0", DType.bool)
+
+    def greater(self, other: Operand) -> Register:
+        return (self > other).where(self, other)
 
     def lesser(self, other: Operand) -> Register:
         return (self < other).where(self, other)
@@ -219,12 +231,13 @@ class Function:
         self.preamble: dict[str, None] = {}  # declarations and tables
         self.block = "entry"
         self._known: dict[str, str] = {}
+        self._reserved: list[str] = []
         self._count = 0
 
     def text(self, name: str, parameters: str) -> str:
         attributes = 'nounwind "min-legal-vector-width"="512"'
         header = f"define void @{name}({parameters}) {attributes} {{\nentry:"
-        return "\n".join([*self.preamble, header, *self.lines, "ret void\n}\n"])
+        return "\n".join([*self.preamble, header, *self._reserved, *self.lines, "ret void\n}\n"])
 
     def fresh(self, stem: str) -> str:
         self._count += 1
@@ -262,6 +275,12 @@ class Function:
             f"{name} = private constant [{len(values)} x {type_name(dtype)}] [{items}]"
         ] = None
         return Pointer(self, name, dtype)
+
+    def stack(self, dtype: DType, count: int) -> Pointer:
+        """Memory for `count` elements. It is reserved once, however often this place is reached."""
+        name = self.fresh("%v")
+        self._reserved.append(f"{name} = alloca {type_name(dtype)}, i32 {count}, align 64")
+        return Pointer(self, name, dtype, read_only=False)
 
     def alike(self, *operands: Operand) -> list[Register]:
         """The operands as registers of one type, that of the first register among them."""

@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from ....codegen.memory import address_of
 from ....framework.preparing import preparing
 from .compiler import Generator, compile_kernel
-from .step_loop import CHUNK_BITS, LINE, MAX_THREADS, CallerLoop, Field, WorkerLoop
+from .step_loop import CHUNK_BITS, LINE, MAX_THREADS, CallerLoop, Field, Header, WorkerLoop
 from .target import runnable
 
 # A call through CFUNCTYPE releases the GIL.
@@ -26,7 +27,10 @@ _acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
 )
 _release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_release_lock", ctypes.pythonapi))
 
+CALLER_LOOP = CallerLoop()
+UNINTERRUPTED_WORK = 500_000_000  # a thread's, in about 0.1 s
 _STEPS_BETWEEN_MOVES = 16
+_NEXT_STEP = int(Header.NEXT_STEP)
 
 _pools: dict[int, Pool] = {}
 
@@ -37,10 +41,13 @@ def available_threads() -> int:
     return min(len(cores) if cores else os.cpu_count() or 1, MAX_THREADS)
 
 
-def run_steps(table: int, first: int, last: int, threads: int) -> None:
-    """Run steps `first` to `last` of the table at an address. A call that finds the pool busy
-    works alone, which gives the same result."""
-    _entry(CallerLoop())(table, first, last, _pool(threads).address if threads > 1 else 0)
+def run_steps(words: np.ndarray, steps: range, threads: int) -> None:
+    """Run some steps of a table. A call that finds the pool busy works alone, to the same bits."""
+    loop, table = _entry(CALLER_LOOP), address_of(words)
+    pool = _pool(threads).address if threads > 1 else 0
+    words[_NEXT_STEP] = steps.start
+    while words[_NEXT_STEP] < steps.stop:  # between turns Python can act on Ctrl-C
+        loop(table, UNINTERRUPTED_WORK * threads, steps.stop, pool)
 
 
 class Pool:

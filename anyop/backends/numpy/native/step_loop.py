@@ -24,6 +24,9 @@ MAX_THREADS = 256
 MAX_CHUNKS = 1024
 CHUNK_BITS = 16  # an announcement is the epoch, shifted up past the number of chunks
 
+_WORK_PER_CHUNK = 100_000
+_MOST_CHUNKS_PER_THREAD = 8
+
 # About 20 microseconds of spinning, then 200 of yielding, and then a worker sleeps. Two threads
 # that share a core and only spin are slower than one thread.
 _SPINS = 1000
@@ -43,6 +46,8 @@ class Field(IntEnum):
     CALLER_CPU = LINE + 2
     STOPPED = LINE + 3  # set to make the workers return
     TAKEN = LINE + 4  # by a caller
+    FIRST_UNIT = LINE + 5  # the part of the step that is announced
+    UNITS = LINE + 6
     DONE = 2 * LINE
     ASLEEP = 3 * LINE  # a flag for each thread
     LOCKS = ASLEEP + MAX_THREADS
@@ -50,43 +55,85 @@ class Field(IntEnum):
     END = CLAIMS + MAX_CHUNKS * LINE
 
 
+class Header(IntEnum):
+    """The first words of a table of steps, which say how far a call has got."""
+
+    NEXT_STEP = 0
+    NEXT_UNIT = 1
+
+
 class StepField(IntEnum):
     """The words of one step."""
 
     KERNEL = 0
     ARGUMENTS = 1  # how many words after this step they start
-    FIRST_UNIT = 2
-    UNITS = 3
-    CHUNKS = 4
+    UNITS = 2
+    WORK = 3
 
 
 @dataclass(frozen=True)
 class CallerLoop:
-    """Runs steps `begin` to `end` of the table that is its arguments.
+    """Runs the table that is its arguments, from where its header says up to step `end`.
 
+    It returns early once it has done `begin` of work, and cuts a larger step into parts for that.
     `thread` is the address of the pool's state, or 0 to work alone. So does a caller that finds
     the pool taken. It is taken here because in Python an interrupt could leave it so.
     """
 
+    #: Below this, handing work to another thread takes longer than doing it.
+    least_shared_work: int = 10_000
+
     def generate(self, f: KernelFunction) -> None:
-        state = f.address(f.thread, DType.int64, writes=True)
+        table = Pointer(f, "%arguments", DType.int64, read_only=False)
+        state, allowed = f.address(f.thread, DType.int64, writes=True), f.begin
         has_pool = f.thread.differs(0)
-        with f.loop(0, has_pool.to(DType.int64), carry=[has_pool]) as at_most_once:
-            at_most_once.carried = [_update(f, "xchg", state + Field.TAKEN, 1).equals(0)]
-        (has_pool,) = at_most_once.carried
-        with f.loop(f.begin, f.end) as steps:
-            step = Pointer(f, "%arguments", DType.int64) + steps.index * len(StepField)
-            chunks = step[StepField.CHUNKS]
-            is_shared = has_pool & (chunks > 1)
-            with f.when(~is_shared):
-                _run(f, step, f.constant(0), step[StepField.UNITS], f.constant(0))
-            with f.when(is_shared):
-                announcement = _announce(f, state, step, chunks)
-                _take_chunks(f, state, announcement, f.constant(0))
-                # A thread that was descheduled in a chunk may take any time.
-                _wait(f, state, 1 << 62, lambda: _load(f, state + Field.DONE).equals(chunks))
+        with f.loop(0, has_pool.to(DType.int64), carry=[has_pool, f.constant(1)]) as at_most_once:
+            is_taken = _update(f, "xchg", state + Field.TAKEN, 1).equals(0)
+            at_most_once.carried = [is_taken, is_taken.where(state[Field.THREADS], 1)]
+        has_pool, threads = at_most_once.carried
+        with f.section() as paused, f.loop(0, 1, 0, carry=[f.constant(0)]) as forever:
+            (done,), index, first = (
+                forever.carried,
+                table[Header.NEXT_STEP],
+                table[Header.NEXT_UNIT],
+            )
+            f.leave_if((index >= f.end) | (done >= allowed), paused)
+            step = table + (index * len(StepField) + len(Header))
+            units, parts = step[StepField.UNITS], step[StepField.WORK] // allowed + 1
+            count = ((units + parts - 1) // parts).greater(threads).lesser(units - first)
+            work = step[StepField.WORK] // parts
+            chunks = self._count_chunks(count, work, threads)
+            with f.when((chunks <= 1) & (count > 0)):
+                _run(f, step, first, first + count, f.constant(0))
+            with f.when(chunks > 1):
+                _share(f, state, step, first, count, chunks)
+            is_finished = first + count >= units
+            (table + Header.NEXT_STEP).store(index + is_finished.to(DType.int64))
+            (table + Header.NEXT_UNIT).store(is_finished.where(0, first + count))
+            forever.carried = [done + work]
         with f.when(has_pool):
             _update(f, "xchg", state + Field.TAKEN, 0)
+
+    def _count_chunks(self, units: Register, work: Register, threads: Register) -> Register:
+        each = (work // (threads * _WORK_PER_CHUNK) + 1).lesser(_MOST_CHUNKS_PER_THREAD)
+        chunks = (each * threads).lesser(units).lesser(MAX_CHUNKS)
+        return (threads > 1).where(chunks.lesser(work // max(self.least_shared_work // 2, 1)), 1)
+
+
+def _share(
+    f: KernelFunction,
+    state: Pointer,
+    step: Pointer,
+    first: Register,
+    count: Register,
+    chunks: Register,
+) -> None:
+    (state + Field.FIRST_UNIT).store(first)
+    (state + Field.UNITS).store(count)
+    announcement = _announce(f, state, step, chunks)
+    _take_chunks(f, state, announcement, f.constant(0))
+    # A thread that was descheduled in a chunk may take any time.
+    _wait(f, state, 1 << 62, lambda: _load(f, state + Field.DONE).equals(chunks))
 
 
 @dataclass(frozen=True)
@@ -153,16 +200,16 @@ def _take_chunks(
         claim = state + Field.CLAIMS + chunk * LINE
         with f.when(_load(f, claim) < epoch), f.when(_update(f, "max", claim, epoch) < epoch):
             step = f.address(state[Field.STEP], DType.int64, writes=True)
-            units = step[StepField.UNITS]
-            _run(f, step, chunk * units // chunks, (chunk + 1) * units // chunks, thread)
+            first, units = state[Field.FIRST_UNIT], state[Field.UNITS]
+            begin, end = (first + each * units // chunks for each in (chunk, chunk + 1))
+            _run(f, step, begin, end, thread)
             _update(f, "add", state + Field.DONE, 1)
 
 
 def _run(
     f: KernelFunction, step: Pointer, begin: Register, end: Register, thread: Register
 ) -> None:
-    arguments, first = step + step[StepField.ARGUMENTS], step[StepField.FIRST_UNIT]
-    _call(f, step[StepField.KERNEL], arguments, first + begin, first + end, thread)
+    _call(f, step[StepField.KERNEL], step + step[StepField.ARGUMENTS], begin, end, thread)
 
 
 def _wait(f: KernelFunction, state: Pointer, limit: int, is_over: Callable[[], Register]) -> None:

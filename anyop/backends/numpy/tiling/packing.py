@@ -1,0 +1,72 @@
+"""Weights in the order in which a matrix product reads them: [matrix, panel, depth, column]."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import numpy as np
+
+from ....codegen.memory import allocate
+from ....codegen.views import View
+from ....framework import DType
+from ....framework.lengths import ceil_div
+from ..emitter import Arguments, CpuEmitter
+from ..kernels.gemm import Pack
+from ..kernels.multiplying import Arithmetic
+
+_WORK_PER_VECTOR = 16
+
+
+def narrowest_dtype(weights: View) -> DType:
+    """bfloat16 for constant float32 weights that it holds exactly, and otherwise their own."""
+    values = weights.values
+    if values is None or weights.dtype is not DType.float32:
+        return weights.dtype
+
+    def find() -> DType:
+        bits = values.view(np.uint32)
+        # Most weights give themselves away in their first line.
+        has_more = any((part & 0xFFFF).any() for part in (bits[(0,) * (bits.ndim - 1)], bits))
+        return DType.float32 if has_more else DType.bfloat16
+
+    dtype: DType = weights.derive("narrowest dtype", find)
+    return dtype
+
+
+def packed(
+    emitter: CpuEmitter, weights: View, run: int, arithmetic: Arithmetic, vectors: int
+) -> View:
+    """`weights` is [matrix, *depth, column], and its depth is read in runs of `run` elements.
+
+    A constant is packed once, for all plans. Anything else is packed by a step of this one.
+    """
+    lanes = emitter.target.lanes
+    if (values := weights.values) is not None:
+        run = int(run) if arithmetic.elements > 1 else 0  # only words of several have to know
+        make = partial(_pack_constant, values, run, arithmetic, vectors, lanes)
+        key = "panels", run, arithmetic.elements, arithmetic.columns, vectors * lanes
+        constant: View = weights.derive(key, make)
+        return constant
+    matrices, *lines, columns = weights.shape
+    depth, panels = math.prod(lines), ceil_div(columns, vectors * lanes)
+    result = View.new((matrices, panels, depth, vectors * lanes), weights.dtype)
+    arguments: Arguments = {"packed": result, "depth": depth, "panels": panels, "columns": columns}
+    kernel = Pack(emitter.access("source", weights, arguments), vectors)
+    emitter.launch(kernel, arguments, matrices * panels, result.size // lanes * _WORK_PER_VECTOR)
+    return result
+
+
+def _pack_constant(
+    weights: np.ndarray, run: int, arithmetic: Arithmetic, vectors: int, lanes: int
+) -> View:
+    words, width = arithmetic.words(weights, run), vectors * lanes
+    matrices, *depth, columns = words.shape
+    panels = ceil_div(columns, width)
+    result = allocate((matrices, panels, *depth, width // arithmetic.columns), words.dtype)
+    for panel in range(panels):
+        part = words[..., panel * width : (panel + 1) * width]
+        if part.shape[-1] < width:
+            part = np.pad(part, [*[(0, 0)] * (part.ndim - 1), (0, width - part.shape[-1])])
+        result[:, panel] = arithmetic.compressed(part, lanes)
+    return View.of(result.reshape(matrices, panels, math.prod(depth), -1))

@@ -1,0 +1,33 @@
+"""From nodes to tasks, once for every backend.
+
+A lowering is a function of an op and its `Site`. It adds tasks, or raises DeclinedError with a
+reason, as the backend may for any of those tasks. The op's next lowering is then tried, and after
+the last one its portable body runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...framework import Op, Trait
+from . import convolution, gathers, joining, pools, products, ramps, resampling, rows
+from .site import Lowering, Site
+
+__all__ = ["Lowering", "Site", "has_lowering", "lowerings_of"]
+
+_FAMILIES = (convolution, gathers, joining, pools, products, ramps, resampling, rows)
+_LOWERINGS = {kind: found for family in _FAMILIES for kind, found in family.LOWERINGS.items()}
+
+
+def lowerings_of(op: Op) -> Sequence[Lowering]:
+    """In the order in which they are tried."""
+    return _LOWERINGS.get(type(op), ()) if not _is_composite_by_attributes(op) else ()
+
+
+def has_lowering(op: Op) -> bool:
+    """Whether a kernel may run `op`. Elementwise ops need no entry, since they are traced."""
+    return bool(lowerings_of(op)) or Trait.ELEMENTWISE in op.traits
+
+
+def _is_composite_by_attributes(op: Op) -> bool:
+    return Trait.COMPOSITE in op.traits and Trait.COMPOSITE not in type(op).traits

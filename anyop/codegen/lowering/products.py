@@ -1,0 +1,97 @@
+"""Matrix products, real and integer, and attention."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from ...framework import DType, Kind, Op
+from ...framework.lengths import surely_equal
+from ...ops.elementwise import Add, Cast, Multiply
+from ...ops.integer import IntegerMatMul
+from ...ops.linear import Attention, MatMul
+from ...ops.normalization import Softmax
+from ..emitter import DeclinedError, Emitter
+from ..epilogue import Epilogue
+from ..moves import reshaped
+from ..tasks import AttentionTask, ProductTask, RowTask
+from ..views import View
+from ..zero_points import factors
+from .site import Lowerings, Site
+
+
+def rounded(epilogue: Epilogue, dtype: DType) -> Epilogue:
+    """A sum of halves is float32, but what follows it sees the op's own result."""
+    is_half = dtype.is_narrow and dtype.kind is Kind.FLOAT
+    return epilogue.preceded_by(Cast(dtype=dtype), dtype) if is_half else epilogue
+
+
+def summable_factors(
+    emitter: Emitter, x: View, zp: View | None, weights: View, weights_zp: View | None
+) -> tuple[View, View | None, View]:
+    """The source, its zero point and the weights of a `ProductTask`."""
+    if x.dtype.kind in Kind.INEXACT:
+        return x, None, weights
+    if x.dtype.bits != 8 or weights.dtype.bits != 8:
+        raise DeclinedError(f"integer products take 8-bit codes, not {x.dtype} by {weights.dtype}")
+    return factors(emitter, x, zp, weights, weights_zp)
+
+
+def as_product(op: Op, site: Site) -> None:
+    a, b, *zero_points = site.operands
+    if a.dtype.kind in Kind.INTEGER and not zero_points:
+        raise DeclinedError("a product that wraps in its own integer type has no kernel")
+    a_zp, b_zp = zero_points or (None, None)
+    a, a_zp, b = summable_factors(site.emitter, a, a_zp, b, b_zp)
+    epilogue = rounded(site.epilogue, a.dtype)
+    if b.ndim == 1:
+        b, epilogue = b.unsqueeze(1), epilogue.viewed(lambda view: view.unsqueeze(-1))
+    if a.ndim == 1:
+        a, epilogue = a.unsqueeze(0), epilogue.viewed(lambda view: view.unsqueeze(-2))
+    task = _product(site.emitter, a, b, epilogue, _varying_axes(b, epilogue))
+    if a_zp and task.weights.values is None:
+        raise DeclinedError("its weights are repeated along a free axis")
+    site.emitter.add(replace(task, zero_point=a_zp))
+
+
+def _varying_axes(b: View, epilogue: Epilogue) -> int:
+    """How many of the result's batch axes choose a matrix of `b`. The later ones are just rows."""
+    strides = b.broadcast_to((*epilogue.shape[:-2], *b.shape[-2:])).strides[:-2]
+    return max((i + 1 for i, step in enumerate(strides) if not surely_equal(step, 0)), default=0)
+
+
+def _product(emitter: Emitter, a: View, b: View, epilogue: Epilogue, varying: int) -> ProductTask:
+    batch = epilogue.shape[:-2]
+    a, b = (view.broadcast_to((*batch, *view.shape[-2:])) for view in (a, b))
+    while b.ndim > varying + 2:
+        b = b.at(varying, 0)
+    stacked = reshaped(emitter, b, (math.prod(batch[:varying]), *b.shape[-2:]))
+    return ProductTask(a, stacked, epilogue)
+
+
+def as_attention(op: Attention, site: Site) -> None:
+    query, key, value, mask = site.operands
+    epilogue, dtype = site.epilogue, query.dtype
+    if dtype is not DType.float32:
+        raise DeclinedError(f"attention in {dtype} has no kernel")
+    if epilogue.shape[-2] != query.shape[-2] or key.shape[-2] != value.shape[-2]:
+        raise DeclinedError("its mask stretches the scores")
+    shape = (*epilogue.shape[:-1], key.shape[-2])
+    scores, weights = Epilogue.to_new(shape, dtype), Epilogue.to_new(shape, dtype)
+    scaled = scores.preceded_by(Add(), dtype, mask) if mask else scores
+    scaled = scaled.preceded_by(Multiply(), dtype, View.number(op.scale, dtype))
+    # Heads that share their keys and values become more rows for the same matrix.
+    varying = max(_varying_axes(view, epilogue) for view in (key, value))
+    task = AttentionTask(
+        _product(site.emitter, query, key.move_axis(-1, -2), scaled, varying),
+        RowTask(scores.result, weights.preceded_by(Softmax(axis=0), dtype)),
+        _product(site.emitter, weights.result, value, epilogue, varying),
+    )
+    site.emitter.add(task)
+
+
+LOWERINGS: Lowerings = {
+    MatMul: [as_product],
+    IntegerMatMul: [as_product],
+    Attention: [as_attention],
+}

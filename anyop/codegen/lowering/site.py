@@ -1,0 +1,35 @@
+"""What a lowering is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from ..emitter import DeclinedError, Emitter
+from ..epilogue import Epilogue
+from ..views import View
+
+
+@dataclass(frozen=True)
+class Site:
+    """One node's place in a plan."""
+
+    emitter: Emitter
+    operands: Sequence[Any]  # a view for each operand that the op declares, or None if omitted
+    epilogues: Sequence[Epilogue]  # one for each result
+    label: str
+
+    @property
+    def epilogue(self) -> Epilogue:
+        return self.epilogues[0]
+
+    def plain_result(self) -> View:
+        """Where the result goes, for a lowering that can apply no ops on the way."""
+        if self.epilogue.chains:
+            raise DeclinedError("no elementwise op can be fused with it")
+        return self.epilogue.result
+
+
+Lowering: TypeAlias = Callable[[Any, Site], None]
+Lowerings: TypeAlias = Mapping[type, Sequence[Lowering]]

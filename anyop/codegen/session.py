@@ -1,0 +1,151 @@
+"""The plans of a segment: making them, and finding the one that serves a call."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+from ..framework import (
+    Array,
+    Backend,
+    Constant,
+    Executable,
+    Graph,
+    Namespace,
+    NodeReport,
+    Op,
+    Session,
+    Trait,
+)
+from ..framework.lengths import Scope
+from ..framework.preparing import preparing
+from ..passes.composites import ExpandComposites
+from ..passes.specialization import require_room, specialize
+from .emitter import Emitter
+from .given import Given, free_inputs
+from .linking import LinkedPlan, Sizes
+from .lowering import has_lowering
+from .plan import KernelStep, Plan, plan_of
+from .planner import Planner, Treatment
+from .views import View
+
+_MOST_PLANS = 32  # of one segment; real models need a handful
+#: Kernels that only prepare for another, and so do not name a node's work.
+_HELPERS = ("map", "ramp", "pack")
+
+
+class PlanningSession(Session, ABC):
+    """The session of a backend that generates kernels. One of its plans serves many sizes."""
+
+    def __init__(self, backend: Backend, xp: Namespace) -> None:
+        super().__init__(backend, xp)
+        self._views: WeakKeyDictionary[Constant, View] = WeakKeyDictionary()
+
+    @abstractmethod
+    def emitter(self) -> Emitter:
+        """A new one, for one plan."""
+
+    @abstractmethod
+    def link(self, plan: Plan) -> LinkedPlan: ...
+
+    def can_plan(self, graph: Graph) -> bool:
+        return True
+
+    def rewritten(self, graph: Graph) -> Graph:
+        """A last chance to change a graph, now that it is specialised."""
+        return graph
+
+    def view(self, constant: Constant) -> View:
+        """The one view of `constant`, on which its packed forms hang."""
+        if constant not in self._views:
+            self._views[constant] = View.of(constant.value)
+        return self._views[constant]
+
+    def prepare(self, graph: Graph) -> Executable:
+        if not self.can_plan(graph):
+            return super().prepare(graph)
+        return Plans(self, graph).bind(tuple(value.tensor.sizes for value in graph.inputs))
+
+
+class Plans:
+    """The plans of one graph, whose inputs at the indices `host` are host operands."""
+
+    def __init__(self, session: PlanningSession, graph: Graph, host: Sequence[int] = ()) -> None:
+        self.session, self.graph, self.host = session, graph, host
+        self.linked: tuple[LinkedPlan, ...] = ()  # the latest first
+
+    def bind(self, given: Given) -> Executable:
+        """What runs the graph at one size. A plan is made only if the guards of all others fail."""
+        known = self.linked
+        for linked in known:
+            if sizes := linked.sized(given):
+                return _AtOneSize(self, linked, sizes)
+        with preparing:
+            if self.linked is known:  # else another thread has just made one, which may do
+                linked = self.session.link(self.make(given)[0])
+                self.linked = (linked, *known[: _MOST_PLANS - 1])
+                sizes = linked.sized(given)
+                assert sizes, "a plan's own example passes its guards"
+                return _AtOneSize(self, linked, sizes)
+        return self.bind(given)
+
+    def make(self, given: Given) -> tuple[Plan, Sequence[Treatment]]:
+        """A plan, with `given` as its example."""
+        scope = Scope()
+        graph = specialize(self.graph, *free_inputs(scope, self.graph, self.host, given))
+        if any(_is_left_whole(node.op) for node in graph.nodes):
+            kept = tuple(type(node.op) for node in graph.nodes if not _is_left_whole(node.op))
+            expanded = ExpandComposites(keep=kept)(graph)
+            graph = specialize(expanded, [value.type for value in graph.inputs], {})
+        require_room(graph)
+        planner = Planner(self.session.emitter(), self.session.rewritten(graph), self.session.view)
+        return plan_of(planner, scope, list(map(len, given))), planner.treatments
+
+
+def _is_left_whole(op: Op) -> bool:
+    """Whether this is a composite op that the passes could not expand, for want of a rank."""
+    return Trait.COMPOSITE in op.traits and not has_lowering(op)
+
+
+class _AtOneSize(Executable):
+    def __init__(self, plans: Plans, linked: LinkedPlan, sizes: Sizes) -> None:
+        super().__init__(plans.session, plans.graph)
+        self._plans, self._linked, self._sizes = plans, linked, sizes
+
+    def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return self._linked.run(self._sizes, inputs)
+
+    @cached_property
+    def _explained(self) -> tuple[LinkedPlan, Sequence[Treatment]]:
+        """A plan keeps no nodes, so one is made again, whose nodes have the types of this size."""
+        with preparing:
+            plan, treatments = self._plans.make(self._sizes.given)
+            return self._plans.session.link(plan), treatments
+
+    def reports(self) -> list[NodeReport]:
+        linked, treatments = self._explained
+        return [
+            NodeReport(node, _kernel_name(linked.plan, steps), reason=reason)
+            for node, steps, reason in treatments
+        ]
+
+    def profile(self, inputs: Sequence[Array]) -> list[NodeReport]:
+        (linked, treatments), timed = self._explained, []
+        sizes = linked.sized(self._sizes.given)
+        assert sizes, "a plan's own example passes its guards"
+        with linked.stepping(sizes, inputs) as run:
+            for report, treatment in zip(self.reports(), treatments, strict=True):
+                began = time.perf_counter()
+                run(treatment.steps)
+                timed.append(report._replace(seconds=time.perf_counter() - began))
+        return timed
+
+
+def _kernel_name(plan: Plan, indices: range) -> str:
+    """What does a node's work, leaving aside the copies and tables that come with it."""
+    steps = plan.steps[indices.start : indices.stop]
+    names = [step.kernel.family if isinstance(step, KernelStep) else "portable" for step in steps]
+    return min(reversed(names), key=lambda n: (n != "portable", n in _HELPERS), default="view")

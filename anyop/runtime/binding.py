@@ -1,0 +1,52 @@
+"""Finds what runs a segment on the inputs of one call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import TypeAlias
+
+from ..codegen.given import Given, as_given, elements_of
+from ..codegen.session import PlanningSession, Plans
+from ..framework import Array, Executable, Session, TensorType
+from ..framework.preparing import preparing
+from ..passes.specialization import require_room, specialize
+from .bodies import Branching
+from .segments import Segment
+
+Binder: TypeAlias = Callable[[Sequence[Array]], Executable]
+
+_RECENT_SIZES = 8  # whose numbers are kept, where one plan serves many sizes
+_RECENT_PROGRAMS = 32  # where each size takes a program of its own, as on JAX
+
+
+def binder_for(segment: Segment, session: Session) -> Binder:
+    if not segment.is_static:
+        executable = Branching.of(session, segment.graph) or Executable(session, segment.graph)
+        return lambda inputs: executable
+    if isinstance(session, PlanningSession) and session.can_plan(segment.graph):
+        for_sizes = lru_cache(_RECENT_SIZES)(Plans(session, segment.graph, segment.host).bind)
+    else:
+        for_sizes = lru_cache(_RECENT_PROGRAMS)(partial(_prepared, segment, session))
+    host = [(i, segment.inputs[i].dtype.numpy) for i in segment.host]
+
+    def bind(inputs: Sequence[Array]) -> Executable:
+        given = [x.shape for x in inputs]
+        for i, dtype in host:
+            given.append(as_given(session.xp.to_host(inputs[i]).astype(dtype, copy=False)))
+        return for_sizes(tuple(given))
+
+    return bind
+
+
+def _prepared(segment: Segment, session: Session, given: Given) -> Executable:
+    """For a backend that is handed graphs whose sizes are all fixed."""
+    types = [
+        TensorType(v.dtype, tuple(shape)) for v, shape in zip(segment.inputs, given, strict=False)
+    ]
+    hosted = zip(segment.host, given[len(types) :], strict=True)
+    known = {i: elements_of(numbers, types[i]) for i, numbers in hosted}
+    with preparing:
+        graph = specialize(segment.graph, types, known)
+        require_room(graph)
+        return session.prepare(graph)
