@@ -246,5 +246,6 @@ def _sweeps(op: type[Op], dtypes: Sequence[DType]) -> dict[str, tuple[DType, dic
     floats = [each for each in (DType.float32, DType.float64, DType.float16) if each in dtypes]
     return {
         "_".join((dtype.name, *chosen, "range")): (dtype, dict(zip(choices, chosen, strict=True)))
-        for dtype, *chosen in product(floats, *choices.values())
+        for dtype in floats
+        for chosen in product(*choices.values())
     }

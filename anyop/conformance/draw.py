@@ -51,7 +51,7 @@ def whole_range(dtype: DType) -> np.ndarray:
     each exponent, with more wherever an exponential is neither 0 nor infinite."""
     if dtype.bits == 16:
         every = np.arange(2**16, dtype=np.uint16).view(dtype.numpy)
-        return every[~np.isnan(every)]
+        return np.asarray(every[~np.isnan(every)])
     info, rng = precision(dtype), np.random.default_rng(0)
     reach = 1.2 * np.log(float(info.max))
     exponents = np.linspace(info.minexp - info.nmant, info.maxexp - 1, 6000).round().astype(int)

@@ -55,7 +55,7 @@ def track(op: Any, axis: int, size: int, kernel: int, *, ceil: bool = False) -> 
     return Track(size, len(starts), kernel, stride, dilation, before, after)
 
 
-def meetings(tracks: Sequence[Track]) -> Iterator[tuple[tuple[int, ...], Any, Any]]:
+def meetings(tracks: Sequence[Track]) -> Iterator[tuple[Any, Any, Any]]:
     """For each tap: the windows in which it meets data, and that data, as indices of last axes."""
     along_axes = [[_meeting(each, k) for k in range(each.kernel)] for each in tracks]
     for met in product(*along_axes):

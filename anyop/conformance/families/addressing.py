@@ -12,18 +12,7 @@ import numpy as np
 from ...framework import DType, Kind
 from ...framework.attributes import attributes_of
 from ...ops.addressing import GatherElements, GatherND, Scatter, ScatterElements, ScatterND
-from . import (
-    Call,
-    Data,
-    Draw,
-    Near,
-    Sized,
-    cases,
-    edges,
-    oracle,
-    sized,
-    summed,
-)
+from . import Call, Data, Draw, Near, Sized, cases, edges, oracle, sized, summed
 from .shape import EVERY_DTYPE, MOVABLE
 
 
@@ -42,7 +31,7 @@ def _coordinates(draw: Draw, listed: tuple[int, ...], sizes: tuple[int, ...]) ->
 
 def _element_index(indices: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
     """NumPy's index for the elements that are at each index's own place, but along `axis`."""
-    places = list(np.indices(indices.shape))
+    places: list[Any] = list(np.indices(indices.shape))
     places[axis] = indices
     return tuple(places)
 

@@ -7,9 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from ...framework import DType
+from ...framework import DType, Kind
 from ...ops.blocked import BlockGather, BlockMatMul, UnpackCodes
-from . import Call, Data, Draw, Fixed, Near, Sized, cases, edges, oracle, sized, summed
+from . import (
+    Call,
+    Data,
+    Draw,
+    Fixed,
+    Near,
+    Sized,
+    cases,
+    dtypes_of,
+    edges,
+    large,
+    oracle,
+    sized,
+    summed,
+)
 from .quantization import of_each_element
 
 
@@ -146,6 +160,12 @@ def long_tables(draw: Sized) -> Call:
     indices = draw.indices((batches or 1, lookups or 3), entries)
     op = BlockGather(block_size=block_size, bits=bits)
     return Call(op, codes, indices, draw.uniform(counts, -0.05, 0.05), draw.maybe(zps))
+
+
+@large(BlockGather, {dtype.name: dtype for dtype in dtypes_of(Kind.REAL)})
+def of(draw: Sized, dtype: DType) -> Call:
+    codes, scales = draw.uniform((19, 75), 0, 100, dtype), draw.uniform((19, 5), -0.05, 0.05)
+    return Call(BlockGather(block_size=16), codes, draw.indices((5,), 19), scales)
 
 
 @edges(BlockGather)

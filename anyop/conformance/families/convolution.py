@@ -15,20 +15,7 @@ from ...ops.convolution import Conv, ConvTranspose
 from ...ops.elementwise import Multiply
 from ...ops.reduction import ReduceSum
 from ...ops.shape import Transpose
-from . import (
-    Call,
-    Data,
-    Draw,
-    Near,
-    Same,
-    Sized,
-    cases,
-    edges,
-    large,
-    oracle,
-    sized,
-    summed,
-)
+from . import Call, Data, Draw, Near, Same, Sized, cases, edges, large, oracle, sized, summed
 from ._window import (
     MOST_SPREAD,
     Track,

@@ -13,18 +13,7 @@ from ...ops.indexing import Slice
 from ...ops.reduction import ReduceMean
 from ...ops.support.terms import GraphTerm, Term
 from ..tolerance import sampled
-from . import (
-    FLOATS,
-    Call,
-    Draw,
-    Formula,
-    Near,
-    Sized,
-    cases,
-    large,
-    oracle,
-    sized,
-)
+from . import FLOATS, Call, Draw, Formula, Near, Sized, cases, large, oracle, sized
 
 
 @oracle(Range)

@@ -6,16 +6,7 @@ import numpy as np
 
 from ...framework import DType, Kind
 from ...ops.einsum import Einsum
-from . import (
-    Call,
-    Draw,
-    Near,
-    Sized,
-    cases,
-    oracle,
-    sized,
-    summed,
-)
+from . import Call, Draw, Near, Sized, cases, oracle, sized, summed
 
 _EQUATIONS = (
     "ij,jk->ik", "bij,bjk", "ii->i", "ii", "ij->", "ji", "...ij,...jk->...ik", "i,j", "i,i",
@@ -43,7 +34,7 @@ _PRODUCTS = ("bik,bkj->bij", "bik,bjk->bji", "ibk,kbj->jib", "bik,bkj->bi")
 @sized(Einsum, Kind.NUMBER, between=1)
 def products(draw: Sized) -> Call:
     if count := draw.long("operands", 8):
-        operands = (draw.uniform((5, 7), 1, 2) for _ in range(count))
+        operands = (draw.uniform((9, 11), 1, 2) for _ in range(count))
         return Call(Einsum(equation=",".join(["ij"] * count) + "->ji"), *operands)
     lengths = dict(zip("bikj", draw.sizes("batch", "rows", "depth", "columns"), strict=True))
     equation = _PRODUCTS[0] if draw.stretch.is_longest else draw.choice(_PRODUCTS)

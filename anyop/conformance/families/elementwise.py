@@ -118,7 +118,7 @@ def any_pair(draw: Draw) -> Call:
 
 @sized(ops.Cast, _CASTABLE, between=2)
 def many(draw: Sized) -> Call:
-    targets = (*FLOATS, DType.int32, DType.int8, DType.int64)
+    targets: tuple[DType, ...] = (*FLOATS, DType.int32, DType.int8, DType.int64)
     if draw.dtype.kind is Kind.COMPLEX:
         targets = dtypes_of(Kind.COMPLEX)
     dtype = draw.choice(each for each in targets if each is not draw.dtype)

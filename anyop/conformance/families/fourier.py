@@ -8,17 +8,7 @@ import numpy as np
 
 from ...framework import Kind
 from ...ops.fourier import Fourier
-from . import (
-    Call,
-    Draw,
-    Near,
-    Sized,
-    cases,
-    judged_places,
-    oracle,
-    sized,
-    summed,
-)
+from . import Call, Draw, Near, Sized, cases, judged_places, oracle, sized, summed
 
 
 @oracle(Fourier)

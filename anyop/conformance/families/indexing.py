@@ -6,17 +6,7 @@ import numpy as np
 
 from ...framework import DType
 from ...ops.indexing import Concat, Gather, Pad, Slice, Split
-from . import (
-    Call,
-    Data,
-    Draw,
-    Sized,
-    cases,
-    edges,
-    large,
-    oracle,
-    sized,
-)
+from . import Call, Data, Draw, Sized, cases, edges, large, oracle, sized
 from ._window import entry
 from .shape import EVERY_DTYPE, MOVABLE
 

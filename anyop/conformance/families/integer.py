@@ -13,19 +13,7 @@ from ...ops.elementwise import Add
 from ...ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul, Requantize
 from ...ops.linear import MatMul
 from ...ops.quantization import Dequantize, Quantize
-from . import (
-    Call,
-    Data,
-    Draw,
-    Fixed,
-    Same,
-    Sized,
-    cases,
-    edges,
-    large,
-    oracle,
-    sized,
-)
+from . import Call, Data, Draw, Fixed, Same, Sized, cases, edges, large, oracle, sized
 from ._window import relaid
 from .convolution import (
     NETWORK_LAYERS,
@@ -207,11 +195,13 @@ def any_size_of_product(draw: Sized) -> Call:
     a, b = sized_factors(draw)
     kind = draw.choice(BYTES)
     if terms:
-        a_zp, b_zp = a, b = (3, terms), (terms, 2)
+        a, b = (3, terms), (terms, 2)
+        per_zero_point: Any = a, b
     elif draw.stretch.is_longest:
-        a_zp, b_zp = (*a[:-1], 1), (*b[:-2], 1, b[-1])
+        per_zero_point = (*a[:-1], 1), (*b[:-2], 1, b[-1])
     else:
         return _product(draw, a, b)
+    a_zp, b_zp = per_zero_point
     operands = draw.array(a), draw.array(b, kind), draw.weights(a_zp), draw.weights(b_zp, kind)
     return Call(IntegerMatMul(), *operands)
 

@@ -11,16 +11,7 @@ import numpy as np
 
 from ...framework import DType
 from ...ops.integer_bilinear import IntegerBilinear
-from . import (
-    Call,
-    Draw,
-    Near,
-    Sized,
-    cases,
-    judged_places,
-    oracle,
-    sized,
-)
+from . import Call, Draw, Near, Sized, cases, judged_places, oracle, sized
 from .quantization import BYTES
 
 
@@ -59,7 +50,7 @@ def four_corners(op: IntegerBilinear, x: np.ndarray) -> Near:
     sign = np.where((total < 0) & (op.weights == "fixed_point_10"), -1, 1).astype(np.int8)
     shape = (x.shape[0], *op.sizes, x.shape[3])
     y, slack = np.zeros(shape, np.int64), np.full(shape, np.inf)
-    judged = (slice(None), *np.ix_(*map(judged_places, op.sizes)))
+    judged: Any = (slice(None), *np.ix_(*map(judged_places, op.sizes)))
     y[judged], slack[judged] = sign * np.floor(sign * total + 0.5), 0
     return Near(y, slack=slack)
 

@@ -6,16 +6,7 @@ import numpy as np
 
 from ...framework import DType
 from ...ops.inverse import FixedPointInverse
-from . import (
-    Call,
-    Data,
-    Draw,
-    Sized,
-    cases,
-    edges,
-    oracle,
-    sized,
-)
+from . import Call, Data, Draw, Sized, cases, edges, oracle, sized
 
 
 def _q31(a: int, b: int) -> int:

@@ -58,7 +58,7 @@ def sized_factors(draw: Sized) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The shapes of two matrices, or of stacks of them, that can be multiplied."""
     batch, heads = draw.long("batch"), draw.long("heads")
     rows, depth, columns = draw.sizes("rows", "depth", "columns")
-    stack = (batch,) if batch else (draw.few(1, 2), heads) if heads else ()
+    stack: tuple[int, ...] = (batch,) if batch else (draw.few(1, 2), heads) if heads else ()
     if stack:
         return (*stack, rows, depth), (*draw.stretchable(stack), depth, columns)
     if draw.stretch.is_longest:

@@ -18,20 +18,7 @@ from ...ops.normalization import (
     RMSNorm,
     Softmax,
 )
-from . import (
-    FLOATS,
-    Call,
-    Data,
-    Draw,
-    Near,
-    Sized,
-    cases,
-    edges,
-    large,
-    oracle,
-    sized,
-    summed,
-)
+from . import FLOATS, Call, Data, Draw, Near, Sized, cases, edges, large, oracle, sized, summed
 from ._window import laid_out, relaid
 
 

@@ -9,25 +9,8 @@ import numpy as np
 
 from ...framework import Kind
 from ...ops.patches import ArgMaxPool, Col2Im, LpPool
-from . import (
-    Call,
-    Draw,
-    Near,
-    Sized,
-    cases,
-    oracle,
-    sized,
-    summed,
-)
-from ._window import (
-    Track,
-    entry,
-    explicit_window,
-    meetings,
-    relaid,
-    sized_window,
-    window_places,
-)
+from . import Call, Draw, Near, Sized, cases, oracle, sized, summed
+from ._window import Track, entry, explicit_window, meetings, relaid, sized_window, window_places
 from .pooling import combined, draw_pool, pool_tracks, sized_pool
 
 

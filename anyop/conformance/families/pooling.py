@@ -8,19 +8,7 @@ import numpy as np
 
 from ...framework import DType, Kind
 from ...ops.pooling import AvgPool, MaxPool
-from . import (
-    Call,
-    Data,
-    Draw,
-    Near,
-    Sized,
-    cases,
-    edges,
-    large,
-    oracle,
-    sized,
-    summed,
-)
+from . import Call, Data, Draw, Near, Sized, cases, edges, large, oracle, sized, summed
 from ._window import (
     Track,
     draw_batch,

@@ -10,19 +10,7 @@ import numpy as np
 
 from ...framework import DType, Kind
 from ...ops.quantization import Dequantize, Quantize
-from . import (
-    Call,
-    Data,
-    Draw,
-    Fixed,
-    Sized,
-    cases,
-    dtypes_of,
-    edges,
-    large,
-    oracle,
-    sized,
-)
+from . import Call, Data, Draw, Fixed, Sized, cases, dtypes_of, edges, large, oracle, sized
 
 BYTES = (DType.uint8, DType.int8)
 _INTEGERS = (*BYTES, DType.int16, DType.uint16, DType.int4, DType.uint4, DType.int2, DType.uint2)

@@ -10,16 +10,7 @@ import numpy as np
 
 from ...framework import DType
 from ...ops.recurrent import Recurrent
-from . import (
-    Call,
-    Draw,
-    Near,
-    Sized,
-    cases,
-    large,
-    oracle,
-    sized,
-)
+from . import Call, Draw, Near, Sized, cases, large, oracle, sized
 
 _CELLS = (("LSTM", 4, 3), ("GRU", 3, 2), ("RNN", 1, 1))  # with their gates and functions
 _DIRECTIONS = (("forward", 1), ("reverse", 1), ("bidirectional", 2))

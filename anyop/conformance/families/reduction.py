@@ -11,20 +11,7 @@ import numpy as np
 from ...framework import DType, Kind
 from ...ops import reduction as ops
 from ...ops.reduction import Cumulative, ReduceProd, TopK
-from . import (
-    Call,
-    Data,
-    Draw,
-    Near,
-    Sized,
-    cases,
-    edges,
-    large,
-    oracle,
-    sized,
-    stored,
-    summed,
-)
+from . import Call, Data, Draw, Near, Sized, cases, edges, large, oracle, sized, stored, summed
 
 
 def where(op: Any) -> dict[str, Any]:
@@ -147,7 +134,7 @@ def _factors(draw: Draw, shape: tuple[int, ...]) -> np.ndarray:
 def _many_factors(draw: Sized, shape: Sequence[int]) -> np.ndarray:
     """Numbers of which thousands have a product that neither overflows nor becomes 0."""
     if draw.dtype.kind is not Kind.FLOAT:
-        return draw.weights(shape) | 1
+        return np.asarray(draw.weights(shape) | 1)
     reach = min(0.1, 1 / math.sqrt(max(shape)))
     return stored(np.exp(draw.rng.uniform(-reach, reach, shape)), draw.dtype)
 

@@ -10,16 +10,7 @@ import numpy as np
 from ...framework import DType, Kind, Op
 from ...ops import shape as ops
 from ...ops.shape import Tile
-from . import (
-    Call,
-    Draw,
-    Sized,
-    cases,
-    dtypes_of,
-    large,
-    oracle,
-    sized,
-)
+from . import Call, Draw, Sized, cases, dtypes_of, large, oracle, sized
 
 #: Elements are only copied, so one dtype of each width and kind says enough.
 MOVABLE = tuple(

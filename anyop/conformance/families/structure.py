@@ -16,16 +16,7 @@ from ...ops.reduction import ReduceSum
 from ...ops.shape import Expand, Reshape, Squeeze, Unsqueeze
 from ...ops.structure import Fused, If, Loop, Require, Scan
 from ..declare import RECIPES
-from . import (
-    Call,
-    Draw,
-    Fixed,
-    Sized,
-    cases,
-    nested,
-    oracle,
-    sized,
-)
+from . import Call, Draw, Fixed, Sized, cases, nested, oracle, sized
 from .containers import EXACT
 from .shape import MOVABLE
 

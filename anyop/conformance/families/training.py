@@ -24,11 +24,7 @@ from ...ops.training.dropout import DropoutMask
 from ..case import result_type
 from . import Call, Draw, Formula, Near, Sized, cases, oracle, sized, summed
 from ._window import meetings, relaid
-from .convolution import (
-    convolution_tracks,
-    draw_convolution,
-    operand_shapes,
-)
+from .convolution import convolution_tracks, draw_convolution, operand_shapes
 from .normalization import sized_image
 from .pooling import combined, draw_pool, pool_tracks, sized_pool, window_counts
 from .resampling import lines, matrix, times
@@ -38,7 +34,8 @@ _WORD = 2**32
 
 def philox(counter: Sequence[Any], key: int) -> np.ndarray:
     """The four words of Philox4x32-10, as [counter, word], for a key of 64 bits."""
-    a, b, c, d = (np.asarray(word, np.uint64) for word in np.broadcast_arrays(*counter))
+    words: Any = np.array(np.broadcast_arrays(*counter), np.uint64)
+    a, b, c, d = words
     for turn in range(10):
         (p, q), (r, s) = np.divmod(0xD2511F53 * a, _WORD), np.divmod(0xCD9E8D57 * c, _WORD)
         first, second = key + turn * 0x9E3779B9, (key >> 32) + turn * 0xBB67AE85
@@ -80,7 +77,7 @@ def _declare(function: Callable[..., Any], recipe: Callable[[Any], Formula]) -> 
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-x))
+    return np.asarray(1 / (1 + np.exp(-x)))
 
 
 def _gelu_slope(x: np.ndarray, mode: str) -> np.ndarray:

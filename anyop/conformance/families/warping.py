@@ -12,17 +12,7 @@ import numpy as np
 
 from ...framework import DType
 from ...ops.warping import DeformConv, GridSample, RoiAlign, RoiMaxPool
-from . import (
-    Call,
-    Draw,
-    Near,
-    Sized,
-    cases,
-    oracle,
-    sized,
-    stored,
-    summed,
-)
+from . import Call, Draw, Near, Sized, cases, oracle, sized, stored, summed
 from ._window import entry, explicit_window, sized_window, window_places
 
 
@@ -75,7 +65,7 @@ def sample(op: GridSample, x: np.ndarray, grid: np.ndarray) -> Near:
     sizes = np.array(x.shape[2:])
     low, high = (0, sizes - 1) if op.align_corners else (-0.5, sizes - 0.5)
     points = low + (grid[..., ::-1] + 1) / 2 * (high - low)
-    items = np.indices(grid.shape[:-1], sparse=True)[0]
+    items = np.arange(len(grid)).reshape(-1, *(1,) * len(sizes))
     y = _terms(x, items, list(np.moveaxis(points, -1, 0)), op).sum(0)
     return Near(np.moveaxis(y, -1, 1), 16, abs(x).max(initial=0))
 
@@ -146,6 +136,9 @@ def grouped(draw: Draw) -> Call:
 def sized_deformation(draw: Sized) -> Call:
     many, parts = draw.long("groups"), draw.long("offset_groups")
     sizes, kernel, attributes = sized_window(draw, widest=1024)
+    if draw.stretch.dimension in ("height", "width"):  # so that the offsets are as long as x
+        attributes = {"strides": (), "dilations": (), "pads_begin": [k - 1 for k in kernel]}
+        attributes["pads_end"] = ()
     batch, inputs, outputs = draw.sizes("batch", "inputs", "outputs")
     groups, places = many or 1, window_places(sizes, kernel, attributes)
     inputs, outputs = (1, 1) if many else (parts or inputs, outputs)
