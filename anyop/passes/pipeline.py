@@ -9,13 +9,15 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TypeAlias
 
-from ..framework import Graph, Preferences, Trait, verify
+from ..framework import Graph, Preferences, verify
 from ..framework.description import Description
 from ..framework.errors import AnyopError, GraphError, InvalidAttributeError
 from ..framework.op import REGISTRY
+from ..ops.blocked import BlockMatMul
 from ..ops.linear import Attention, Gemm
 from ..ops.reduction import Mean, Sum
 from .affine import FoldAffine
+from .block_weights import PackBlockWeights
 from .composites import ExpandComposites
 from .fusion import Fuse
 from .journal import recording
@@ -128,7 +130,8 @@ def default_pipeline(
     regrouping = [RecognizeTransformers(preferences._composites)] if preferences else []
     preferences = preferences or Preferences()
     passes: list[Transform] = [
-        expansion,  # first, since every other pass works on the pieces
+        *([PackBlockWeights()] if BlockMatMul in preferences._composites else []),
+        expansion,  # early, since the other passes work on the pieces
         QdqToIntegers(),  # before folding turns the codes of weights into real numbers
         Simplify(),
         RemoveRedundancy(),
@@ -154,6 +157,5 @@ def _expansion_for(preferences: Preferences | None) -> ExpandComposites:
     if preferences:  # Recognize would only put Attention together again
         return ExpandComposites(keep=(Attention, *preferences._composites))
     # With no backend in view the graph may be saved, so expand only what opens chances to fold.
-    composites = (kind for kind in REGISTRY.values() if Trait.COMPOSITE in kind.traits)
-    kept = tuple(kind for kind in composites if kind not in (Gemm, Sum, Mean))
+    kept = tuple(kind for kind in REGISTRY.values() if kind not in (Gemm, Sum, Mean))
     return ExpandComposites(keep=kept, widen=False)

@@ -110,7 +110,8 @@ def _repeats_its_half(table: Value, depth: int) -> bool:
     if not (node and table.shape and table.shape[-1] == depth):
         return False
     if table.constant is not None:
-        return np.array_equal(*np.split(table.constant, 2, axis=-1))
+        first, second = np.split(table.constant, 2, axis=-1)
+        return np.array_equal(first, second)
     if _joins_two_along_last_axis(node):
         return node.input(0) is node.input(1)
     if Trait.ELEMENTWISE in node.op.traits or isinstance(node.op, Unsqueeze):

@@ -15,7 +15,7 @@ from ...framework.errors import UnsupportedError
 from ...framework.types import require_shape
 from ..elementwise import Equal
 from ..indexing import Gather, Pad
-from ..pooling import AvgPool, MaxPool, Pool
+from ..pooling import AvgPool, Pool
 from ..reduction import ReduceMax, ReduceMin, ReduceSum
 from ..resampling import Resample
 from ..resampling.function import resample_op
@@ -85,7 +85,7 @@ def avg_pool_backward(dy: Term, *, src_shape: Ints, kernel: Ints, **attributes: 
 @formula
 def max_pool_backward(x: Term, dy: Term, *, kernel: Ints, **attributes: Any) -> Term:
     """The gradient of `max_pool` with these keyword arguments. Of equals, the first takes all."""
-    slides = _slides(MaxPool.of(kernel=kernel, **with_padding(**attributes)), x.type, dy)
+    slides = _slides(Pool.of(kernel=kernel, **with_padding(**attributes)), x.type, dy)
     winners = {}
     for axis, slide in reversed(slides):  # so that "first" is in row-major order
         x, winners[axis] = _first_maximum(x, axis, slide)
