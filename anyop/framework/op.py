@@ -157,13 +157,20 @@ OpT = TypeVar("OpT", bound=Op)
 
 #: Every op class by name. Saved models and reproducers refer to ops by these names.
 REGISTRY: dict[str, type[Op]] = {}
+#: Goes before the name of an op of ours once a user's op has taken that name.
+DISPLACED = "Anyop"
+_OWN_OPS = f"{__name__.rsplit('.', 2)[0]}.ops."
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def op(cls: type[OpT]) -> type[OpT]:
     """Make `cls` a frozen dataclass and register it."""
-    if REGISTRY.setdefault(cls.__name__, cls) is not cls:
-        raise GraphError(f"an op named {cls.__name__} already exists")
+    known = REGISTRY.setdefault(cls.__name__, cls)
+    if known is not cls:
+        # Users have had to define ops such as RMSNorm themselves, and keep those names.
+        if not (Trait.COMPOSITE in known.traits and known.__module__.startswith(_OWN_OPS)):
+            raise GraphError(f"an op named {cls.__name__} already exists")
+        REGISTRY[DISPLACED + cls.__name__], REGISTRY[cls.__name__] = known, cls
     if len(cls.__bases__) == 1 and not inspect.get_annotations(cls):
         return cls  # its base's methods serve, and making new ones is much of the time to import
     return dataclass(frozen=True, kw_only=True, eq="__eq__" not in vars(cls))(cls)

@@ -17,7 +17,7 @@ from ...framework import Deferred, DType, Graph, Node, Value
 from ...framework.attributes import Attribute, attributes_of
 from ...framework.deferred import kind_of
 from ...framework.errors import FormatError, UnsupportedError
-from ...framework.op import REGISTRY
+from ...framework.op import DISPLACED, REGISTRY
 from .source import SourceNode, reads
 from .tensors import write_tensor
 from .writer import Writer
@@ -41,7 +41,9 @@ def write_node(node: Node, out: Writer) -> list[str]:
         attributes.append(helper.make_attribute(_HOSTED, op.hosted))
     if len(node.sources) > 1:
         attributes.append(helper.make_attribute(_SOURCES, node.sources))
-    proto = out.node(kind.__name__, out.operands(node), len(node.outputs), domain=DOMAIN)
+    name = kind.__name__
+    name = DISPLACED + name if REGISTRY.get(DISPLACED + name) is kind else name
+    proto = out.node(name, out.operands(node), len(node.outputs), domain=DOMAIN)
     proto.attribute.extend(attributes)
     return list(proto.output)
 
@@ -63,9 +65,9 @@ def read_node(node: SourceNode) -> Sequence[Value]:
     version = node.scope.opsets.get(DOMAIN, VERSION)
     if version > VERSION:
         raise UnsupportedError(f"version {version} of the {DOMAIN} domain, from a later anyop")
-    if node.op_type not in REGISTRY:
+    kind = REGISTRY.get(node.op_type) or REGISTRY.get(node.op_type.removeprefix(DISPLACED))
+    if kind is None:
         raise UnsupportedError(f"the op {DOMAIN}.{node.op_type}")
-    kind = REGISTRY[node.op_type]
     inputs = node.optionals()
     fields: dict[str, Any] = {}
     hosted = _strings(node, _HOSTED, ())

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import array_api_strict
 import numpy as np
 import onnx
@@ -62,3 +64,23 @@ def test_an_unknown_attribute_or_an_older_version_is_refused():
 def test_the_default_domain_is_not_open():
     with pytest.raises(InvalidAttributeError, match="a domain of its own"):
         custom_op("")
+
+
+def test_it_may_replace_a_reader_of_ours_and_take_the_name_of_a_composite():
+    text = """g (float[1,1,3,4] x, float[1,3,2] t) => (float[] y, float[] z) {
+        y = com.microsoft.RotaryEmbedding(x)  z = RotaryEmbedding(x, t, t)
+    }"""
+    source, x, table = parse(text, 23, ', "com.microsoft": 1'), normal(1, 1, 3, 4), normal(1, 3, 2)
+    replaced = patch.dict(READERS["com.microsoft.RotaryEmbedding"])
+    with patch.dict(REGISTRY), patch.dict(WRITERS), replaced:
+
+        @custom_op("com.microsoft")
+        class RotaryEmbedding(Elementwise):
+            def compute(self, xp, x):
+                return -x
+
+        theirs, ours = run(
+            write_model(anyop.load(source), native=True), x, table, backend="portable"
+        )
+    a, b = np.split(x, 2, -1)
+    assert_same([theirs, ours], [-x, np.concatenate([a - b, a + b], -1) * np.tile(table, 2)])
