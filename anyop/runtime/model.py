@@ -12,7 +12,7 @@ import numpy as np
 
 from ..framework import Array, Backend, Builder, Graph, Kind, Namespace, NodeReport, Value
 from ..framework.errors import AnyopError, InputError, InvalidAttributeError, LimitError
-from ..framework.namespace import library_of
+from ..framework.namespace import HOST, library_of
 from ..framework.preparing import preparing
 from ..framework.registry import get_backend, requested, select
 from ..framework.variables import Port, expose_variables
@@ -21,7 +21,7 @@ from ..passes.trial import Feeds
 from .heap import trim_after
 from .program import Program
 from .segments import decides_shapes
-from .signature import admit, arrange, guess, map_tensors, require_arrays, tensors
+from .signature import PlainCall, admit, arrange, guess, map_tensors, require_arrays, tensors
 from .streams import Stream
 
 
@@ -79,11 +79,18 @@ class Model:
         self._passes, self._precision = passes, precision
         self._programs: dict[Backend, Program] = {}
         self._by_defaults_fed: dict[frozenset[str], Model] = {}
+        self._plain_call = PlainCall(graph)
+        self._on_the_host: set[Backend] = set()  # seen to take NumPy's arrays as they are
         trim_after(self, graph)
 
     def __call__(self, /, *positional: Array, **named: Array) -> dict[str, Array]:
         if self.graph.defaults and (model := self._taking(named)) is not self:
             return model(*positional, **named)
+        if (inputs := self._plain_call.inputs(positional, named)) is not None:
+            backend = select(self.backend, inputs)
+            if backend in self._on_the_host:
+                with backend.scope(inputs):
+                    return self._outputs(backend, HOST, inputs)
         inputs = self._arranged(positional, named)
         return self._run(select(self.backend, tensors(inputs)), inputs)
 
@@ -184,14 +191,20 @@ class Model:
     def _run(self, backend: Backend, given: list[Array]) -> dict[str, Array]:
         with backend.scope(tensors(given)):
             xp, inputs = self._gathered(backend, given)
-            try:
-                outputs = self.program(backend)(xp, inputs)
-            except MemoryError as error:
-                if isinstance(error, AnyopError):
-                    raise
-                raise LimitError(f"the machine has too little memory: {error}") from error
+            outputs = self._outputs(backend, xp, inputs)
             if not all(map(is_, inputs, given)):
-                backend.wait(tensors(outputs))  # the caller may write to memory that was shared
+                backend.wait(tensors(list(outputs.values())))  # the caller may reuse shared memory
+            elif xp is HOST:
+                self._on_the_host.add(backend)
+        return outputs
+
+    def _outputs(self, backend: Backend, xp: Namespace, inputs: list[Array]) -> dict[str, Array]:
+        try:
+            outputs = self.program(backend)(xp, inputs)
+        except MemoryError as error:
+            if isinstance(error, AnyopError):
+                raise
+            raise LimitError(f"the machine has too little memory: {error}") from error
         return dict(zip(self.graph.outputs, outputs, strict=True))
 
     @cached_property
