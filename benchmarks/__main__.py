@@ -1,6 +1,6 @@
 """Runs the CPU benchmarks, and writes their tables and chart into docs/.
 
-python -m benchmarks [FILE.tflite ...] [--only SECTION ...]
+python -m benchmarks [FILE.tflite | DECODER.onnx ...] [--only SECTION ...]
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ import llvmlite.binding as llvm
 
 from anyop.backends.numpy.native.target import current_target
 
-from . import endurance, models, operators, startup, zoo
+from . import endurance, models, operators, startup, streams, zoo
 from .harness import Timing, ratio
 from .machine import copy_bandwidth, peak_flops
 
@@ -43,7 +43,7 @@ def models_table(rows: Sequence[models.Row]) -> str:
     return table(["Model", *names, "Ratio", "Of FMA peak"], cells) + mean(rows)
 
 
-def mean(rows: Sequence[models.Row | operators.Row]) -> str:
+def mean(rows: Sequence[models.Row | operators.Row | streams.Row]) -> str:
     value = statistics.geometric_mean(ratio(row.timings) for row in rows)
     return f"\n\nGeometric mean of the ratios: {value:.2f}."
 
@@ -91,6 +91,13 @@ def models_section(names: Sequence[str], threads: int, batch: int) -> str:
     return models_table(rows)
 
 
+def streams_section(decoders: Sequence[str]) -> str:
+    rows = shown(streams.measure(name, 2) for name in [*streams.STREAMS, *decoders])
+    names = list(streams.ENGINES)
+    cells = ([row.name, *times(row.timings, names), f"{row.new_over_repeated:.2f}"] for row in rows)
+    return table(["Stream", *names, "Ratio", "New over repeated"], cells) + mean(rows)
+
+
 def operators_section() -> str:
     rows, libraries = shown(operators.measure()), ("anyop", "torch", "opencv")
     cells = ([row.name, *times(row.timings, libraries), row.share] for row in rows)
@@ -117,6 +124,7 @@ def main() -> None:
     sections = {
         "machine": machine,
         "two-threads": lambda: models_section(names, 2, 1),
+        "streams": lambda: streams_section(decoders),
         "one-thread": lambda: models_section(names, 1, 1),
         "batch-16": lambda: models_section(BATCHED, 2, 16),
         "operators": operators_section,
@@ -124,10 +132,11 @@ def main() -> None:
         "endurance": endurance_section,
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("tflite_files", nargs="*")
+    parser.add_argument("files", nargs="*")
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     options = parser.parse_args()
-    names = [*zoo.REPORTED, *options.tflite_files]
+    decoders = [path for path in options.files if path.endswith(".onnx")]
+    names = [*zoo.REPORTED, *(path for path in options.files if path not in decoders)]
     for section in options.only:
         rewrite(section, sections[section]())
 

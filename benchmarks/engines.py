@@ -1,25 +1,27 @@
-"""Runtimes behind one signature: from path, inputs and threads to a call for the first output."""
+"""Runtimes behind one signature. Each `open_` function gives one from inputs to all outputs."""
 
 from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 
 import numpy as np
 
 from .harness import Run
 
 Feeds = dict[str, np.ndarray]
+Session = Callable[[Feeds], list[np.ndarray]]
 
 
-def anyop(path: str, feeds: Feeds, threads: int, **options: str) -> Run:
+def open_anyop(path: str, threads: int, **options: str) -> Session:
     import anyop
 
     model = anyop.compile(anyop.load(path, **options), backend="numpy", threads=threads)
-    return lambda: next(iter(model(**feeds).values()))
+    return lambda feeds: list(model(**feeds).values())
 
 
-def onnxruntime(path: str, feeds: Feeds, threads: int) -> Run:
+def open_onnxruntime(path: str, threads: int) -> Session:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
@@ -27,23 +29,44 @@ def onnxruntime(path: str, feeds: Feeds, threads: int) -> Run:
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return lambda: session.run(None, feeds)[0]
+    return lambda feeds: session.run(None, feeds)
 
 
-def openvino(path: str, feeds: Feeds, threads: int) -> Run:
+def open_openvino(path: str, threads: int, sample: Feeds | None = None) -> Session:
+    """With a `sample`, for its sizes alone."""
     sys.modules["openvino_telemetry"] = None  # OpenVINO then falls back to its silent stub
     import openvino
 
     core = openvino.Core()
     model = core.read_model(path)
-    model.reshape({name: list(array.shape) for name, array in feeds.items()})
+    if sample:
+        model.reshape({name: list(array.shape) for name, array in sample.items()})
     config = {
         "INFERENCE_PRECISION_HINT": "f32",
         "INFERENCE_NUM_THREADS": threads,
         "PERFORMANCE_HINT": "LATENCY",
     }
     request = core.compile_model(model, "CPU", config).create_infer_request()
-    return lambda: request.infer(feeds, share_inputs=True)[0]
+    return lambda feeds: list(request.infer(feeds, share_inputs=True).to_tuple())
+
+
+# The same call again and again, for its first output.
+
+
+def anyop(path: str, feeds: Feeds, threads: int, **options: str) -> Run:
+    return _repeating(open_anyop(path, threads, **options), feeds)
+
+
+def onnxruntime(path: str, feeds: Feeds, threads: int) -> Run:
+    return _repeating(open_onnxruntime(path, threads), feeds)
+
+
+def openvino(path: str, feeds: Feeds, threads: int) -> Run:
+    return _repeating(open_openvino(path, threads, feeds), feeds)
+
+
+def _repeating(session: Session, feeds: Feeds) -> Run:
+    return lambda: session(feeds)[0]
 
 
 def litert(path: str, feeds: Feeds, threads: int, kernels: str = "AUTO") -> Run:

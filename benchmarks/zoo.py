@@ -124,8 +124,16 @@ MODELS: dict[str, tuple[Callable[[Path], None], Callable[[np.random.Generator], 
     ),
 }
 
-#: What docs/performance.md reports on. Those added below are for machines with no network.
+#: What docs/performance.md times at one size. The seeded ones below need no network.
 REPORTED = tuple(MODELS)
+MODELS["silero_vad"] = (
+    partial(from_wheel, "silero-vad==6.3", "silero_vad/data/silero_vad.onnx"),
+    lambda rng: {
+        "input": rng.standard_normal((1, 576), np.float32) / 10,
+        "state": np.zeros((2, 1, 128), np.float32),
+        "sr": np.array(16000),
+    },
+)
 MODELS["resnet50_seeded"] = (partial(resnet, None, [3, 4, 6, 3], True), square(224))
 MODELS["resnet50_seeded_int8"] = (partial(int8, "resnet50_seeded"), square(224))
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -24,3 +25,16 @@ def corpus():
     if not folder or not Path(folder).is_dir():
         pytest.skip("ANYOP_CORPUS does not name the corpus folder")
     return Path(folder)
+
+
+@pytest.fixture(scope="module")
+def emulated():
+    """The subject whose backend is "emulated". Other tests never see it listed."""
+    from anyop.framework.registry import registered
+    from tests.backends.cupy.emulator import Emulated
+
+    if not shutil.which("g++"):
+        pytest.skip("the emulator needs g++")
+    subject = Emulated()
+    yield subject
+    del registered()[subject.backend]

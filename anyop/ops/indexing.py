@@ -114,9 +114,11 @@ class Split(Op):
     def infer(self, x: TensorType) -> tuple[TensorType, ...]:
         if x.shape is None:
             return (x,) * self.parts
-        head, (size, *tail) = x.shape[: self.axis], x.shape[self.axis :]
+        before, (size, *after) = x.shape[: self.axis], x.shape[self.axis :]
         lengths = self.lengths(size) if isinstance(size, int) else self.sizes
-        return tuple(x.reshaped((*head, each, *tail)) for each in lengths or (None,) * self.parts)
+        return tuple(
+            x.reshaped((*before, each, *after)) for each in lengths or (None,) * self.parts
+        )
 
     def compute(self, xp: Namespace, x: Array) -> tuple[Array, ...]:
         lengths = self.lengths(x.shape[self.axis])

@@ -5,10 +5,10 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable
 
-from anyop.backends.numpy.lowering import NumpySchedule
 from onnx import defs
 
 from anyop.backends.jax import JaxBackend
+from anyop.codegen.lowering import LOWERINGS
 from anyop.formats.onnx import load, save, source  # noqa: F401  (they fill the tables)
 from anyop.formats.onnx.functions import has_body
 from anyop.formats.onnx.target import WRITERS
@@ -23,7 +23,7 @@ def listed(names: Iterable[str]) -> str:
 
 
 def on_numpy(kind: type[Op]) -> str:
-    if kind in NumpySchedule.lowerings:
+    if kind in LOWERINGS:
         return "kernel"
     if Trait.ELEMENTWISE in kind.traits:
         return "fused loop"
@@ -54,7 +54,7 @@ faster. A kernel or `lax` form takes the common dtypes and attributes, and leave
 definition; `anyop inspect` says what each node of a model gets. A standard writer refuses by name
 the attribute values that ONNX cannot express.
 
-| Op | Module | numpy | jax | Saved as ONNX |
+| Op | Module | numpy and cupy | jax | Saved as ONNX |
 |---|---|---|---|---|
 {rows}
 

@@ -28,7 +28,7 @@ def cli(monkeypatch, capsys, tmp_path):
     build.sources = ("stem",)
     y = build(Conv(), x, build.constant(np.eye(3, dtype=np.float32)[..., None, None]))
     build.sources = ("mirror",)
-    y = build(Pad(pads_begin=(0,), pads_end=(4,), axes=(2,), mode="wrap"), y)
+    y = build(Pad(pads_begin=(0,), pads_end=(8,), axes=(2,), mode="wrap"), y)
     monkeypatch.chdir(tmp_path)
     anyop.save(build.finish({"file": build(ReduceMean(axes=(2, 3)), y)}), "model.onnx")
     np.save("x.npy", np.arange(72, dtype=np.float32).reshape(1, 3, 4, 6))

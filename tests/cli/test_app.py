@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import anyop.cli.run
+from anyop.cli.varied_shapes import varied_shapes
 
 MAIN = "import anyop.cli; anyop.cli.main()"
 
@@ -22,9 +23,24 @@ def test_inspect_and_bench_say_which_nodes_have_no_kernel(cli):
     inspected, timed = cli("inspect", "model.onnx"), cli("bench", "model.onnx", "--seconds", "0")
     for status, text in inspected, timed:
         assert status == 0
-        assert "These ran their portable bodies: Pad 'mirror'" in text
+        assert "These ran their portable bodies: Pad 'mirror' (its padding is longer than" in text
     assert "data_format='NXC'" in inspected.text.partition("After the passes")[2]
     assert "GFLOP/s" in timed.text and "gemm" in timed.text
+
+
+def test_bench_draws_new_sizes_from_a_range(cli):
+    status, text = cli("bench", "model.onnx", "--shape", "2-9x3x4x6", "--seconds", "0")
+    assert status == 0 and "With new sizes in 3 calls: mean " in text
+    status, text = cli("bench", "model.onnx", "--shape", "9-2x3x4x6")
+    assert status == 1 and "the range '9-2' has no sizes" in text
+
+
+def test_ranges_that_are_written_alike_on_one_axis_agree():
+    shapes = varied_shapes(["a-1=1x8-64/8x8-64/8", "mask=1x8-64/8"])
+    drawn = [[each.rpartition("=")[2].split("x") for each in next(shapes)] for _ in range(60)]
+    assert all(a[1] == mask[1] for a, mask in drawn) and any(a[1] != a[2] for a, _ in drawn)
+    assert {int(a[1]) for a, _ in drawn} == set(range(8, 65, 8))
+    assert next(shapes)[0].startswith("a-1=1x")
 
 
 def test_demo_and_backends(cli):

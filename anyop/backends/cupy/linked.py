@@ -54,13 +54,13 @@ class LinkedCudaPlan(LinkedPlan):
         kernels = {i: step for i, step in enumerate(plan.steps) if isinstance(step, KernelStep)}
         words: list[Any] = []
         #: By step: the word that counts its blocks, and which halves of words make up its struct.
-        self.layouts: dict[int, tuple[int, np.ndarray]] = {}
+        self.structs: dict[int, tuple[int, np.ndarray]] = {}
         for i, step in kernels.items():
             halves = []
             for member in step.arguments.values():  # the low half comes first, on host and GPU
                 halves += [2 * len(words), 2 * len(words) + 1][: 1 + (type(member) is Place)]
                 words.append(member)
-            self.layouts[i] = len(words), np.array(halves)
+            self.structs[i] = len(words), np.array(halves)
             words.append(step.units)
         super().__init__(plan, words)
         device.load(step.kernel for step in kernels.values())
@@ -156,7 +156,7 @@ class Call:
 
     def launch(self, index: int) -> None:
         step: Any = self.linked.plan.steps[index]
-        blocks, halves = self.linked.layouts[index]
+        blocks, halves = self.linked.structs[index]
         if self._words[blocks]:  # CUDA refuses an empty grid
             struct = self._words.view(np.int32)[halves]
             # As an array of one element, which is how CuPy takes a struct by value.

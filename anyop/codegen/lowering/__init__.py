@@ -13,15 +13,15 @@ from ...framework import Op, Trait
 from . import convolution, gathers, joining, pools, products, ramps, resampling, rows
 from .site import Lowering, Site
 
-__all__ = ["Lowering", "Site", "has_lowering", "lowerings_of"]
+__all__ = ["LOWERINGS", "Lowering", "Site", "has_lowering", "lowerings_of"]
 
 _FAMILIES = (convolution, gathers, joining, pools, products, ramps, resampling, rows)
-_LOWERINGS = {kind: found for family in _FAMILIES for kind, found in family.LOWERINGS.items()}
+LOWERINGS = {kind: found for family in _FAMILIES for kind, found in family.LOWERINGS.items()}
 
 
 def lowerings_of(op: Op) -> Sequence[Lowering]:
     """In the order in which they are tried."""
-    return _LOWERINGS.get(type(op), ()) if not _is_composite_by_attributes(op) else ()
+    return LOWERINGS.get(type(op), ()) if not _is_composite_by_attributes(op) else ()
 
 
 def has_lowering(op: Op) -> bool:

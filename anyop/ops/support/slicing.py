@@ -51,11 +51,11 @@ def pad_axis(xp: Namespace, x: Array, axis: int, before: int, after: int, fill: 
     """Lengthen `axis` with `fill`, a number or a 0-d array. A negative amount shortens it."""
     if before > 0 or after > 0:
         fill = xp.filled((), fill, x) if isinstance(fill, int | float) else fill
-        head, tail = (
+        first, last = (
             xp.broadcast_to(fill, with_size(x.shape, axis, max(amount, 0)))
             for amount in (before, after)
         )
-        x = xp.concat([head, x, tail], axis=axis)
+        x = xp.concat([first, x, last], axis=axis)
     if before < 0 or after < 0:
         start = max(-before, 0)
         x = slice_axis(x, axis, start, x.shape[axis] - start + min(after, 0))

@@ -1,8 +1,8 @@
 // Elements at positions that the data gives.
 
 // Positions along one axis. A negative one counts from the end.
-template <class Positions> struct Index {
-  Positions positions;
+template <class Numbers> struct Positions {
+  Numbers positions;
   int length, stride, check;
 
   // A position outside the axis is reported, and element 0 is read instead.
@@ -16,7 +16,7 @@ template <class Positions> struct Index {
   }
 };
 
-struct NoIndex {
+struct NoPositions {
   template <int RANK> INLINE int offset(const Place<RANK>&, int, long long*) const { return 0; }
 };
 

@@ -10,7 +10,7 @@ from ..emitter import MOST_ELEMENTS, CudaEmitter
 from ..kernels.arguments import Argument, integer, lanes_for, pointer, tensor
 
 _MOST_INDICES = 4  # as in gather.cuh
-_NO_INDEX = Argument("NoIndex", integers=[0])
+_NO_INDEX = Argument("NoPositions", integers=[0])
 
 
 def _with_rows(view: View) -> View:
@@ -47,4 +47,4 @@ def tile_gather(emitter: CudaEmitter, task: GatherTask) -> None:
 def _index(index: Index) -> Argument:
     positions = tensor(_with_rows(index.positions), 1)
     integers = [*positions.members[1:], index.length, index.stride, index.check]
-    return Argument(f"Index<{positions.type}>", positions.pointers, integers)  # type: ignore[arg-type]
+    return Argument(f"Positions<{positions.type}>", positions.pointers, integers)  # type: ignore[arg-type]
