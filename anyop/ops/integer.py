@@ -22,6 +22,8 @@ from .support.window import Slide, padding
 
 #: This many products of at most 255 * 255 stay below 2**24, so float32 sums them exactly.
 EXACT_DEPTH = 256
+#: More such products than this are stacked into one, since a compiler would unroll them all.
+_MOST_PRODUCTS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -260,8 +262,14 @@ def centred(xp: Namespace, codes: Array, zp: Array | None) -> Array:
 
 def exact_matmul(xp: Namespace, a: Array, b: Array) -> Array:
     """a @ b for int32 in [-255, 255]. Integer products are slow or missing in most libraries."""
-    depth, sums = a.shape[-1], None
-    for start in range(0, max(depth, 1), EXACT_DEPTH):
+    depth, sums, done = a.shape[-1], None, 0
+    if (blocks := depth // EXACT_DEPTH) > _MOST_PRODUCTS and min(a.ndim, b.ndim) > 1:
+        done = blocks * EXACT_DEPTH
+        left = xp.reshape(slice_axis(a, a.ndim - 1, 0, done), (*a.shape[:-1], blocks, EXACT_DEPTH))
+        stack = (*b.shape[:-2], blocks, EXACT_DEPTH, b.shape[-1])
+        right = xp.reshape(slice_axis(b, b.ndim - 2, 0, done), stack)
+        sums = xp.sum(exact_matmul(xp, xp.moveaxis(left, -2, -3), right), axis=-3, dtype=a.dtype)
+    for start in range(done, max(depth, 1), EXACT_DEPTH):
         count = min(EXACT_DEPTH, depth - start)
         parts = (
             slice_axis(a, a.ndim - 1, start, count),
