@@ -28,10 +28,20 @@ class AxisName(str):
     only if one was inferred from the other.
     """
 
+    #: The model's input or output, and its axis. It makes two loads of one file agree.
+    place: tuple[str, int] | None
+
+    def __new__(cls, text: str, place: tuple[str, int] | None = None) -> AxisName:
+        name = super().__new__(cls, text)
+        name.place = place
+        return name
+
     __hash__ = str.__hash__
 
     def __eq__(self, other: object) -> bool:
-        return self is other if isinstance(other, AxisName) else str.__eq__(self, other)
+        if isinstance(other, AxisName) and (self.place is None or self.place != other.place):
+            return self is other
+        return str.__eq__(self, other)
 
     def __ne__(self, other: object) -> bool:
         return not self == other

@@ -69,7 +69,7 @@ def _with_symbols(build: Builder, value: Value, port: ValueInfoProto) -> Value:
 
     The file's numbers are not trusted: many files have stale ones.
     """
-    shape = read_shape(port.type.tensor_type)
+    shape = read_shape(port.type.tensor_type, port.name)
     if shape is None or not isinstance(value.type, TensorType):
         return value
     naming = Identity(symbols=tuple(dim if isinstance(dim, str) else "" for dim in shape))

@@ -56,6 +56,7 @@ def _outline(graph: Graph, native: bool) -> tuple[ModelProto, Weights]:
     out = Writer(native_domain.write_node if native else write_node, set())
     if native:
         out.domains[native_domain.DOMAIN] = native_domain.VERSION
+        out.require_opset(21)  # for 4-bit tensors, since no check below would raise it
     model = helper.make_model(
         out.closed_graph(graph, is_main=True),
         producer_name="anyop",

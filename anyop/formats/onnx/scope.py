@@ -93,7 +93,8 @@ class Scope:
             raise FormatError(f"its graph takes {len(ports)} inputs, but is given {len(types)}")
         for i, port in enumerate(ports):
             with self._noting(port.name, [port.name], f"input {port.name!r}"):
-                type = read_type(port.type) if types is None else types[i]
+                owner = "" if self.outer else port.name
+                type = read_type(port.type, owner) if types is None else types[i]
                 type = with_shape(shapes or {}, port.name, type)
                 self._define(port.name, build.input(port.name, type))
         for info in graph.value_info:

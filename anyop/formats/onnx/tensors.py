@@ -33,23 +33,28 @@ def write_dtype(dtype: DType) -> int:
     return int(helper.np_dtype_to_tensor_dtype(dtype.numpy))
 
 
-def read_shape(proto: TypeProto.Tensor) -> Shape | None:
+def read_shape(proto: TypeProto.Tensor, port: str = "") -> Shape | None:
+    """`port` is the name of the model's input or output that has this shape, if it is one."""
+
+    def free(name: str, axis: int) -> AxisName | None:
+        return None if name in ("", "?") else AxisName(name, (port, axis) if port else None)
+
     if not proto.HasField("shape"):
         return None
     # Some exporters write a free dimension as -1, or name every one of them "?".
     return tuple(
         dim.dim_value
         if dim.HasField("dim_value") and dim.dim_value >= 0
-        else (None if dim.dim_param in ("", "?") else AxisName(dim.dim_param))
-        for dim in proto.shape.dim
+        else free(dim.dim_param, i)
+        for i, dim in enumerate(proto.shape.dim)
     )
 
 
-def read_type(proto: TypeProto) -> Type:
+def read_type(proto: TypeProto, port: str = "") -> Type:
     match proto.WhichOneof("value"):
         case "tensor_type":
             tensor = proto.tensor_type
-            return TensorType(read_dtype(tensor.elem_type), read_shape(tensor))
+            return TensorType(read_dtype(tensor.elem_type), read_shape(tensor, port))
         case "sequence_type":
             element = read_type(proto.sequence_type.elem_type)
             if isinstance(element, TensorType):

@@ -14,7 +14,9 @@ from ...framework.errors import AnyopError
 from .names import names_read
 from .tensors import write_dtype, write_tensor, write_type
 
-OPSET = 21  # has nearly all that the writers use, and today's runtimes accept it
+#: It has nearly all that the writers use. From 21 on, ONNX Runtime's optimiser refuses an int8
+#: DequantizeLinear before a Transpose, Reshape or pool, and so a file that it ran as it was loaded.
+OPSET = 20
 _LARGEST_INLINE = 1024  # bytes; larger tensors are held back until the model has been checked
 
 #: Adds the ONNX nodes for one of ours, in standard or in native form, and names its results.

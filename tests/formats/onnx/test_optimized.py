@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import anyop
@@ -39,6 +40,31 @@ def test_a_resize_after_a_transpose(mode, order, lengths):
         t = Transpose<perm = {order}>(x)
         y = Resize<mode = "{mode}">(t, , {operands[lengths]}) }}""")
     assert_survives(model, x, scales, sizes)
+
+
+def run_peer_with_its_optimizer(model, x):
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": x})
+
+
+@pytest.mark.parametrize("move", ["Transpose<perm = [0, 3, 1, 2]>(d)", "Reshape(d, shape)"])
+def test_int8_codes_that_are_moved_as_real_numbers(move):
+    model = parse(
+        f"""g (int8[1, 4, 4, 2] x) => (y)
+        <float scale = {{0.5}}, int8 zero = {{3}}, int64[2] shape = {{4, 8}}> {{
+        d = DequantizeLinear(x, scale, zero) moved = {move} y = Sin(moved) }}""",
+        opset=13,
+    )
+    x, saved = np.arange(32, dtype=np.int8).reshape(1, 4, 4, 2), write_model(anyop.load(model))
+    assert_same(run_peer_with_its_optimizer(saved, x), run_peer_with_its_optimizer(model, x))
+
+
+def test_a_cubic_resize_to_sizes_with_channels_last():
+    model = parse("""g (float[1, 5, 6, 3] x) => (y) <int64[2] sizes = {8, 9}> {
+        t = Transpose<perm = [0, 3, 1, 2]>(x)
+        r = Resize<mode = "cubic", axes = [2, 3]>(t, , , sizes)
+        y = Transpose<perm = [0, 2, 3, 1]>(r) }""")
+    x, saved = normal(1, 5, 6, 3), write_model(default_pipeline()(anyop.load(model)))
+    assert_same(run_peer_with_its_optimizer(saved, x), run_peer(model, x))
 
 
 @pytest.mark.parametrize(

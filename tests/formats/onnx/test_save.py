@@ -117,7 +117,7 @@ def test_the_opset_rises_only_for_types_that_need_it():
         graph = anyop.load(parse(f"g ({dtype}[2] x) => (y) {{ y = Sin(x) }}", 22))
         return save.write_model(graph).opset_import[0].version
 
-    assert (opset("float"), opset("bfloat16")) == (21, 22)
+    assert (opset("float"), opset("bfloat16")) == (20, 22)
 
 
 def test_outputs_may_be_inputs_weights_and_each_other():

@@ -30,7 +30,9 @@ def quantize(node: TargetNode) -> str | Sequence[str]:
     is_standard = real is node.node.input(0).dtype and real in _REALS and op.is_usual
     if parameters := _parameters(node, op.dtype, is_standard and op.dtype.bits <= 16):
         names, attributes = parameters
-        attributes["output_dtype"] = None if names[1:] else write_dtype(op.dtype)
+        if not names[1:] and op.dtype is not DType.uint8:
+            node.out.require_opset(21)
+            attributes["output_dtype"] = write_dtype(op.dtype)
         attributes["saturate"] = None if op.saturate else 0
         return node("QuantizeLinear", node.inputs[0], *names, **attributes)
     return _by_arithmetic(node, op, real.carrier) if op.group_shape is None else decomposed(node)
@@ -148,4 +150,5 @@ def _blocked(node: TargetNode, x: Value, given: list[Value]) -> Parameters | Non
         for own, dim, block in zip(value.shape, dims, group_shape, strict=True):
             if own == 1 and not (isinstance(dim, int) and dim <= block):
                 return None
+    node.out.require_opset(21)
     return list(node.inputs[1:]), {"axis": axis, "block_size": group_shape[axis]}

@@ -46,6 +46,11 @@ def resample(node: TargetNode) -> str:
     def resize(x: str, scales: str = scales, **changes: Any) -> str:
         inputs = (scales,) if not sizes else (scales, sizes)
         x = node("Transpose", x, perm=order) if order else x
+        if order and sizes and not roi and attributes["keep_aspect_ratio_policy"] == "stretch":
+            # Between transposes, ONNX Runtime's optimiser loses sizes that are for only some axes.
+            axes = node.constant(attributes["axes"])
+            inputs = scales, node("ScatterElements", node("Shape", x), axes, sizes)
+            changes["axes"] = None
         y = node("Resize", x, roi, *inputs, **attributes | changes)
         return node("Transpose", y, perm=inverse(order)) if order else y
 
