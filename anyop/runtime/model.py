@@ -140,7 +140,7 @@ class Model:
     def reports(self, inputs: Mapping[str, Array], *, timed: bool = False) -> list[NodeReport]:
         """Which kernel each node gets for `inputs`, and with `timed` how long it takes."""
         if (model := self._taking(inputs)) is not self:
-            return model.steps(inputs, timed=timed)
+            return model.reports(inputs, timed=timed)
         given = self._arranged((), inputs)
         backend = select(self.backend, tensors(given))
         with backend.scope(tensors(given)):

@@ -50,3 +50,8 @@ def test_a_stream_that_carries_a_default_starts_from_it():
     source = parse("g (float x, float sum) => (y) <float sum = {10}> { y = Add(sum, x) }")
     step = anyop.compile(anyop.load(source), "portable").stream({"sum": "y"})
     assert [float(step(np.ones((), np.float32))["y"]) for _ in range(2)] == [11, 12]
+
+
+def test_reports_are_of_the_model_that_takes_a_fed_default():
+    reports = anyop.compile(anyop.load(MODEL), "portable").reports({"x": X, "gain": normal(3)})
+    assert "Multiply" in [each.node.op.name for each in reports]
