@@ -24,7 +24,6 @@ from anyop.ops.convolution import Conv
 from anyop.ops.elementwise import Exp
 from anyop.ops.normalization import Softmax
 from anyop.ops.pooling import MaxPool
-from tests.backends.cupy.conftest import emulated  # noqa: F401
 from tests.backends.cupy.emulator import DEVICE
 
 NAME = "../[red][/x]:smile:\x1b[2J\x9b\r\u202e\0<script>\"'&|`a` *b* _c_ [d](e)*/;\nFORGED"
@@ -130,7 +129,7 @@ def test_none_reaches_llvm(monkeypatch):
     assert not any(word in source for source in sources for word in ("FORGED", "smile"))
 
 
-def test_none_reaches_cuda(emulated, monkeypatch):  # noqa: F811
+def test_none_reaches_cuda(emulated, monkeypatch):
     kernels = []
     monkeypatch.setattr(DEVICE, "wanted", kernels)  # they are collected, and not built
     anyop.compile(network(), emulated.backend)(X)
