@@ -207,6 +207,11 @@ class Namespace:
         dtype = DType.of(x.dtype)
         return -math.inf if dtype.kind is Kind.FLOAT else dtype.limits[0]
 
+    def highest(self, x: Array) -> float:
+        """The value of `x`'s dtype that never wins a minimum."""
+        dtype = DType.of(x.dtype)
+        return math.inf if dtype.kind is Kind.FLOAT else dtype.limits[1]
+
 
 #: NumPy's namespace, in which constants are folded and shapes are worked out.
 HOST = Namespace(np)

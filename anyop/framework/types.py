@@ -6,13 +6,15 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from .dtypes import DType, Kind
 from .errors import DTypeError, ShapeError
 from .lengths import Length
 
 Array: TypeAlias = Any  # the standard defines no class that arrays share
+#: In a plain function's signature: the result is an array of the same library as this operand.
+ArrayT = TypeVar("ArrayT")
 Dim: TypeAlias = int | str | None  # a size, a symbol, or unknown
 Shape: TypeAlias = tuple[Dim, ...]
 

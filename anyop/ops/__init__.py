@@ -13,7 +13,7 @@ from .indexing import concat, pad
 from .integer import integer_conv, integer_matmul, requantize
 from .linear import matmul
 from .normalization import batch_norm, layer_norm, softmax
-from .pooling import avg_pool, max_pool
+from .pooling import avg_pool, max_pool, min_pool
 from .quantization import dequantize, dynamic_quantize, quantize
 from .reduction import reduce_max, reduce_mean, reduce_sum
 from .resampling import resample
@@ -50,6 +50,7 @@ from .training.normalization import (
     layer_norm_training,
 )
 from .training.separable import avg_pool_backward, max_pool_backward, resample_backward
+from .warping import grid_sample
 
 __all__ = [
     "ConvParams",
@@ -82,6 +83,7 @@ __all__ = [
     "erf",
     "gelu",
     "gelu_backward",
+    "grid_sample",
     "hard_sigmoid",
     "hard_sigmoid_backward",
     "hard_swish",
@@ -95,6 +97,7 @@ __all__ = [
     "matmul",
     "max_pool",
     "max_pool_backward",
+    "min_pool",
     "mish_backward",
     "multiplier_and_shift",
     "multiply",

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..framework import Array, DType, Kind, Namespace, Op, TensorType, Trait, op
 from ..framework.eager import call, literal, type_of
-from ..framework.errors import DTypeError
+from ..framework.errors import DTypeError, UnsupportedError
 from ..framework.types import broadcast, common_dtype
 
 
@@ -347,6 +347,15 @@ def to_integer(xp: Namespace, x: Array, dtype: DType) -> Array:
     safe = clamp(xp, xp.where(xp.isnan(x), 0.0, x), float(low), inside)
     whole = xp.astype(safe, xp.storage(dtype.carrier))
     return whole if inside == high else xp.where(x > inside, xp.filled((), high, whole), whole)
+
+
+def filtering_type(xp: Namespace, dtype: DType) -> Any:
+    """The library's float type in which integers of `dtype` are interpolated."""
+    found = xp.native(DType.float32 if dtype.bits <= 16 else DType.float64)
+    if found is None:
+        hint = "Cast x to float32 or to a 16-bit integer."
+        raise UnsupportedError(f"filtering {dtype} on a device without float64", hint=hint)
+    return found
 
 
 def _binary(op: Op, a: Any, b: Any, backend: str | None) -> Array:

@@ -47,7 +47,7 @@ class IntegerBilinear(Op):
 
     @classmethod
     def outline(cls, known: Mapping[str, Any], x: TensorType, sizes: TensorType) -> TensorType:
-        return Op.outline({"axes": (1, 2)}, x)  # type: ignore[no-any-return]
+        return Op.outline({"axes": (1, 2)}, x)
 
     def infer(self, x: TensorType) -> TensorType:
         if x.dtype not in (DType.int8, DType.uint8, DType.int16):

@@ -1,21 +1,23 @@
-"""Max and average pooling. Both are separable: one slice for each tap of each axis."""
+"""Max, min and average pooling. All are separable: one slice for each tap of each axis."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..framework import Array, DType, Kind, Namespace, TensorType, Trait, op
 from ..framework.eager import call
-from ..framework.errors import InvalidAttributeError
+from ..framework.errors import DTypeError, InvalidAttributeError
 from ..framework.lengths import larger, smaller
-from ..framework.types import common_dtype
+from ..framework.namespace import MissingDTypeError
+from ..framework.types import ArrayT, common_dtype
 from .support.slicing import convert_layout
-from .support.vocabulary import Counts, Ints, rearranged
+from .support.vocabulary import AutoPad, Counts, DataFormat, Ints, RoundingType, rearranged
 from .support.window import Slide, Windowed, pad_for, padding, under_tap
 
 
@@ -28,7 +30,7 @@ class Pool(Windowed):
     """
 
     kernel: Counts
-    rounding_type: Literal["floor", "ceil"] = "floor"
+    rounding_type: RoundingType = "floor"
 
     accepts: ClassVar[Kind] = Kind.REAL
     #: What a float input could be padded with beforehand, in place of the pool's own padding.
@@ -67,39 +69,87 @@ class Pool(Windowed):
         return xp.copy(x) if max(self.kernel) == 1 else x
 
 
-@op
-class MaxPool(Pool):
-    """The largest value in each window. Padding never wins, and NaN always does."""
+@dataclass(frozen=True, kw_only=True)
+class _Extreme(Pool):
+    """A pool that picks one element of each window by its rank. False ranks below True."""
 
     traits = Trait.KEEPS_MAGNITUDES
-    padding_value = -np.inf
+    accepts = Kind.REAL | Kind.BOOL
 
     @classmethod
     def traits_given(cls, attributes: Mapping[str, Any]) -> Trait:
-        """A window that meets no data gives the lowest value, which is not an element of x."""
+        """A window that meets no data gives a limit of the dtype, which is not an element of x."""
         pads = attributes["pads_begin"] + attributes["pads_end"]
         taps = attributes["kernel"] * len(pads)
         is_dense = set(attributes["dilations"]) <= {1}
         meets_data = is_dense and all(pad < n for pad, n in zip(pads, taps, strict=False))
         return cls.traits | Trait.PICKS if meets_data else cls.traits
 
+
+@op
+class MaxPool(_Extreme):
+    """The largest value in each window. Padding never wins, and NaN always does."""
+
+    padding_value = -np.inf
+
     def compute(self, xp: Namespace, x: Array) -> Array:
-        return self.reduce_windows(xp, x, xp.maximum, xp.lowest(x))
+        larger = xp.logical_or if DType.of(x.dtype) is DType.bool else xp.maximum
+        return self.reduce_windows(xp, x, larger, xp.lowest(x))
+
+
+@op
+class MinPool(_Extreme):
+    """The smallest value in each window. Padding never wins, and NaN always does."""
+
+    padding_value = np.inf
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        smaller = xp.logical_and if DType.of(x.dtype) is DType.bool else xp.minimum
+        return self.reduce_windows(xp, x, smaller, xp.highest(x))
 
 
 @op
 class AvgPool(Pool):
-    """The mean of each window. Padding counts as zeros unless excluded; overhang never counts."""
+    """The mean of each window. Padding counts as zeros unless excluded; overhang never counts.
+
+    The mean of integers is exact until it is rounded, ties to even. That of no integers is 0.
+    """
 
     exclude_pad: bool = True
 
-    accepts = Kind.FLOAT
     padding_value = 0.0
 
+    def infer(self, x: TensorType) -> TensorType:
+        if x.dtype.kind in Kind.INTEGER and x.dtype.bits > 32:
+            raise DTypeError(f"sums of {x.dtype} may overflow", hint="Cast x to int32 or float64.")
+        return super().infer(x)
+
     def compute(self, xp: Namespace, x: Array) -> Array:
+        if DType.of(x.dtype).kind in Kind.INTEGER:
+            return self._rounded_means(xp, x)
+        sums, counts = self._sums_and_counts(xp, x)
+        return sums / counts
+
+    def largest_sum(self, dtype: DType) -> int:
+        """A bound on the magnitude of the sum of a window of integers."""
+        return math.prod(self.kernel) << dtype.bits
+
+    def _sums_and_counts(self, xp: Namespace, x: Array) -> tuple[Array, Array]:
         counts = xp.constant(self.counts(x.shape), DType.of(x.dtype))
         sums = self.reduce_windows(xp, x, xp.add, 0)
-        return sums / convert_layout(xp, counts, "NCX", self.data_format)
+        return sums, convert_layout(xp, counts, "NCX", self.data_format)
+
+    def _rounded_means(self, xp: Namespace, x: Array) -> Array:
+        dtype = DType.of(x.dtype)
+        wide = xp.native(DType.int32 if self.largest_sum(dtype) < 2**31 else DType.int64)
+        if wide is None:
+            raise MissingDTypeError(f"these sums of {dtype} need int64, which the device lacks")
+        sums, counts = self._sums_and_counts(xp, xp.astype(x, wide))
+        counts = xp.maximum(counts, 1)
+        floor = sums // counts
+        twice_the_rest = 2 * (sums - floor * counts)
+        rounds_up = twice_the_rest + (floor & 1) > counts  # an odd floor tips a tie
+        return xp.astype(xp.where(rounds_up, floor + 1, floor), x.dtype)
 
     def counts(self, shape: tuple[int, ...]) -> np.ndarray:
         """The divisor of each window, as an NCX array with one item and one channel."""
@@ -113,7 +163,7 @@ class AvgPool(Pool):
 
 
 def max_pool(
-    x: Array,
+    x: ArrayT,
     kernel: Ints,
     *,
     strides: Ints = (),
@@ -121,12 +171,23 @@ def max_pool(
     pads: Ints = (),
     pads_begin: Ints = (),
     pads_end: Ints = (),
-    auto_pad: str = "none",
-    rounding_type: str = "floor",
-    data_format: str = "NCX",
+    auto_pad: AutoPad = "none",
+    rounding_type: RoundingType = "floor",
+    data_format: DataFormat = "NCX",
     backend: str | None = None,
-) -> Array:
-    """The largest value in each window of `kernel`. Strides default to 1."""
+) -> ArrayT:
+    """The largest value in each window: a dilation. Padding never wins, and NaN always does.
+
+    Args:
+        x: Floats, integers or booleans, as [batch, channels, *spatial] or as `data_format` says.
+        kernel: The window's length along each spatial axis, or one length for all.
+        strides: Its steps. They default to 1, and not to `kernel` as in torch.
+        dilations, pads, pads_begin, pads_end, auto_pad, data_format: As for `conv`.
+        rounding_type: With "ceil", a last window may overhang the padding.
+
+    >>> ops.max_pool(np.uint8([[[1, 5, 2, 0, 3]]]), 3, pads=1)
+    array([[[5, 5, 5, 3, 3]]], dtype=uint8)
+    """
     op = MaxPool.of(
         kernel=kernel,
         strides=strides,
@@ -139,8 +200,8 @@ def max_pool(
     return call(op, x, backend=backend)
 
 
-def avg_pool(
-    x: Array,
+def min_pool(
+    x: ArrayT,
     kernel: Ints,
     *,
     strides: Ints = (),
@@ -148,13 +209,59 @@ def avg_pool(
     pads: Ints = (),
     pads_begin: Ints = (),
     pads_end: Ints = (),
-    auto_pad: str = "none",
-    rounding_type: str = "floor",
-    exclude_pad: bool = True,
-    data_format: str = "NCX",
+    auto_pad: AutoPad = "none",
+    rounding_type: RoundingType = "floor",
+    data_format: DataFormat = "NCX",
     backend: str | None = None,
-) -> Array:
-    """The mean of each window of `kernel`. Strides default to 1."""
+) -> ArrayT:
+    """The smallest value in each window: an erosion. Padding never wins, and NaN always does.
+
+    Args:
+        x: Floats, integers or booleans.
+        kernel, strides, dilations, rounding_type, data_format: As for `max_pool`.
+        pads, pads_begin, pads_end, auto_pad: As for `conv`.
+
+    >>> ops.min_pool(np.array([[[True, True, True, False]]]), 3, pads=1)
+    array([[[ True,  True, False, False]]])
+    """
+    op = MinPool.of(
+        kernel=kernel,
+        strides=strides,
+        dilations=dilations,
+        auto_pad=auto_pad,
+        rounding_type=rounding_type,
+        data_format=data_format,
+        **padding(pads, pads_begin, pads_end),
+    )
+    return call(op, x, backend=backend)
+
+
+def avg_pool(
+    x: ArrayT,
+    kernel: Ints,
+    *,
+    strides: Ints = (),
+    dilations: Ints = (),
+    pads: Ints = (),
+    pads_begin: Ints = (),
+    pads_end: Ints = (),
+    auto_pad: AutoPad = "none",
+    rounding_type: RoundingType = "floor",
+    exclude_pad: bool = True,
+    data_format: DataFormat = "NCX",
+    backend: str | None = None,
+) -> ArrayT:
+    """The mean of each window: a box filter.
+
+    Args:
+        x: Floats, or integers of up to 32 bits, whose exact means are rounded, ties to even.
+        kernel, strides, dilations, rounding_type, data_format: As for `max_pool`.
+        pads, pads_begin, pads_end, auto_pad: As for `conv`.
+        exclude_pad: Whether to leave the padding out of the count. If not, it counts as zeros.
+
+    >>> ops.avg_pool(np.uint8([[[0, 1, 2, 255]]]), 2)
+    array([[[  0,   2, 128]]], dtype=uint8)
+    """
     op = AvgPool.of(
         kernel=kernel,
         strides=strides,

@@ -3,26 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 
 from ..framework import Array, AtLeast, DType, Kind, Namespace, Op, TensorType, Trait, op
+from ..framework.eager import call
 from ..framework.errors import InputError, ShapeError
 from ..framework.limits import Limit
-from ..framework.types import common_dtype, require_shape
+from ..framework.types import ArrayT, common_dtype, require_shape
 from ..framework.types import product as product_of_dims
 from .addressing import wrapped
 from .convolution import Conv
-from .elementwise import clamp, to_integer
+from .elementwise import clamp, filtering_type, to_integer
 from .support.slicing import along
 from .support.vocabulary import Amounts, Count, Counts
 
+GridMode: TypeAlias = Literal["linear", "nearest", "cubic"]
+PaddingMode: TypeAlias = Literal["zeros", "border", "reflection"]
+#: What is put round each product that is added to: `Namespace.rounded`, or nothing.
+_Fence: TypeAlias = Callable[[Array], Array]
+
 _CUBIC = -0.75  # the slope of the cubic kernel at 1
+
+
+def _unfenced(x: Array) -> Array:
+    return x
 
 
 @op
@@ -30,15 +40,16 @@ class GridSample(Op):
     """x at each point of `grid`, which is [batch, *places, coordinates], last axis of x first.
 
     -1 and 1 are the outer edges of x, or with `align_corners` the centres of its outer elements.
-    `padding_mode` says what lies beyond them.
+    `padding_mode` says what lies beyond them. Integers are interpolated as floats, then rounded,
+    ties to even, and saturated. "nearest" copies them, and booleans too.
     """
 
-    mode: Literal["linear", "nearest", "cubic"] = "linear"
-    padding_mode: Literal["zeros", "border", "reflection"] = "zeros"
+    mode: GridMode = "linear"
+    padding_mode: PaddingMode = "zeros"
     align_corners: bool = False
 
     def infer(self, x: TensorType, grid: TensorType) -> TensorType:
-        common_dtype(x, kind=Kind.FLOAT)
+        common_dtype(x, kind=Kind.REAL | Kind.BOOL if self.mode == "nearest" else Kind.REAL)
         common_dtype(grid, kind=Kind.FLOAT)
         if x.shape is None:
             return x
@@ -49,36 +60,48 @@ class GridSample(Op):
         return x.reshaped((*x.shape[:2], *grid.dims(len(x.shape))[1:-1]))
 
     def compute(self, xp: Namespace, x: Array, grid: Array) -> Array:
+        dtype = DType.of(x.dtype)
+        is_float = dtype.kind is Kind.FLOAT
+        is_rounded = not is_float and self.mode != "nearest"
+        fence = _unfenced if is_float else xp.rounded  # integers have the same bits everywhere
+        x = xp.astype(x, filtering_type(xp, dtype)) if is_rounded else x
         points = xp.reshape(grid, (grid.shape[0], math.prod(grid.shape[1:-1]), grid.shape[-1]))
-        points = xp.astype(points, x.dtype) + 1
+        points = (xp.astype(points, x.dtype) if is_float or is_rounded else points) + 1
         coordinates = [
-            points[..., i] / 2 * (size - 1)
+            fence(points[..., i] / 2 * (size - 1))
             if self.align_corners
-            else (points[..., i] * size - 1) / 2
+            else (fence(points[..., i] * size) - 1) / 2
             for i, size in enumerate(reversed(x.shape[2:]))
         ]
-        y = reduce(xp.add, self.terms(xp, x, coordinates[::-1]))
+        y = reduce(xp.add, self.terms(xp, x, coordinates[::-1], fence))
+        y = to_integer(xp, xp.round(y), dtype) if is_rounded else y
         return xp.reshape(y, (*x.shape[:2], *grid.shape[1:-1]))
 
-    def terms(self, xp: Namespace, x: Array, coordinates: Sequence[Array]) -> Iterator[Array]:
+    def terms(
+        self, xp: Namespace, x: Array, coordinates: Sequence[Array], fence: _Fence = _unfenced
+    ) -> Iterator[Array]:
         """The weighted neighbours, [batch, channels, points], of points given as [batch, points].
 
         There is one array of coordinates for each spatial axis, counted in elements.
         """
         sizes = x.shape[2:]
         flat = xp.reshape(x, (*x.shape[:2], math.prod(sizes)))
-        along_axes = [list(self._taps(xp, c, n)) for c, n in zip(coordinates, sizes, strict=True)]
-        for taps in product(*along_axes):
+        places = zip(coordinates, sizes, strict=True)
+        for taps in product(*(list(self._taps(xp, place, n, fence)) for place, n in places)):
             offset, weight, is_inside = taps[0]
             for (index, share, fits), size in zip(taps[1:], sizes[1:], strict=True):
                 offset, weight, is_inside = offset * size + index, weight * share, is_inside & fits
             indices = xp.broadcast_to(offset[:, None, :], (*x.shape[:2], offset.shape[1]))
-            term = xp.take_along_axis(flat, indices, axis=2) * weight[:, None, :]
-            yield (
-                xp.where(is_inside[:, None, :], term, 0.0) if self.padding_mode == "zeros" else term
-            )
+            term = xp.take_along_axis(flat, indices, axis=2)
+            if DType.of(x.dtype).kind is Kind.FLOAT:
+                term = fence(term * weight[:, None, :])
+            if self.padding_mode == "zeros":
+                term = xp.where(is_inside[:, None, :], term, xp.filled((), 0, term))
+            yield term
 
-    def _taps(self, xp: Namespace, place: Array, size: int) -> Iterator[tuple[Array, Array, Array]]:
+    def _taps(
+        self, xp: Namespace, place: Array, size: int, fence: _Fence
+    ) -> Iterator[tuple[Array, Array, Array]]:
         """The index and weight of each neighbour along one axis, and whether it lies inside."""
         below = xp.floor(place)
         t = place - below
@@ -87,8 +110,8 @@ class GridSample(Op):
         elif self.mode == "linear":
             weighted = [(below, 1 - t), (below + 1, t)]
         else:
-            near = [((_CUBIC + 2) * d - (_CUBIC + 3)) * d * d + 1 for d in (t, 1 - t)]
-            far = [_CUBIC * (((d - 5) * d + 8) * d - 4) for d in (1 + t, 2 - t)]
+            near = [fence((fence((_CUBIC + 2) * d) - (_CUBIC + 3)) * d * d) + 1 for d in (t, 1 - t)]
+            far = [_CUBIC * (fence((fence((d - 5) * d) + 8) * d) - 4) for d in (1 + t, 2 - t)]
             weighted = [(below + k, w) for k, w in enumerate((far[0], *near, far[1]), start=-1)]
         for index, weight in weighted:
             if self.padding_mode == "reflection":
@@ -257,3 +280,31 @@ class RoiMaxPool(RegionPool):
             image = reduce(xp.maximum, taken)
             is_filled = is_filled & (high > low).reshape(along(axis, 3))
         return xp.where(xp.constant(is_filled), image, 0.0)
+
+
+def grid_sample(
+    x: ArrayT,
+    grid: Array,
+    *,
+    mode: GridMode = "linear",
+    padding_mode: PaddingMode = "zeros",
+    align_corners: bool = False,
+    backend: str | None = None,
+) -> ArrayT:
+    """`x` read at the points of `grid`: a warp. The conventions are torch's and ONNX's.
+
+    Args:
+        x: [batch, channels, *spatial]. Integers are interpolated as floats, then rounded, ties to
+            even, and saturated. "nearest" also takes booleans.
+        grid: Floats, as [batch, *places, coordinates]. A point names the last axis of `x` first,
+            so for an image it is (column, row). Each axis reaches from -1 to 1.
+        mode: How to interpolate. "linear" is bilinear in an image, and trilinear in a volume.
+        padding_mode: What lies outside `x`.
+        align_corners: Whether -1 and 1 are the centres of the outer elements, or their edges.
+
+    >>> grid = np.float32([[[-1], [0], [0.5]]])
+    >>> ops.grid_sample(np.uint8([[[0, 100]]]), grid, align_corners=True)
+    array([[[ 0, 50, 75]]], dtype=uint8)
+    """
+    op = GridSample.of(mode=mode, padding_mode=padding_mode, align_corners=align_corners)
+    return call(op, x, grid, backend=backend)

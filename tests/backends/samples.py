@@ -56,6 +56,7 @@ DIFFERENTIABLE = {
     "dropout": calling(ops.dropout, X, p=0.3, seed=5),
     "erf": calling(ops.erf, X),
     "gelu": calling(ops.gelu, X),
+    "grid_sample": calling(ops.grid_sample, X, real(2, 3, 4, 2), padding_mode="reflection"),
     "hard_sigmoid": calling(ops.hard_sigmoid, X),
     "hard_swish": calling(ops.hard_swish, X),
     "layer_norm": calling(ops.layer_norm, X, real(6), real(6)),
@@ -63,6 +64,7 @@ DIFFERENTIABLE = {
     "matmul": calling(ops.matmul, X, real(6, 3)),
     "max_pool": calling(ops.max_pool, X, kernel=(3, 2), strides=2, pads=1, rounding_type="ceil"),
     "max_pool, dilated": calling(ops.max_pool, X, kernel=2, dilations=2, **NXC),
+    "min_pool": calling(ops.min_pool, X, kernel=(3, 2), strides=2, pads=1),
     "multiply": calling(ops.multiply, X, real(5, 1)),
     "pad": calling(ops.pad, X, pads_begin=2, pads_end=1, axes=(2, 3), mode="reflect"),
     "pad, cropping": calling(ops.pad, X, pads_begin=-1, pads_end=0, axes=3),
@@ -108,9 +110,13 @@ BACKWARD = {
     ),
 }
 FORWARD = DIFFERENTIABLE | {
+    "avg_pool, bytes": calling(ops.avg_pool, codes(np.uint8, 2, 3, 5, 6), kernel=2, pads=1),
     "cast": calling(ops.cast, X * 100, dtype="int8"),
     "conv, complex": calling(ops.conv, X + 1j * real(6), real(3, 4, 2, 2) * (1 - 2j), pads=1),
     "dynamic_quantize": calling(ops.dynamic_quantize, X, axis=0),
+    "grid_sample, bytes": calling(
+        ops.grid_sample, codes(np.uint8, 2, 3, 5, 6), real(2, 9, 9, 2), mode="cubic"
+    ),
     "integer_conv": calling(
         lambda x, w, bias, zp: ops.integer_conv(x, w, bias, x_zp=7, weight_zp=zp, groups=2, pads=1),
         *(codes(np.uint8, 2, 4, 5, 6), codes(np.int8, 6, 2, 3, 3)),
@@ -120,6 +126,7 @@ FORWARD = DIFFERENTIABLE | {
         lambda a, b, zp: ops.integer_matmul(a, b, a_zp=-3, b_zp=zp),
         *(codes(np.int8, 2, 3, 300), codes(np.uint8, 300, 4), codes(np.uint8, 4)),
     ),
+    "min_pool, booleans": calling(ops.min_pool, X > -1, kernel=3, pads=1),
     "quantize": calling(ops.quantize, X, positive(4) / 50, zps=3, axis=1),
     "requantize": calling(
         ops.requantize, codes(np.int32, 2, 40) * 9, scales=0.03, zps=-5, rounding="double"

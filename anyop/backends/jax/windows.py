@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from ...framework import Array, DType, Namespace, Op, Override
+from ...framework import Array, DType, Kind, Namespace, Op, Override
 from ...ops.convolution import Conv, Convolution, ConvTranspose
-from ...ops.pooling import AvgPool, MaxPool, Pool
+from ...ops.pooling import AvgPool, MaxPool, MinPool, Pool
 from ...ops.support.slicing import along, convert_layout
 from ...ops.support.vocabulary import channel_axis, layout_order, rearranged
 from ...ops.support.window import Slide, Windowed
@@ -53,8 +53,9 @@ def conv_transpose(
     return add_per_channel(op, y, bias)
 
 
-def max_pool(op: MaxPool, xp: Namespace, x: Array) -> Array:
-    y = _reduce_windows(op, x, lax.max, xp.lowest(x))
+def extreme_pool(op: MaxPool | MinPool, xp: Namespace, x: Array) -> Array:
+    pick, identity = (lax.max, xp.lowest) if isinstance(op, MaxPool) else (lax.min, xp.highest)
+    y = _reduce_windows(op, x, pick, identity(x))
     return with_nans(x, y, lambda is_nan: _reduce_windows(op, is_nan, lax.bitwise_or, False))
 
 
@@ -76,6 +77,10 @@ def keeps_groups_apart(op: Convolution, xp: Namespace, x: Array, *others: Array)
 def is_dense(op: Pool, xp: Namespace, x: Array) -> bool:
     """JAX cannot differentiate every dilated window."""
     return max(op.dilations) == 1 and x.size > 0
+
+
+def is_dense_float(op: Pool, xp: Namespace, x: Array) -> bool:
+    return is_dense(op, xp, x) and DType.of(x.dtype).kind is Kind.FLOAT
 
 
 def _padding(slides: Sequence[Slide]) -> list[tuple[int, int]]:
@@ -110,6 +115,7 @@ def _reduce_windows(op: Pool, x: Array, combine: Callable[..., Array], identity:
 WINDOWED: dict[type[Op], Override] = {
     Conv: Override(conv, keeps_groups_apart),
     ConvTranspose: Override(conv_transpose, keeps_groups_apart),
-    MaxPool: Override(max_pool, is_dense),
-    AvgPool: Override(avg_pool, is_dense),
+    MaxPool: Override(extreme_pool, is_dense),
+    MinPool: Override(extreme_pool, is_dense),
+    AvgPool: Override(avg_pool, is_dense_float),
 }

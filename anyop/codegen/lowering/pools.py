@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...framework import DType, Kind
 from ...framework.lengths import surely_at_most
 from ...framework.namespace import HOST
 from ...ops.elementwise import Divide
 from ...ops.pooling import AvgPool, MaxPool, Pool
 from ...ops.support.window import Slide
+from ..emitter import DeclinedError
 from ..epilogue import Epilogue
 from ..moves import scalar
 from ..tasks import Reduction, Windows, WindowTask, taps_in
@@ -19,11 +21,15 @@ from .windows import channels_last, pads_of, phases_of
 
 def as_largest_in_windows(op: Pool, site: Site) -> None:
     dtype = site.operands[0].dtype
+    if dtype is DType.bool:
+        raise DeclinedError("its elements are booleans")
     _slide(op, site, "max", HOST.lowest(np.empty(0, dtype.numpy)), site.epilogue)
 
 
 def as_sums_over_counts(op: AvgPool, site: Site) -> None:
     (x,) = site.operands
+    if x.dtype.kind is not Kind.FLOAT:
+        raise DeclinedError("its means are rounded to integers")
     slides, dtype = op.slides(x.shape, op.kernel), x.dtype.carrier
     if all(_is_counted_whole(op, slide) for slide in slides):
         counts = scalar(site.emitter, taps_in(slides), dtype)

@@ -1,14 +1,16 @@
-"""Max and average pooling."""
+"""Max, min and average pooling."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from ...framework import DType, Kind
-from ...ops.pooling import AvgPool, MaxPool
-from . import Call, Data, Draw, Near, Sized, cases, edges, large, oracle, sized, summed
+from ...ops.pooling import AvgPool, MaxPool, MinPool
+from . import FLOATS, Call, Data, Draw, Near, Sized, cases, edges, large, oracle, sized, summed
 from ._window import (
     Track,
     draw_batch,
@@ -49,13 +51,23 @@ def window_counts(op: Any, x: np.ndarray) -> np.ndarray:
 
 @oracle(MaxPool)
 def largest(op: MaxPool, x: np.ndarray) -> np.ndarray:
-    lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    lowest = -np.inf if x.dtype.kind == "f" else DType.of(x.dtype).limits[0]
     return combined(op, x, pool_tracks(op, x), np.maximum, lowest)
 
 
+@oracle(MinPool)
+def smallest(op: MinPool, x: np.ndarray) -> np.ndarray:
+    highest = np.inf if x.dtype.kind == "f" else DType.of(x.dtype).limits[1]
+    return combined(op, x, pool_tracks(op, x), np.minimum, highest)
+
+
 @oracle(AvgPool)
-def mean(op: AvgPool, x: np.ndarray) -> Near:
+def mean(op: AvgPool, x: np.ndarray) -> Near | np.ndarray:
     counts = window_counts(op, x)
+    if x.dtype.kind in "iu":
+        sums = combined(op, x.astype(np.int64), pool_tracks(op, x), np.add, 0)
+        rounded = np.vectorize(lambda n, d: round(Fraction(int(n), int(d) or 1)), [np.int64])
+        return np.asarray(rounded(sums, counts))
     sums, sizes = (combined(op, each, pool_tracks(op, x), np.add, 0) for each in (x, abs(x)))
     return summed(sums / counts, sizes / counts, counts)
 
@@ -64,7 +76,7 @@ def draw_pool(draw: Draw, kind: type[Any], *, plain: bool = False, **given: Any)
     sizes, kernel, attributes = draw_window(draw, plain=plain)
     op = draw.op(kind, kernel=kernel, **attributes | given)
     shape = laid_out((draw_batch(draw), draw.length(), *sizes), "NCX", op.data_format)
-    return Call(op, draw.array(shape) if kind is MaxPool else draw.terms(shape))
+    return Call(op, draw.array(shape) if kind in (MaxPool, MinPool) else draw.terms(shape))
 
 
 def sized_pool(draw: Sized, kind: type[Any], *, widest: int) -> Call:
@@ -86,7 +98,7 @@ _NETWORK_POOLS = {
 }
 
 
-def _declare(kind: type[MaxPool | AvgPool], dtypes: Kind) -> None:
+def _declare(kind: type[MaxPool | MinPool | AvgPool], dtypes: Sequence[DType] | Kind) -> None:
     @cases(kind, dtypes, share=2)
     def small(draw: Draw) -> Call:
         return draw_pool(draw, kind)
@@ -129,5 +141,6 @@ def _declare(kind: type[MaxPool | AvgPool], dtypes: Kind) -> None:
         }
 
 
-_declare(MaxPool, Kind.REAL)
-_declare(AvgPool, Kind.FLOAT)
+_declare(MaxPool, Kind.REAL | Kind.BOOL)
+_declare(MinPool, Kind.REAL | Kind.BOOL)
+_declare(AvgPool, (*FLOATS, DType.uint8, DType.float32, DType.int8, DType.uint16, DType.int32))

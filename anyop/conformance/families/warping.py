@@ -67,7 +67,13 @@ def sample(op: GridSample, x: np.ndarray, grid: np.ndarray) -> Near:
     points = low + (grid[..., ::-1] + 1) / 2 * (high - low)
     items = np.arange(len(grid)).reshape(-1, *(1,) * len(sizes))
     y = _terms(x, items, list(np.moveaxis(points, -1, 0)), op).sum(0)
-    return Near(np.moveaxis(y, -1, 1), 16, abs(x).max(initial=0))
+    y = np.moveaxis(y, -1, 1)
+    if x.dtype.kind == "f":
+        return Near(y, 16, abs(x).max(initial=0))
+    # Points at sixteenths make linear weights exact. Cubic ones round, and may cross a tie.
+    doubt = 2.0 ** (DType.of(x.dtype).bits - 19) if op.mode == "cubic" else 0
+    is_in_doubt = abs(y % 1 - 0.5) < doubt
+    return Near(np.clip(np.rint(y), *DType.of(x.dtype).limits), 0, slack=is_in_doubt * 1.0)
 
 
 @sized(GridSample)
@@ -86,6 +92,15 @@ def beyond_the_edges(draw: Draw) -> Call:
     x = draw.weights((batch, draw.integer(1, 3), *draw.integers(rank, 1, 5)))
     grid = _eighths(draw, (batch, *draw.integers(rank, 1, 3), rank), -3, 3)
     return Call(draw.op(GridSample), x, grid)
+
+
+@cases(GridSample, (DType.uint8, DType.int8, DType.uint16, DType.bool))
+def integer_images(draw: Draw) -> Call:
+    rank = draw.choice((2, 1))
+    x = draw.weights((2, draw.integer(1, 3), *draw.integers(rank, 1, 5)))
+    eighths = draw.uniform((2, *draw.integers(rank, 1, 6), rank), -12, 12, DType.int32)
+    given = {"mode": "nearest"} if draw.dtype is DType.bool else {}
+    return Call(draw.op(GridSample, **given), x, stored(eighths / 8, DType.float32))
 
 
 @oracle(DeformConv)

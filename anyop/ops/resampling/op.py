@@ -14,11 +14,11 @@ import numpy as np
 
 from ...framework import Array, Axes, Dim, DType, Kind, Namespace, TensorType, Trait, op
 from ...framework.attributes import attributes_of
-from ...framework.errors import DTypeError, InvalidAttributeError, ShapeError, UnsupportedError
+from ...framework.errors import DTypeError, InvalidAttributeError, ShapeError
 from ...framework.lengths import computed
 from ...framework.namespace import HOST
 from ...framework.types import Shape, common_dtype
-from ..elementwise import clamp, to_integer
+from ..elementwise import clamp, filtering_type, to_integer
 from ..support.slicing import along
 from ..support.vocabulary import Amounts, per_axis
 from .taps import HALF, WHOLE, Sampling, Span, build_taps
@@ -182,11 +182,7 @@ class Resample(Sampling):
         elif self.is_fixed_point(dtype):
             y = reduce(lambda y, each: self._apply_fixed_point(xp, y, each), filters, x)
         else:
-            wide = xp.native(DType.float32 if dtype.bits <= 16 else DType.float64)
-            if wide is None:
-                hint = "Cast x to float32 or to a 16-bit integer."
-                raise UnsupportedError(f"filtering {dtype} on a device without float64", hint=hint)
-            y = xp.astype(x, wide)
+            y = xp.astype(x, filtering_type(xp, dtype))
             y = reduce(lambda y, each: _apply(xp, y, each, fenced=True), filters, y)
             y = self.to_codes(xp, y, dtype)
         return self._extrapolate(xp, y, x.shape) if self.roi else y

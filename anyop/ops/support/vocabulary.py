@@ -24,6 +24,7 @@ DataFormat: TypeAlias = Literal["NCX", "NXC"]
 #: O is the output channels, I the input channels and X the kernel's axes.
 WeightsFormat: TypeAlias = Literal["OIX", "OXI", "IOX", "IXO", "XIO", "XOI"]
 AutoPad: TypeAlias = Literal["none", "same_upper", "same_lower", "valid"]
+RoundingType: TypeAlias = Literal["floor", "ceil"]
 
 #: What the plain functions take where an op has a tuple.
 Ints: TypeAlias = int | Sequence[int]

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ....framework import DType
+from ....framework import Builder, DType, Kind
 from ....framework.errors import UnsupportedError
+from ....ops.activation import Clip
 from ....ops.convolution import Conv, Convolution, ConvTranspose
 from ....ops.einsum import Einsum
+from ....ops.elementwise import Equal
 from ....ops.fourier import Fourier
 from ....ops.linear import Determinant, MatMul
 from ....ops.normalization import BatchNorm, LayerNorm, LogSoftmax, Softmax
 from ....ops.patches import ArgMaxPool, Col2Im, LpPool
-from ....ops.pooling import AvgPool, MaxPool
+from ....ops.pooling import AvgPool, MaxPool, MinPool
+from ....ops.support.terms import GraphTerm, Term
 from ....ops.support.vocabulary import per_axis, rearranged
 from ....ops.support.window import Slide, Windowed
 from ....ops.warping import DeformConv, GridSample, RoiAlign, RoiMaxPool
@@ -73,8 +77,45 @@ def convolution(node: TargetNode) -> str:
     return node.convert_layout(y, "NCX", op.data_format)
 
 
+def _spelt_as(node: TargetNode, formula: Callable[..., Term]) -> Sequence[str]:
+    """Write the nodes that `formula` makes of the op and its operands."""
+    build = Builder()
+    operands = [GraphTerm(build.input("", value.type), build) for value in node.node.operands]
+    return node.out.inline(build.finish({"y": formula(node.op, *operands).value}), node.inputs)
+
+
+def _largest_of_mirrored(op: MinPool, x: Term) -> Term:
+    def mirrored(x: Term) -> Term:
+        if x.dtype is DType.bool:
+            return x.apply(Equal(), False)
+        return -x if x.dtype.kind is Kind.FLOAT else sum(x.dtype.limits) - x
+
+    return mirrored(mirrored(x).apply(MaxPool(**op.attributes)))
+
+
+def _largest_of_bytes(op: MaxPool, x: Term) -> Term:
+    return x.cast(DType.uint8).apply(op).cast(DType.bool)
+
+
+def _rounded_mean(op: AvgPool, x: Term) -> Term:
+    """With a few bits to spare, no quotient is rounded into a tie."""
+    real = DType.float32 if op.largest_sum(x.dtype) < 2**22 else DType.float64
+    means = x.cast(real).apply(op)
+    return means.where(means.apply(Equal(), means), 0).round_to(x.dtype)
+
+
+@writes(MinPool)
+def min_pool(node: TargetNode) -> Sequence[str]:
+    return _spelt_as(node, _largest_of_mirrored)
+
+
 @writes(MaxPool, ArgMaxPool, AvgPool, LpPool)
-def pool(node: TargetNode) -> str:
+def pool(node: TargetNode) -> str | Sequence[str]:
+    dtype = node.node.input(0).dtype
+    if dtype is DType.bool:
+        return _spelt_as(node, _largest_of_bytes)
+    if isinstance(node.op, AvgPool) and dtype.kind in Kind.INTEGER:
+        return _spelt_as(node, _rounded_mean)
     op, attributes = node.op, window(node)
     is_ceil = op.rounding_type == "ceil" and not op.auto_pad.startswith("same")
     attributes |= {"kernel_shape": op.kernel, "ceil_mode": int(is_ceil)}
@@ -115,7 +156,20 @@ def col_to_im(node: TargetNode) -> str:
     return node("Col2Im", *node.inputs, node.operand("sizes"), node.operand("kernel"), **geometry)
 
 
-@writes(GridSample, Einsum, MatMul, Softmax, LogSoftmax)
+@writes(GridSample)
+def grid_sample(node: TargetNode) -> str | Sequence[str]:
+    """Runtimes truncate an interpolated integer, so the rounding is spelt out."""
+    if node.node.input(0).dtype.kind is Kind.FLOAT or node.op.mode == "nearest":
+        return same(node)
+    return _spelt_as(node, _rounded_samples)
+
+
+def _rounded_samples(op: GridSample, x: Term, grid: Term) -> Term:
+    real = DType.float32 if x.dtype.bits <= 16 else DType.float64
+    return x.cast(real).apply(op, grid).apply(Clip(), *x.dtype.limits).round_to(x.dtype)
+
+
+@writes(Einsum, MatMul, Softmax, LogSoftmax)
 def same(node: TargetNode) -> str:
     return node(node.op.name, *node.inputs, **node.op.attributes)
 
