@@ -12,7 +12,7 @@ import numpy as np
 from ....codegen.tracing import REDUCTIONS, Formula, Instruction
 from ....framework import DType, Kind
 from ..native.ir import Function, Register, mangled
-from . import transcendental
+from . import division, transcendental, trigonometry
 
 
 def maximum(a: Register, b: Register) -> Register:
@@ -100,6 +100,8 @@ _FOR_BITS: Mapping[str, Callable[..., Register]] = {
     "logical_xor": operator.xor,
     "logical_not": operator.invert,
     "multiply_q31": _multiply_q31,
+    "floor_divide": division.floor_divide,
+    "remainder": division.integer_remainder,
     "bitwise_left_shift": lambda a, count: _shift(a, count, left=True),
     "bitwise_right_shift": lambda a, count: _shift(a, count, left=False),
 }
@@ -114,12 +116,17 @@ _FOR_FLOATS: Mapping[str, Callable[..., Register]] = {
     "isinf": lambda x: _absolute(x).equals(math.inf),
     "isfinite": lambda x: _absolute(x) < math.inf,
 }
+_APPROXIMATED: Mapping[str, Callable[..., Register]] = {
+    name: getattr(transcendental, name)
+    for name in ("exp", "expm1", "log", "log1p", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
+}
 _FOR_FLOAT32: Mapping[str, Callable[..., Register]] = {
-    "exp": transcendental.exp,
-    "expm1": transcendental.expm1,
-    "tanh": transcendental.tanh,
-    "log": transcendental.log,
-    "log1p": transcendental.log1p,
+    "pow": transcendental.power,
+    "remainder": division.float32_remainder,
+    **{
+        name: getattr(trigonometry, name)
+        for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")
+    },
 }
 
 #: The functions for which NumPy gives the very bits that these instructions do.
@@ -151,7 +158,8 @@ def across_lanes(reduction: str, x: Register) -> Register:
 
 
 def _instruction(function: str, dtype: DType) -> Callable[..., Register] | None:
-    tables = [_FOR_ANY_TYPE, _FOR_FLOATS if dtype.kind is Kind.FLOAT else _FOR_BITS]
+    tables = [_FOR_ANY_TYPE]
+    tables += [_FOR_FLOATS, _APPROXIMATED] if dtype.kind is Kind.FLOAT else [_FOR_BITS]
     tables += [_FOR_FLOAT32] if dtype is DType.float32 else []
     return next((table[function] for table in tables if function in table), None)
 
