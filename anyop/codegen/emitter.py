@@ -57,6 +57,8 @@ class Emitter:
 
     #: Whether kernels read padding from memory, so that producers should leave room for it.
     stores_padding: ClassVar[bool] = False
+    #: Whether a window task with few channels fills its vectors with neighbouring places.
+    slides_along_width: ClassVar[bool] = False
 
     def __init__(self, tilers: Mapping[type, Callable[[Any, Any], None]]) -> None:
         self._tilers = tilers

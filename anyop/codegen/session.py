@@ -78,19 +78,23 @@ class Plans:
         self.linked: tuple[LinkedPlan, ...] = ()  # the latest first
 
     def bind(self, given: Given) -> Executable:
-        """What runs the graph at one size. A plan is made only if the guards of all others fail."""
+        """What runs the graph at one size."""
+        return _AtOneSize(self, *self.find(given))
+
+    def find(self, given: Given) -> tuple[LinkedPlan, Sizes]:
+        """A plan and its numbers for one size. It is new only if all others fail their guards."""
         known = self.linked
         for linked in known:
             if sizes := linked.sized(given):
-                return _AtOneSize(self, linked, sizes)
+                return linked, sizes
         with preparing:
             if self.linked is known:  # else another thread has just made one, which may do
                 linked = self.session.link(self.make(given)[0])
                 self.linked = (linked, *known[: _MOST_PLANS - 1])
                 sizes = linked.sized(given)
                 assert sizes, "a plan's own example passes its guards"
-                return _AtOneSize(self, linked, sizes)
-        return self.bind(given)
+                return linked, sizes
+        return self.find(given)
 
     def make(self, given: Given) -> tuple[Plan, Sequence[Treatment]]:
         """A plan, with `given` as its example."""

@@ -162,12 +162,17 @@ class Filter(NamedTuple):
 
 @dataclass(frozen=True)
 class ResampleTask:
-    """`op` on `source`, which is `filters` in turn. Sums of taps are float32."""
+    """`op` on `source`, which is `filters` in turn."""
 
     op: Resample
     source: View
     filters: tuple[Filter, ...]
     epilogue: Epilogue
+
+    @property
+    def sums(self) -> DType:
+        """The dtype of the weights, and of the sums of taps."""
+        return DType.float64 if self.source.dtype is DType.float64 else DType.float32
 
     def passes(self, can_pair: Callable[[View, Filter, Filter], bool]) -> Iterator[ResamplePass]:
         """The filters one or two at a time, with an array between one pass and the next."""
@@ -177,7 +182,7 @@ class ResampleTask:
             now, filters, shape = filters[:count], filters[count:], x.shape
             for each in now:
                 shape = with_size(shape, each.axis, each.length)
-            head = x.dtype.carrier if all(each.taps == 1 for each in now) else DType.float32
+            head = x.dtype.carrier if all(each.taps == 1 for each in now) else self.sums
             epilogue = Epilogue.to_new(shape, head) if filters else self.epilogue
             yield ResamplePass(x, now, head, epilogue)
             x = epilogue.result

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...framework import Array, Backend, Namespace, Op, Preferences, Session, Type
+from ...framework import Array, Backend, Namespace, Op, Preferences, Session, Trait, Type
 from ...framework.evaluate import apply, is_static
 from ...framework.namespace import HOST, namespace_of
 from ...ops.convolution import Convolution
@@ -53,9 +53,13 @@ class NumpyBackend(Backend):
         elements = sum([x.size for x in inputs if type(x) is np.ndarray])
         if not is_static(result) or elements + math.prod(result.shape) < EAGER_THRESHOLD:
             return apply(op, xp, inputs, types)
-        from .eager import run_natively
+        from ...codegen.lowering import has_lowering
+        from .eager import kernels_for
 
-        return run_natively(self, op, inputs, types)
+        may_have_kernels = has_lowering(op) or Trait.COMPOSITE in op.traits
+        if may_have_kernels and (run := kernels_for(self, op, inputs)):
+            return tuple(run([x for x in inputs if x is not None]))
+        return apply(op, xp, inputs, types)
 
     def session(self, xp: Namespace, threads: int | None) -> Session:
         from .session import NumpySession

@@ -28,6 +28,7 @@ class CpuEmitter(Emitter):
     """Work is counted in vector instructions, roughly two to a cycle."""
 
     stores_padding = True
+    slides_along_width = True
 
     def __init__(
         self,

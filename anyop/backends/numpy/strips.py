@@ -34,7 +34,7 @@ def in_strips(graph: Graph, cache: int) -> Graph:
     """`graph`, with the chains whose inner tensors exceed `cache` bytes cut into strips."""
     local = list(filter(_is_local, graph.nodes))
     chains = _chains(graph, local, cache)
-    if local:
+    if len(local) > 1:
         _guard_size(max((node.output for node in local), key=_bytes), cache, bool(chains))
     if not chains:
         return graph

@@ -10,13 +10,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...framework import Op, Trait
-from . import convolution, gathers, joining, pools, products, ramps, resampling, rows
+from . import convolution, filters, gathers, joining, pools, products, ramps, resampling, rows
 from .site import Lowering, Site
 
 __all__ = ["LOWERINGS", "Lowering", "Site", "has_lowering", "lowerings_of"]
 
-_FAMILIES = (convolution, gathers, joining, pools, products, ramps, resampling, rows)
-LOWERINGS = {kind: found for family in _FAMILIES for kind, found in family.LOWERINGS.items()}
+_FAMILIES = (filters, convolution, gathers, joining, pools, products, ramps, resampling, rows)
+#: Where several families lower an op, they are tried in the order above.
+LOWERINGS = {
+    kind: [each for family in _FAMILIES for each in family.LOWERINGS.get(kind, ())]
+    for kind in {kind for family in _FAMILIES for kind in family.LOWERINGS}
+}
 
 
 def lowerings_of(op: Op) -> Sequence[Lowering]:

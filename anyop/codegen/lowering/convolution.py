@@ -23,7 +23,7 @@ def as_depthwise_windows(op: Convolution, site: Site) -> None:
     outputs, inputs = rearranged(site.operands[1].shape, op.weights_format, "OIX")[:2]
     if not (op.groups > 1 and outputs * inputs == op.groups):
         raise DeclinedError("its groups have more than one channel")
-    for task in _products(op, site):
+    for task in products_of(op, site):
         assert task.windows
         weights = task.weights.at(-1, 0).at(-1, 0).move_axis(0, -1)
         epilogue = corrected(site.emitter, task)
@@ -31,11 +31,11 @@ def as_depthwise_windows(op: Convolution, site: Site) -> None:
 
 
 def as_products(op: Convolution, site: Site) -> None:
-    for task in _products(op, site):
+    for task in products_of(op, site):
         site.emitter.add(task)
 
 
-def _products(op: Convolution, site: Site) -> Iterator[ProductTask]:
+def products_of(op: Convolution, site: Site) -> Iterator[ProductTask]:
     """One for each combination of phases. Outputs that no tap reaches are filled in on the way."""
     x, weight, bias, *zero_points = site.operands
     zp, weight_zp = zero_points or (None, None)

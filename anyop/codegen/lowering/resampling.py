@@ -67,14 +67,14 @@ def as_filters(op: Resample, site: Site) -> None:
     (x,), epilogue = site.operands, site.epilogue
     if not op.is_plain(x.dtype):
         raise DeclinedError("extrapolation and fixed-point weights have no kernel")
-    if not (op.mode == "nearest" or x.dtype is DType.float32 or x.dtype.bits <= 16):
-        raise DeclinedError(f"kernels filter in float32, which does not hold {x.dtype}")
+    if not (op.mode == "nearest" or x.dtype.kind is Kind.FLOAT or x.dtype.bits <= 16):
+        raise DeclinedError(f"kernels filter floats and integers of up to 16 bits, not {x.dtype}")
     counts = {axis: computed(_count_taps, op, x.shape, axis) for axis in op.axes or ()}
     filters = tuple(Filter(axis, epilogue.shape[axis], n) for axis, n in counts.items() if n)
     if not filters:
         elementwise(site.emitter, x, epilogue)
         return
-    if x.dtype is not DType.float32 and any(each.taps > 1 for each in filters):
+    if x.dtype not in (DType.float32, DType.float64) and any(each.taps > 1 for each in filters):
         epilogue = epilogue.preceded_by(Cast(dtype=x.dtype), x.dtype)
         if x.dtype.kind in Kind.INTEGER:
             epilogue = epilogue.preceded_by(Round(), DType.float32)

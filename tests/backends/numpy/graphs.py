@@ -163,9 +163,44 @@ def pool(s):
     return s.build(op, s.image(s.one_of(*CHANNELS), rank, op.data_format, dtype))
 
 
+def _planes(s, channels, data_format, dtype):
+    """A signal, an image or a volume that is wide enough for a vector, and a kernel for it."""
+    rank = s.one_of(2, 2, 1, 3)
+    sizes = (*s.ints(2, (0, 45, 7)[rank - 1], rank - 1), s.one_of(16, 37, 64, 100, 210, 333))
+    kernel = [s.one_of(1, 2, 3, 5, 7, 9, 33, 38, 67, 150) for _ in sizes]
+    kernel = tuple(k if k <= n else 1 + k % n for k, n in zip(kernel, sizes, strict=True))
+    shape = rearranged((s.one_of(1, 2), channels, *sizes), "NCX", data_format)
+    attributes = s.window(rank) | {"data_format": data_format}
+    attributes["strides"] = s.one_of((1,) * rank, (1,) * rank, s.ints(1, 5, rank))
+    return s.input(shape, dtype, specials=True), kernel, attributes
+
+
+def small_filter(s):
+    groups, inputs, outputs = s.one_of((1, 1, 1), (1, 1, 3), (1, 3, 1), (3, 1, 1), (2, 2, 2))
+    dtype = s.one_of("float32", "float32", "float64", "uint8")
+    x, kernel, attributes = _planes(s, groups * inputs, s.one_of("NCX", "NXC"), dtype)
+    assume(np.prod(kernel) <= 400)  # the definition takes a pass for each tap
+    shape = (groups * outputs, inputs, *kernel)
+    if dtype == "uint8":
+        op = IntegerConv(groups=groups, **attributes)
+        return s.build(op, x, s.constant(shape, "int8"), None, s.constant((), dtype))
+    weight = s.one_of(s.constant, s.input)(shape, dtype)
+    y = s.build(Conv(groups=groups, **attributes), x, weight, s.constant(shape[:1], dtype))
+    return s.epilogue(y) if dtype == "float32" else y
+
+
+def large_pool(s):
+    kind, dtype = s.one_of(*((MaxPool, each) for each in "fdBh"), (AvgPool, "f"), (AvgPool, "d"))
+    x, kernel, attributes = _planes(s, s.one_of(1, 1, 3, 6, 64), s.one_of("NCX", "NXC"), dtype)
+    attributes["rounding_type"] = s.one_of("floor", "ceil")
+    if kind is AvgPool:
+        attributes["exclude_pad"] = s.one_of(True, False)
+    return s.build(kind(kernel=kernel, **attributes), x)
+
+
 def resample(s):
     rank, data_format = s.one_of(2, 1, 3), s.one_of("NCX", "NXC")
-    x = s.image(s.one_of(*CHANNELS), rank, data_format, s.one_of("float32", "float32", "uint8"))
+    x = s.image(s.one_of(*CHANNELS), rank, data_format, s.one_of("float32", "float64", "uint8"))
     axes = s.draw(st.permutations(range(data_format.index("X"), data_format.index("X") + rank)))
     mode = s.one_of("linear", "nearest", "cubic")
     antialias = mode != "nearest" and s.one_of(False, True)
@@ -251,6 +286,8 @@ FAMILIES = {
     matmul: "gemm",
     integer_matmul: "gemm",
     pool: "window",
+    small_filter: "stencil",
+    large_pool: "stencil",
     resample: "resample",
     elementwise: "map",
     reduction: "columns",

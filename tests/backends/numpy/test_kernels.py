@@ -30,7 +30,8 @@ def assert_agrees(got, want):
         np.testing.assert_array_equal(got, want)
     else:  # only the order of sums differs
         scale = np.abs(want[np.isfinite(want)]).max(initial=1)
-        np.testing.assert_allclose(got, want, rtol=0, atol=1e-5 * scale)
+        tolerance = 1e-13 if want.dtype == np.float64 else 1e-5
+        np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale)
 
 
 @each_family

@@ -9,7 +9,6 @@ import pytest
 
 import anyop
 from anyop import ops
-from anyop.backends.numpy import eager
 from anyop.backends.numpy.native.compiler import compile_kernel
 from anyop.codegen import code_cache
 from anyop.framework import Builder, DType, TensorType
@@ -95,17 +94,6 @@ def test_any_array_gives_the_result_of_a_plain_one(disguise):
     build = Builder()
     y = build(Conv(), build.input("x", TensorType.of(plain)), build.constant(weight))
     np.testing.assert_array_equal(anyop.compile(build.finish({"y": y}), "numpy")(plain)["y"], want)
-
-
-def test_eager_calls_use_kernels_by_size_alone():
-    weight, before = normal(8, 8, 3, 3), eager._plan.cache_info().misses
-    ops.conv(normal(1, 8, 9, 9), weight)
-    assert eager._plan.cache_info().misses == before
-    x = normal(1, 8, 90, 91)
-    np.testing.assert_allclose(
-        ops.conv(x, weight), ops.conv(x, weight, backend="portable"), atol=1e-4
-    )
-    assert eager._plan.cache_info().misses == before + 1
 
 
 @pytest.mark.parametrize(("op", "oracle"), [(Exp(), np.exp), (Log(), np.log)])

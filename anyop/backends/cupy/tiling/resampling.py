@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ....codegen.emitter import DeclinedError
 from ....codegen.tasks import Filter, ResamplePass, ResampleTask, taps_of
 from ....codegen.views import table
 from ....framework import DType
@@ -13,6 +14,8 @@ _MOST_PAIRED = 16  # taps of two filters multiplied; beyond this two passes do l
 
 
 def tile_resampling(emitter: CudaEmitter, task: ResampleTask) -> None:
+    if task.sums is not DType.float32 and any(each.taps > 1 for each in task.filters):
+        raise DeclinedError(f"kernels filter in float32, which does not hold {task.source.dtype}")
     for each in task.passes(lambda x, first, second: first.taps * second.taps <= _MOST_PAIRED):
         _one_pass(emitter, task, each)
 

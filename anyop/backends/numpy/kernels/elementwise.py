@@ -20,10 +20,13 @@ class Map:
 
     source: Access
     epilogue: EpilogueCode
+    lanes: int
 
     family = "map"
 
     def generate(self, f: KernelFunction) -> None:
+        f.lanes = self.lanes
+
         def body(column: Register, mask: Mask) -> None:
             self.epilogue.finish(f, self.source.load(f, row, column, mask), row, column, mask)
 

@@ -18,7 +18,7 @@ class Taps(NamedTuple):
 
     name: str
     unrolled: int | None  # how many taps; None where that is an argument
-    is_weighted: bool
+    weights: DType | None  # None for a single tap, which is copied
 
     def total(self, f: KernelFunction, term: Callable[[Index], Register]) -> Register:
         """The sum of `term(tap)`, in order and unfused, so that it has the definition's bits."""
@@ -41,10 +41,10 @@ class Taps(NamedTuple):
         mask: Mask = None,
     ) -> Register:
         """`x` times the weight of one place, or of `lanes` of them."""
-        if not self.is_weighted:
+        if not self.weights:
             return x
-        weight = self.entry(f, "weights", DType.float32, place, tap).load(lanes, mask)
-        return x.to(DType.float32) * weight
+        weight = self.entry(f, "weights", self.weights, place, tap).load(lanes, mask)
+        return x.to(self.weights) * weight
 
     def entry(
         self, f: KernelFunction, table: str, dtype: DType, place: Register, tap: Index
@@ -67,6 +67,7 @@ class Resampler:
     """
 
     dtype: DType
+    lanes: int
     outer: Taps
     inner: Taps
     reading: Reading
@@ -75,6 +76,8 @@ class Resampler:
     family = "resample"
 
     def generate(self, f: KernelFunction) -> None:
+        f.lanes = self.lanes
+
         def of_places(place: Register, mask: Mask) -> None:
             self.epilogue.finish(f, self._of_places(f, row, place, mask), row, place, mask)
 
@@ -125,12 +128,23 @@ class Resampler:
 
 
 def can_permute(target: Target, dtype: DType) -> bool:
-    return "avx512f" in target.features and dtype.bits <= 32 and dtype is not DType.bool
+    return "avx2" in target.features and dtype is not DType.bool
 
 
 def _permute(low: Register, high: Register, picks: Register) -> Register:
-    is_float = low.dtype is DType.float32
-    a, b = (x.bits_as(DType.int32) if is_float else x.to(DType.int32) for x in (low, high))
-    name = "llvm.x86.avx512.vpermi2var.d.512"
-    picked = low.f.call(name, DType.int32, low.lanes, a, picks, b, suffix=None)
-    return picked.bits_as(low.dtype) if is_float else picked.to(low.dtype)
+    """The lanes of two vectors that `picks` names. The instructions move 32-bit words."""
+    f, dtype = low.f, low.dtype
+    is_widened = dtype.bits < 32
+    a, b = (x.to(DType.int32) if is_widened else x.bits_as(DType.int32) for x in (low, high))
+    if dtype.bits == 64:
+        halves = f.constant([word % 2 for word in range(a.lanes)], DType.int32)
+        picks = (picks + picks).shuffled([word // 2 for word in range(a.lanes)]) + halves
+    if a.lanes == 16:
+        name = "llvm.x86.avx512.vpermi2var.d.512"
+        picked = f.call(name, DType.int32, a.lanes, a, picks, b, suffix=None)
+    else:
+        a, b = (
+            f.call("llvm.x86.avx2.permd", DType.int32, 8, x, picks, suffix=None) for x in (a, b)
+        )
+        picked = (picks < a.lanes).where(a, b)
+    return picked.to(dtype) if is_widened else picked.bits_as(dtype)

@@ -24,6 +24,8 @@ class Window:
     """
 
     reduction: Literal["weighted", "sum", "max", "min"]
+    total: DType  # in which taps are combined
+    lanes: int
     taps: int  # along a line of the window
     stride: int  # between places, in elements
     spacing: int  # between taps, in elements
@@ -36,12 +38,8 @@ class Window:
 
     family = "window"
 
-    @property
-    def _total_dtype(self) -> DType:
-        """Sums of bytes are exact in float32, where a multiply-add is one instruction."""
-        return self.source.dtype if self.reduction in ("max", "min") else DType.float32
-
     def generate(self, f: KernelFunction) -> None:
+        f.lanes = self.lanes
         whole = self.channels - self.channels % f.lanes
         with blocks(f) as (line, left, right), f.loop(left, right) as tiles:
             length = f.integer("places")
@@ -79,7 +77,7 @@ class Window:
         mask: Mask,
     ) -> list[Register]:
         """For each place of a tile, what some lines of its window come to."""
-        dtype = self._total_dtype
+        dtype = self.total
         nothing = f.constant(neutral(self.reduction, dtype), dtype, f.lanes)
         with f.loop(*span, carry=[nothing] * self.places) as lines:
             line = start + channel + f.pointer("line.offsets")[lines.index]
@@ -104,5 +102,5 @@ class Window:
         if self.reduction != "weighted":
             return COMBINE[self.reduction](total, x)
         width = self.channels + -self.channels % f.lanes
-        weights = f.pointer("weights", DType.float32) + (tap[0] * width + channel)
+        weights = f.pointer("weights", self.total) + (tap[0] * width + channel)
         return multiply_add(x, (weights + tap[1] * width).load(f.lanes), total)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ....codegen import tasks
-from . import attention, maps, products, reductions, resampling, windows
+from . import attention, maps, products, reductions, resampling, sliding
 
 TILERS: Mapping[type, Callable[[Any, Any], None]] = {
     tasks.AttentionTask: attention.tile_attention,
@@ -15,5 +15,5 @@ TILERS: Mapping[type, Callable[[Any, Any], None]] = {
     tasks.ReduceTask: reductions.tile_reduction,
     tasks.ResampleTask: resampling.tile_resampling,
     tasks.RowTask: reductions.tile_rows,
-    tasks.WindowTask: windows.tile_windows,
+    tasks.WindowTask: sliding.tile_windows,
 }

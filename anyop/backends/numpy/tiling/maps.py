@@ -7,21 +7,52 @@ import math
 from ....codegen.epilogue import Epilogue
 from ....codegen.tasks import GatherTask, MapTask, RampTask
 from ....framework import DType
-from ....framework.lengths import ceil_div
+from ....framework.lengths import ceil_div, example, fixed, surely_equal
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.elementwise import Map, Ramp
 from ..kernels.epilogue import grid
 from ..kernels.gather import Gather
+from ..kernels.interleaving import MOST_CHANNELS, InterleavingMap, Spaced
 
+_Kernel = Map | InterleavingMap | Ramp | Gather
+
+_LONG_ROW = 256  # elements
 _BLOCK = 4096  # elements in a unit of work
 _WORK_PER_VECTOR = 8  # memory is slower than arithmetic
 
 
 def tile_map(emitter: CpuEmitter, task: MapTask) -> None:
+    source, epilogue, channels = task.source, task.epilogue, _interleaved(emitter, task)
+    if channels:
+        source, epilogue = source.move_axis(-1, -2), epilogue.viewed(lambda v: v.move_axis(-1, -2))
     arguments: Arguments = {}
-    code = emitter.epilogue_code(task.epilogue, task.source.dtype, arguments)
-    kernel = Map(emitter.access("source", task.source, arguments), code)
-    _launch(emitter, kernel, arguments, task.epilogue)
+    code = emitter.epilogue_code(epilogue, source.dtype, arguments)
+    access = emitter.access("source", source, arguments)
+    if (step := fixed(source.strides[-1])) and 1 < step <= MOST_CHANNELS:
+        access = Spaced(**vars(access), step=step)
+    if channels:
+        kernel: _Kernel = InterleavingMap(channels, access, code)
+    else:
+        kernel = Map(access, code, _lanes(emitter, task))
+    _launch(emitter, kernel, arguments, epilogue, channels or 1)
+
+
+def _interleaved(emitter: CpuEmitter, task: MapTask) -> int | None:
+    """The length of the last axis, if vectors are better off along the one before it."""
+    result = task.epilogue.result
+    channels = fixed(result.shape[-1])
+    if result.ndim < 2 or not channels or channels > MOST_CHANNELS:
+        return None
+    is_dense = result.is_adjacent() and surely_equal(result.strides[-2], channels)
+    return channels if is_dense and example(result.shape[-2]) >= emitter.target.lanes else None
+
+
+def _lanes(emitter: CpuEmitter, task: MapTask) -> int:
+    """A plain copy of long rows fills its registers with bytes."""
+    lanes, source, result = emitter.target.lanes, task.source, task.epilogue.result
+    is_plain = not task.epilogue.chains and result.is_adjacent() and source.is_adjacent()
+    is_long = example(source.shape[-1]) >= _LONG_ROW
+    return lanes * max(32 // source.dtype.bits, 1) if is_plain and is_long else lanes
 
 
 def tile_ramp(emitter: CpuEmitter, task: RampTask) -> None:
@@ -43,10 +74,14 @@ def tile_gather(emitter: CpuEmitter, task: GatherTask) -> None:
 
 
 def _launch(
-    emitter: CpuEmitter, kernel: Map | Ramp | Gather, arguments: Arguments, epilogue: Epilogue
+    emitter: CpuEmitter,
+    kernel: _Kernel,
+    arguments: Arguments,
+    epilogue: Epilogue,
+    rows_at_once: int = 1,
 ) -> None:
     height, width = math.prod(epilogue.shape[:-1]), epilogue.shape[-1]
-    units, sizes = grid(height, width, _BLOCK)
+    units, sizes = grid(height // rows_at_once, width, _BLOCK)
     vectors = height * ceil_div(width, emitter.target.lanes)
     work = vectors * (_WORK_PER_VECTOR + len(kernel.epilogue.formula))
     emitter.launch(kernel, arguments | sizes, units, work)

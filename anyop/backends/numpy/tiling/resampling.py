@@ -44,8 +44,12 @@ def _is_dense_from(x: View, axis: int) -> bool:
     return all(surely_equal(run.stride, 1) for run in runs)
 
 
+def _lanes(emitter: CpuEmitter, x: View) -> int:
+    return emitter.target.lanes * 32 // max(x.dtype.bits, 32)
+
+
 def _reading(emitter: CpuEmitter, task: ResampleTask, x: View, filter: Filter) -> Reading:
-    lanes, channels = emitter.target.lanes, math.prod(x.shape[filter.axis + 1 :])
+    lanes, channels = _lanes(emitter, x), math.prod(x.shape[filter.axis + 1 :])
     if 2 * channels >= lanes:
         return "channels"
     if can_permute(emitter.target, x.dtype) and _is_dense_from(x, filter.axis):
@@ -66,7 +70,7 @@ def _can_pair(
 
 def _one_pass(emitter: CpuEmitter, task: ResampleTask, this: ResamplePass) -> None:
     x, filters, head, epilogue = this
-    last, lanes = filters[-1], emitter.target.lanes
+    last, lanes = filters[-1], _lanes(emitter, x)
     if not _is_dense_from(x, last.axis + 1):
         x = dense(emitter, x)
     reading = _reading(emitter, task, x, last)
@@ -88,12 +92,14 @@ def _one_pass(emitter: CpuEmitter, task: ResampleTask, this: ResamplePass) -> No
         vectors = math.prod(shape[:-1]) * ceil_div(shape[-1], lanes)
         taps = math.prod(each.taps for each in filters)
         work = vectors * (taps * (20 if reading == "gathered" else 4) + len(code.formula))
-        emitter.launch(Resampler(x.dtype, outer, inner, reading, code), arguments, units, work)
+        emitter.launch(
+            Resampler(x.dtype, lanes, outer, inner, reading, code), arguments, units, work
+        )
 
 
-def _taps(name: str, count: int, places: int, arguments: Arguments) -> Taps:
+def _taps(name: str, count: int, places: int, sums: DType, arguments: Arguments) -> Taps:
     arguments |= {f"{name}.taps": count, f"{name}.places": places}
-    return Taps(name, int(count) if count <= _MOST_UNROLLED else None, count > 1)
+    return Taps(name, int(count) if count <= _MOST_UNROLLED else None, sums if count > 1 else None)
 
 
 def _outer_taps(
@@ -108,8 +114,8 @@ def _outer_taps(
     )
     if filter and count > 1:
         weights = _taps_call(task, filter, "weights")
-        arguments["outer.weights"] = for_rows(_by_row, weights, lead, axis, dtype=DType.float32)
-    return _taps("outer", count, rows, arguments)
+        arguments["outer.weights"] = for_rows(_by_row, weights, lead, axis, dtype=task.sums)
+    return _taps("outer", count, rows, task.sums, arguments)
 
 
 def _inner_taps(
@@ -127,8 +133,8 @@ def _inner_taps(
     arguments["inner.offsets"] = for_places(np.asarray, offsets, dtype=DType.int32)
     if filter.taps > 1:
         weights = _taps_call(task, filter, "weights")
-        arguments["inner.weights"] = for_places(_by_place, weights, repeats, dtype=DType.float32)
-    return _taps("inner", filter.taps, filter.length * repeats, arguments)
+        arguments["inner.weights"] = for_places(_by_place, weights, repeats, dtype=task.sums)
+    return _taps("inner", filter.taps, filter.length * repeats, task.sums, arguments)
 
 
 # What makes the tables, on the host. They take [place, tap] and give [tap, row] or [tap, place].

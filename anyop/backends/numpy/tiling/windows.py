@@ -1,12 +1,9 @@
-"""Pools and depthwise convolution."""
+"""Pools and depthwise convolution, with channels along the lanes."""
 
 from __future__ import annotations
 
 import math
 
-import numpy as np
-
-from ....codegen.emitter import DeclinedError
 from ....codegen.memory import allocate
 from ....codegen.moves import copy, dense, offsets
 from ....codegen.padding import padded
@@ -14,7 +11,6 @@ from ....codegen.tasks import LONGEST_PLAIN_SUM, Windows, WindowTask, taps_in
 from ....codegen.views import View
 from ....framework import DType
 from ....framework.lengths import ceil_div, fixed, round_up
-from ....ops.integer import EXACT_DEPTH
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.epilogue import grid
 from ..kernels.window import Window
@@ -35,12 +31,29 @@ def windows_of(whole: View, windows: Windows) -> View:
     return whole.strided(shape, (item, *between_places, *between_taps, channel), skip)
 
 
-def tile_windows(emitter: CpuEmitter, task: WindowTask) -> None:
-    x, slides, lanes = task.source, task.windows.slides, emitter.target.lanes
+def total_dtype(task: WindowTask) -> DType:
+    """In which taps are combined. Codes sum exactly in float32, with a fused multiply-add."""
+    return DType.float32 if task.reduction == "sum" and task.head is DType.int32 else task.head
+
+
+def is_deep(task: WindowTask) -> bool:
+    """Whether a sum has to be taken in blocks."""
+    may_drift = task.reduction == "sum" and task.head is DType.float32
+    return may_drift and taps_in(task.windows.slides) > LONGEST_PLAIN_SUM
+
+
+def lanes_for(emitter: CpuEmitter, task: WindowTask) -> int:
+    """As many totals as fill a register, unless an epilogue may widen them."""
+    lanes = emitter.target.lanes * 4 // total_dtype(task).numpy.itemsize
+    return min(lanes, emitter.target.lanes) if task.epilogue.chains else lanes
+
+
+def tile_channels(emitter: CpuEmitter, task: WindowTask) -> None:
+    x, slides, total = task.source, task.windows.slides, total_dtype(task)
     taps, last, rank = taps_in(slides), slides[-1], len(slides)
-    _require_arithmetic(task, taps)
     whole = padded(emitter, x, task.windows.pads, task.windows.fill, x.dtype)
     channels = int(x.shape[-1])  # this and the steps along a line are part of the code
+    lanes = min(lanes_for(emitter, task), max(channels & -channels, emitter.target.lanes))
     if fixed(whole.strides[rank]) is None:
         whole = dense(emitter, whole)
     windows = windows_of(whole, task.windows)
@@ -53,15 +66,17 @@ def tile_windows(emitter: CpuEmitter, task: WindowTask) -> None:
     arguments: Arguments = {**sizes, "places": last.places, "lines": math.prod(shape[line_axes])}
     arguments["line.offsets"] = offsets(emitter, shape[line_axes], strides[line_axes])
     if task.weights is not None:
-        arguments["weights"] = _packed(emitter, task.weights)
+        arguments["weights"] = _packed(emitter, task.weights, total, lanes)
     kernel = Window(
         task.reduction if task.weights is None else "weighted",
+        total,
+        lanes,
         taps=int(last.kernel) if is_unrolled else 1,
         stride=int(strides[rank]),
         spacing=int(strides[-2]) if is_unrolled else 0,
         places=places,
         channels=channels,
-        is_deep=task.reduction == "sum" and taps > LONGEST_PLAIN_SUM,
+        is_deep=is_deep(task),
         source=emitter.row_starts("source", windows, rank, arguments),
         head=task.head,
         epilogue=emitter.epilogue_code(task.epilogue, task.head, arguments),
@@ -70,30 +85,19 @@ def tile_windows(emitter: CpuEmitter, task: WindowTask) -> None:
     emitter.launch(kernel, arguments, units, vectors * (taps + len(kernel.epilogue.formula)))
 
 
-def _require_arithmetic(task: WindowTask, taps: int) -> None:
-    """Sums are taken in float32, which is exact for a small window of codes."""
-    dtype = task.source.dtype
-    if dtype.is_narrow or (
-        task.reduction == "sum" and task.head not in (DType.float32, DType.int32)
-    ):
-        raise DeclinedError(f"windows of {dtype} have no kernel")
-    if task.reduction == "sum" and task.head is DType.int32 and taps > EXACT_DEPTH:
-        raise DeclinedError("so large a window of codes would not be summed exactly")
-
-
-def _packed(emitter: CpuEmitter, weights: View) -> View:
-    """float32, with whole vectors of channels."""
+def _packed(emitter: CpuEmitter, weights: View, dtype: DType, lanes: int) -> View:
+    """As `dtype`, with whole vectors of channels."""
     *taps, channels = weights.shape
-    shape, values = (*taps, round_up(channels, emitter.target.lanes)), weights.values
+    shape, values = (*taps, round_up(channels, lanes)), weights.values
     if values is None:
-        packed = View.new(shape, DType.float32)
+        packed = View.new(shape, dtype)
         copy(emitter, weights, packed.narrow(-1, 0, channels))
         spare = packed.narrow(-1, channels, shape[-1] - channels)
-        copy(emitter, View.number(0, DType.float32), spare)
+        copy(emitter, View.number(0, dtype), spare)
         return packed
 
     def make() -> View:
-        whole = allocate(shape, np.dtype(np.float32))
+        whole = allocate(shape, dtype.numpy)
         whole[..., :channels], whole[..., channels:] = values, 0
         return View.of(whole)
 
