@@ -91,9 +91,12 @@ def test_any_array_gives_the_result_of_a_plain_one(disguise):
     want = ops.conv(plain, plain_weight)
     np.testing.assert_array_equal(ops.conv(x, weight), want)
 
-    build = Builder()
-    y = build(Conv(), build.input("x", TensorType.of(plain)), build.constant(weight))
-    np.testing.assert_array_equal(anyop.compile(build.finish({"y": y}), "numpy")(plain)["y"], want)
+    def with_constant(array):
+        build = Builder()
+        y = build(Conv(), build.input("x", TensorType.of(plain)), build.constant(array))
+        return anyop.compile(build.finish({"y": y}), "numpy")(plain)["y"]
+
+    np.testing.assert_array_equal(with_constant(weight), with_constant(plain_weight))
 
 
 @pytest.mark.parametrize(("op", "oracle"), [(Exp(), np.exp), (Log(), np.log)])

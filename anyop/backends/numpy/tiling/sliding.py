@@ -16,7 +16,6 @@ from ....framework import DType, Kind
 from ....framework.lengths import surely_equal
 from ....ops.elementwise import Add
 from ....ops.integer import EXACT_DEPTH
-from ....ops.support.slicing import with_size
 from ....ops.support.window import Slide
 from ..emitter import CpuEmitter
 from .stencils import as_planes, tile_planes
@@ -81,7 +80,7 @@ def _in_runs(emitter: CpuEmitter, task: WindowTask) -> Iterator[WindowTask]:
     if not (is_alone and is_worth_it):
         yield task
         return
-    along = with_size(((0, 0),) * len(pads), axis + 1, pads[axis + 1])  # type: ignore[arg-type]
+    along = [pair if i == axis + 1 else (0, 0) for i, pair in enumerate(pads)]
     x = padded(emitter, task.source, along, task.windows.fill, task.source.dtype, any_order=True)
     x = x.narrow(axis + 1, pads[axis + 1][0] - slide.before, _reached(slide))
     others = dict(enumerate(slides))
