@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from ..framework import DType, Op
-from .tasks import Task
+from .tasks import ProductTask, RowTask, Task
 from .views import View
 
 T = TypeVar("T")
@@ -62,6 +62,7 @@ class Emitter:
 
     def __init__(self, tilers: Mapping[type, Callable[[Any, Any], None]]) -> None:
         self._tilers = tilers
+        self._held: list[Task] | None = None
         self.steps: list[Launch | Fallback] = []
         self.checks: list[IndexCheck] = []
         #: 0 when a call starts. A kernel that meets a bad index writes its check's number, from 1.
@@ -70,7 +71,19 @@ class Emitter:
         self.made: dict[Hashable, Any] = {}
 
     def add(self, task: Task) -> None:
-        self._tilers[type(task)](self, task)
+        if self._held is not None and isinstance(task, ProductTask | RowTask):
+            self._held.append(task)
+        else:
+            self._tilers[type(task)](self, task)
+
+    @contextmanager
+    def holding(self) -> Iterator[list[Task]]:
+        """Products and rows that are added inside go into this list, to be joined into one task."""
+        self._held = []
+        try:
+            yield self._held
+        finally:
+            self._held = None
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gives. Its steps are added only the first time that `key` is asked for."""

@@ -18,6 +18,7 @@ from .epilogue import Epilogue
 from .lowering import Lowering, Site, has_lowering, lowerings_of
 from .lowering.geometry import as_views
 from .lowering.joining import slots
+from .lowering.products import joined_as_attention
 from .lowering.windows import pads_of, phases_of
 from .moves import copy, elementwise
 from .padding import has_border, leave_room
@@ -116,7 +117,7 @@ class Planner:
             self._views.update({value: self._result(value) for value in node.outputs})
             return ""
         if isinstance(node.op, Fused):
-            return self._lower_fused(node, node.op.body)
+            return self._lower_fused(node, node.op)
         views = as_views(self.emitter, node.op, self._operands(node))
         reason = "" if views else self._launch([node])
         if reason:
@@ -127,21 +128,39 @@ class Planner:
             self._views.update(zip(node.outputs, views, strict=True))
         return reason
 
-    def _lower_fused(self, node: Node, body: Graph) -> str:
-        """In one kernel, else with the elementwise ops in a second, else one by one."""
-        first, *chain = body.nodes
+    def _lower_fused(self, node: Node, op: Fused) -> str:
+        body, chains = op.body, op.chains
         last = body.nodes[-1].output
         self._views.update(zip(body.inputs, [self._views[v] for v in node.operands], strict=True))
         self._destinations[last] = self._result(node.output)
-        reasons = []
-        if self._launch(body.nodes):
-            reasons.append(self._lower(first))
-            if chain and self._launch(chain):
-                reasons += map(self._lower, chain)
+        is_done = len(chains) > 1 and not self._launch_attention(chains)
+        reasons = [] if is_done else list(map(self._lower_chain, chains))
         self._views[node.output] = self._views[last]
         for value in body.values():  # another node may have the same body
             self._destinations.pop(value, None)
         return next(filter(None, reasons), "")
+
+    def _lower_chain(self, nodes: Sequence[Node]) -> str:
+        """In one kernel, else with the elementwise ops in a second, else one by one."""
+        first, *rest = nodes
+        reasons = []
+        if self._launch(nodes):
+            reasons.append(self._lower(first))
+            if rest and self._launch(rest):
+                reasons += map(self._lower, rest)
+        return next(filter(None, reasons), "")
+
+    def _launch_attention(self, chains: Sequence[Sequence[Node]]) -> str:
+        try:
+            with self.emitter.attempt():
+                with self.emitter.holding() as tasks:
+                    for chain in chains:
+                        if reason := self._launch(chain):
+                            raise DeclinedError(reason)
+                self.emitter.add(joined_as_attention(tasks))
+        except DeclinedError as declined:
+            return str(declined)
+        return ""
 
     def _launch(self, nodes: Sequence[Node]) -> str:
         """Kernels for `nodes`, all but the first of which are elementwise."""

@@ -21,6 +21,14 @@ from ..framework.lengths.polynomials import Polynomial
 from .given import Given
 from .plan import Plan
 
+_TEMPLATES = {
+    "given": "given[{0}][{1}]",
+    "//": "{0} // {1}",
+    "min": "{0} if {0} < {1} else {1}",
+    "max": "{0} if {0} > {1} else {1}",
+    "call": "int({0})",
+}
+
 
 def sizing_function(plan: Plan, wanted: Expression) -> Callable[[Given], Any]:
     """A function that gives the value of `wanted`, or None for sizes that fail a guard."""
@@ -76,16 +84,16 @@ class _Source:
         return "*".join(factors if factors and coefficient == 1 else [str(coefficient), *factors])
 
     def _atom(self, number: int) -> str:
-        if number not in self._spelt_atoms:
-            kind, operands = self._atoms[number]
-            template = {
-                "given": "given[{0}][{1}]",
-                "//": "{0} // {1}",
-                "min": "{0} if {0} < {1} else {1}",
-                "max": "{0} if {0} > {1} else {1}",
-                "call": "int({0})",
-            }[kind]
-            self._spelt_atoms[number] = self._variable(template.format(*map(self.of, operands)))
+        """Without recursion, since each offset in the arena may build on the one before it."""
+        pending = [number]
+        while pending:
+            kind, operands = self._atoms[pending[-1]]
+            inner = (n for each in operands if type(each) is Polynomial for n in each.atoms)
+            if unspelt := [n for n in inner if n not in self._spelt_atoms]:
+                pending.append(unspelt[0])
+            elif (ready := pending.pop()) not in self._spelt_atoms:
+                value = _TEMPLATES[kind].format(*map(self.of, operands))
+                self._spelt_atoms[ready] = self._variable(value)
         return self._spelt_atoms[number]
 
     def _variable(self, value: str) -> str:

@@ -141,6 +141,20 @@ class ProductTask:
 
 
 @dataclass(frozen=True)
+class BlockProductTask:
+    """Rows of `source` times weights that are quantised in blocks, laid out as BlockMatMul's."""
+
+    source: View
+    codes: View
+    scales: View
+    zero_points: View | None
+    bits: int
+    block_size: int
+    may_round_source: bool  # to int8, with a scale for each block
+    epilogue: Epilogue
+
+
+@dataclass(frozen=True)
 class AttentionTask:
     """Three tasks, each of which needs only the same rows of the one before it.
 
@@ -225,6 +239,7 @@ Task: TypeAlias = (
     | GatherTask
     | WindowTask
     | ProductTask
+    | BlockProductTask
     | AttentionTask
     | ResampleTask
 )

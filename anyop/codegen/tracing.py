@@ -1,6 +1,9 @@
 """Turns op bodies into formulas, by calling them on a namespace that only records.
 
 A kernel generator compiles the formula, so no backend restates what an elementwise op means.
+
+Half types are only ever converted. Each op widens its operands to float32 and rounds its result, as
+on any other namespace, so a formula has every rounding that the model asks for.
 """
 
 from __future__ import annotations
@@ -128,6 +131,8 @@ class Recorder(Namespace):
         dtype = arrays[0].dtype
         if any(x.dtype is not dtype for x in arrays):
             raise Untraceable(f"the body calls {function} on mixed dtypes")
+        if dtype.is_half:
+            raise Untraceable(f"the body calls {function} on {dtype}")
         indices = (x if isinstance(x, Traced) else self.constant(x, dtype) for x in operands)
         result = DType.bool if function in _PREDICATES else dtype
         return self.instruction(Instruction(function, result, tuple(x.index for x in indices)))
@@ -147,7 +152,7 @@ class Recorder(Namespace):
         )
 
     def find_dtype(self, dtype: DType) -> DType:
-        if dtype.is_narrow or dtype.kind is Kind.COMPLEX:
+        if (dtype.is_narrow and not dtype.is_half) or dtype.kind is Kind.COMPLEX:
             raise Untraceable(f"formulas have no {dtype}")
         return dtype
 
@@ -163,11 +168,16 @@ class Recorder(Namespace):
         return self.constant(value, like.dtype)
 
     def astype(self, x: Traced, dtype: DType, *, copy: bool = True) -> Traced:
-        return (
-            x
-            if x.dtype is dtype
-            else self.instruction(Instruction("astype", self.native(dtype), (x.index,)))
-        )
+        if x.dtype is dtype:
+            return x
+        if (x.dtype.is_half or dtype.is_half) and DType.float32 not in (x.dtype, dtype):
+            x = self.astype(x, DType.float32)
+        return self.instruction(Instruction("astype", self.native(dtype), (x.index,)))
+
+    def narrow(self, x: Traced, dtype: DType) -> Traced:
+        if dtype.is_half and x.dtype is DType.float64:
+            raise Untraceable(f"by way of float32, float64 would be rounded twice to {dtype}")
+        return self.astype(x, dtype)
 
     def lookup(self, table: np.ndarray, indices: Traced) -> Traced:
         dtype = self.native(DType.of(table.dtype))

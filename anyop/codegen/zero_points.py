@@ -86,7 +86,7 @@ def corrected(emitter: Emitter, task: ProductTask, shift: int = 0) -> Epilogue:
 
 def plus(epilogue: Epilogue, bias: View) -> Epilogue:
     """`epilogue` after adding `bias`. Integer constants that are added in a row become one."""
-    chain = OpChain.of(Add(), bias.dtype, 1)
+    chain = OpChain.of(Add(), bias.dtype.carrier, 1)
     if bias.dtype is DType.int32 and epilogue.chains[:1] == (chain,):
         first, second = bias.values, epilogue.operands[0].distinct.values
         if first is not None and second is not None:

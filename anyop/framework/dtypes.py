@@ -71,6 +71,7 @@ class DType(Enum):
         self.bits = bits
         self.narrow_format = narrow_format
         self.is_narrow = narrow_format is not None or bits < 8  # outside the array API standard
+        self.is_half = kind is Kind.FLOAT and bits == 16
 
     # Dtypes are part of every cache key, and Enum's own hash runs in Python.
     __hash__ = object.__hash__

@@ -18,6 +18,7 @@ from ..framework import (
     Graph,
     Kind,
     Namespace,
+    Node,
     Op,
     OptionalType,
     TensorType,
@@ -42,7 +43,8 @@ MISFITS = (ShapeError, InputError, InvalidAttributeError)
 class Fused(Op):
     """Nodes that a backend would like to run as one kernel. It means just what its body means.
 
-    The body has one output. Its first node may be of any kind; all the others are elementwise.
+    The body has one output. Its first node may be of any kind, and the others are elementwise. Only
+    attention has more that are not: a softmax and a second product.
     """
 
     body: Graph
@@ -50,6 +52,16 @@ class Fused(Op):
     @property
     def name(self) -> str:
         return "+".join(node.op.name for node in self.body.nodes)
+
+    @property
+    def chains(self) -> list[list[Node]]:
+        """The nodes, cut before each that is not elementwise."""
+        chains: list[list[Node]] = []
+        for node in self.body.nodes:
+            if not chains or Trait.ELEMENTWISE not in node.op.traits:
+                chains.append([])
+            chains[-1].append(node)
+        return chains
 
     def validate(self) -> None:
         nodes, results = self.body.nodes, list(self.body.outputs.values())
@@ -69,8 +81,8 @@ class Fused(Op):
         return evaluate(self.body, xp, operands)
 
     def flops(self, *operands: Type) -> int:
-        first = self.body.nodes[0]
-        return first.op.flops(*(value and value.type for value in first.inputs))
+        leaders = (chain[0] for chain in self.chains)
+        return sum(node.op.flops(*(v and v.type for v in node.inputs)) for node in leaders)
 
 
 @op

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from ..framework import Graph, Node, Op, Trait, Value
 from ..framework.builder import extract
+from ..ops.linear import MatMul
+from ..ops.normalization import Softmax
 from ..ops.structure import Fused
 from .rebuild import Rebuilder
 from .rewrite import Pass
@@ -28,7 +30,10 @@ class _Group:
 
 @dataclass(frozen=True)
 class Fuse(Pass):
-    """Makes a Fused node of each chain of elementwise ops, led by at most one of `anchors`."""
+    """Makes a Fused node of each chain of elementwise ops, led by at most one of `anchors`.
+
+    If Softmax is an anchor, one between two products also makes a single node of all three chains.
+    """
 
     anchors: tuple[type[Op], ...] = ()
 
@@ -37,9 +42,12 @@ class Fuse(Pass):
         groups = self._group(graph, ends)
         if own_ends := self._ends_for_spare_anchors(graph, groups):
             groups = self._group(graph, ends | own_ends)
+        members_of = {n: groups[n].nodes() if n in groups else [n] for n in graph.nodes}
+        if Softmax in self.anchors:
+            _join_attention(graph, members_of)
         build = Rebuilder(graph)
         for node in graph.nodes:
-            members = groups[node].nodes() if node in groups else [node]
+            members = members_of[node]
             if len(members) == 1:
                 build.keep(node)
             elif node is members[-1]:
@@ -80,6 +88,24 @@ class Fuse(Pass):
             for value in node.operands:
                 readers[value].add(group)
         return groups
+
+
+def _join_attention(graph: Graph, members_of: dict[Node, list[Node]]) -> None:
+    """Attention in whatever pieces, and with whatever roundings, an exporter has left."""
+    uses = graph.uses()
+
+    def feeding(reader: Node, kind: type[Op]) -> list[Node]:
+        """The chain that an op of `kind` leads, if only `reader` needs its result."""
+        x = reader.input(0)
+        members = members_of[x.producer] if x.producer and uses[x] == 1 else []
+        kinds = [type(node.op) for node in members if Trait.ELEMENTWISE not in node.op.traits]
+        return members if kinds == [kind] else []
+
+    for node in graph.nodes:
+        weights = feeding(node, Softmax) if isinstance(node.op, MatMul) else []
+        if weights and (scores := feeding(weights[0], MatMul)):
+            members = [*scores, *weights, *members_of[node]]
+            members_of.update(dict.fromkeys(members, members))
 
 
 def _needs_only(node: Node | None, value: Value) -> bool:

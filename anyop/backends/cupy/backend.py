@@ -8,24 +8,19 @@ from functools import cache, lru_cache
 
 from ...codegen.eager import one_node
 from ...codegen.lowering import has_lowering
+from ...codegen.preferences import PREFERENCES
 from ...framework import (
     Array,
     Backend,
     Executable,
     Namespace,
     Op,
-    Preferences,
     Session,
     TensorType,
     Type,
 )
 from ...framework.errors import DTypeError
 from ...framework.evaluate import apply
-from ...ops.convolution import Convolution
-from ...ops.integer import IntegerMatMul
-from ...ops.linear import MatMul
-from ...ops.pooling import Pool
-from ...ops.resampling import Resample
 from .device import Device, open_cupy, open_device
 from .session import CupySession
 
@@ -34,9 +29,7 @@ class CupyBackend(Backend):
     """Runs on the device of the arrays, or else the current one, and on its current stream."""
 
     name = "cupy"
-    preferences = Preferences(
-        channels_last=True, fuses=True, anchors=(Convolution, MatMul, IntegerMatMul, Pool, Resample)
-    )
+    preferences = PREFERENCES
     # CuPy's own kernels do, which run the portable bodies. The generated ones do not.
     caveats = frozenset({"flushes subnormals"})
 

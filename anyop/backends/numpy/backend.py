@@ -8,14 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ...framework import Array, Backend, Namespace, Op, Preferences, Session, Trait, Type
+from ...codegen.preferences import PREFERENCES
+from ...framework import Array, Backend, Namespace, Op, Session, Trait, Type
 from ...framework.evaluate import apply, is_static
 from ...framework.namespace import HOST, namespace_of
-from ...ops.convolution import Convolution
-from ...ops.integer import IntegerMatMul
-from ...ops.linear import MatMul
-from ...ops.pooling import Pool
-from ...ops.resampling import Resample
 
 #: An eager call on fewer elements than this, operands and result together, runs its portable body.
 EAGER_THRESHOLD = 1 << 16
@@ -26,9 +22,7 @@ class NumpyBackend(Backend):
 
     name = "numpy"
     caveats = frozenset({"transforms convolutions"})
-    preferences = Preferences(
-        channels_last=True, fuses=True, anchors=(Convolution, MatMul, IntegerMatMul, Pool, Resample)
-    )
+    preferences = PREFERENCES
 
     def describe(self) -> str:
         from .native.pool import available_threads

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ...framework import DType, Kind, Op
 from ...framework.lengths import surely_equal
+from ...ops.blocked import BlockMatMul
 from ...ops.elementwise import Add, Cast, Multiply
 from ...ops.integer import IntegerMatMul
 from ...ops.linear import Attention, MatMul
@@ -14,16 +16,15 @@ from ...ops.normalization import Softmax
 from ..emitter import DeclinedError, Emitter
 from ..epilogue import Epilogue
 from ..moves import reshaped
-from ..tasks import AttentionTask, ProductTask, RowTask
+from ..tasks import AttentionTask, BlockProductTask, ProductTask, RowTask, Task
 from ..views import View
-from ..zero_points import factors
+from ..zero_points import factors, plus
 from .site import Lowerings, Site
 
 
 def rounded(epilogue: Epilogue, dtype: DType) -> Epilogue:
     """A sum of halves is float32, but what follows it sees the op's own result."""
-    is_half = dtype.is_narrow and dtype.kind is Kind.FLOAT
-    return epilogue.preceded_by(Cast(dtype=dtype), dtype) if is_half else epilogue
+    return epilogue.preceded_by(Cast(dtype=dtype), dtype) if dtype.is_half else epilogue
 
 
 def summable_factors(
@@ -54,6 +55,17 @@ def as_product(op: Op, site: Site) -> None:
     site.emitter.add(replace(task, zero_point=a_zp))
 
 
+def as_block_product(op: BlockMatMul, site: Site) -> None:
+    x, codes, scales, zps, bias = site.operands
+    epilogue = rounded(site.epilogue, x.dtype)
+    epilogue = plus(epilogue, bias) if bias else epilogue
+    if x.ndim == 1:
+        x, epilogue = x.unsqueeze(0), epilogue.viewed(lambda view: view.unsqueeze(0))
+    may_round = op.activations is DType.int8
+    task = BlockProductTask(x, codes, scales, zps, op.bits, op.block_size, may_round, epilogue)
+    site.emitter.add(task)
+
+
 def _varying_axes(b: View, epilogue: Epilogue) -> int:
     """How many of the result's batch axes choose a matrix of `b`. The later ones are just rows."""
     strides = b.broadcast_to((*epilogue.shape[:-2], *b.shape[-2:])).strides[:-2]
@@ -71,9 +83,7 @@ def _product(emitter: Emitter, a: View, b: View, epilogue: Epilogue, varying: in
 
 def as_attention(op: Attention, site: Site) -> None:
     query, key, value, mask = site.operands
-    epilogue, dtype = site.epilogue, query.dtype
-    if dtype is not DType.float32:
-        raise DeclinedError(f"attention in {dtype} has no kernel")
+    epilogue, dtype = rounded(site.epilogue, query.dtype), query.dtype.carrier
     if epilogue.shape[-2] != query.shape[-2] or key.shape[-2] != value.shape[-2]:
         raise DeclinedError("its mask stretches the scores")
     shape = (*epilogue.shape[:-1], key.shape[-2])
@@ -90,8 +100,22 @@ def as_attention(op: Attention, site: Site) -> None:
     site.emitter.add(task)
 
 
+def joined_as_attention(tasks: Sequence[Task]) -> AttentionTask:
+    """The tasks of a product, a softmax and a product, if each feeds the next one row for row."""
+    match tasks:
+        case [ProductTask() as scores, RowTask() as softmax, ProductTask() as mix] if (
+            scores.epilogue.result.key == softmax.source.key
+            and softmax.epilogue.result.key == mix.source.key
+            and surely_equal(scores.weights.shape[0], mix.weights.shape[0])
+            and scores.head is softmax.source.dtype.carrier is mix.head
+        ):
+            return AttentionTask(scores, softmax, mix)
+    raise DeclinedError("its products do not have the rows of its softmax")
+
+
 LOWERINGS: Lowerings = {
     MatMul: [as_product],
     IntegerMatMul: [as_product],
+    BlockMatMul: [as_block_product],
     Attention: [as_attention],
 }

@@ -1,7 +1,8 @@
-"""Reductions, and softmax and layer norm, whose bodies are traced along a row."""
+"""Reductions, and softmax and the norms, whose bodies are traced along a row."""
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,7 +10,7 @@ from dataclasses import replace
 from ...framework import Kind
 from ...framework.lengths import surely_equal
 from ...ops.elementwise import Divide
-from ...ops.normalization import LayerNorm, Softmax
+from ...ops.normalization import LayerNorm, RMSNorm, Softmax
 from ...ops.reduction import Reduce, ReduceMax, ReduceMean, ReduceMin, ReduceSum
 from ..emitter import DeclinedError
 from ..moves import copy, elementwise, new_in_order, reshaped, reshaped_epilogue, scalar
@@ -36,12 +37,12 @@ def softmax_along_rows(op: Softmax, site: Site) -> None:
     site.emitter.add(RowTask(axis_last(x), epilogue))
 
 
-def layer_norm_along_rows(op: LayerNorm, site: Site) -> None:
-    emitter, (x, gamma, beta) = site.emitter, site.operands
-    lead, row = x.shape[: op.begin_norm_axis], x.shape[op.begin_norm_axis :]
-    shape = (*lead, math.prod(row))
-    vectors = [reshaped(emitter, v.broadcast_to(row), shape[-1:]) for v in (gamma, beta) if v]
-    arguments = (0, gamma and 1, beta and len(vectors))
+def norm_along_rows(op: LayerNorm | RMSNorm, site: Site) -> None:
+    emitter, (x, *affine) = site.emitter, site.operands
+    shape = (*x.shape[: op.begin_norm_axis], math.prod(x.shape[op.begin_norm_axis :]))
+    vectors = [reshaped(emitter, v.broadcast_to(x.shape), shape) for v in affine if v]
+    numbers = itertools.count(1)
+    arguments = (0, *(each and next(numbers) for each in affine))
     chain = OpChain((Link(replace(op, begin_norm_axis=0), arguments, x.dtype),), len(vectors))
     with reshaped_epilogue(emitter, site.epilogue, shape, x.dtype) as merged:
         emitter.add(RowTask(reshaped(emitter, x, shape), merged.preceded_by_chain(chain, vectors)))
@@ -75,6 +76,7 @@ def as_reduction(op: Reduce, site: Site) -> None:
 
 LOWERINGS: Lowerings = {
     Softmax: [softmax_along_rows],
-    LayerNorm: [layer_norm_along_rows],
+    LayerNorm: [norm_along_rows],
+    RMSNorm: [norm_along_rows],
     **dict.fromkeys(_REDUCTIONS, (as_reduction,)),
 }

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from anyop import AnyopError
 from anyop.framework import Builder, DType, TensorType
 from anyop.ops.activation import Clip, HardSwish, Relu, Sigmoid
+from anyop.ops.blocked import BlockMatMul
 from anyop.ops.convolution import Conv, ConvTranspose
 from anyop.ops.elementwise import Add, Maximum, Multiply
 from anyop.ops.indexing import Concat, Pad, Slice
@@ -151,6 +152,17 @@ def integer_matmul(s):
     return s.build(IntegerMatMul(), s.input(a, left), s.constant(b, right), *zps)
 
 
+def block_matmul(s):
+    bits, block_size, columns = s.one_of(4, 2, 8), s.one_of(16, 32, 64), s.one_of(*CHANNELS)
+    depth = block_size * s.one_of(1, 3) - s.one_of(0, 0, 5)
+    op = BlockMatMul(depth=depth, block_size=block_size, bits=bits)
+    codes = s.constant((columns, op.blocks * block_size * bits // 8), "uint8")
+    zps = s.one_of(None, s.build.constant(s.values((columns, op.blocks), "uint8") % 2**bits))
+    x = s.input((*s.one_of((1,), (), (2, 2), (50,)), depth), specials=True)
+    scales = s.build.constant(s.values((columns, op.blocks), "float32") / 2**bits)
+    return s.epilogue(s.build(op, x, codes, scales, zps))
+
+
 def pool(s):
     rank, (kind, dtype) = (
         s.one_of(2, 1, 3),
@@ -285,6 +297,7 @@ FAMILIES = {
     winograd: "winograd",
     matmul: "gemm",
     integer_matmul: "gemm",
+    block_matmul: "blocks",
     pool: "window",
     small_filter: "stencil",
     large_pool: "stencil",

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ....codegen.emitter import DeclinedError
-from ....codegen.tracing import REDUCTIONS, Formula, Instruction, Link, OpChain, Untraceable, trace
-from ....framework import Array, DType, Kind, Op
+from ....codegen.tracing import REDUCTIONS, Formula, Instruction, OpChain, trace
+from ....framework import DType, Kind
 
 _SIGNED = {8: "signed char", 16: "short", 32: "int", 64: "long long"}
 #: The dtypes that kernels read and write.
@@ -42,7 +41,7 @@ _FOR_ANY_TYPE = {
     "greater": "{0} > {1}",
     "greater_equal": "{0} >= {1}",
     "isnan": "{0} != {0}",
-    "astype": "{0}",
+    "astype": "static_cast<{result}>({0})",
 }
 _LIBM = (
     "acos", "acosh", "asin", "asinh", "atan", "atanh", "ceil", "cos", "cosh", "exp", "expm1",
@@ -64,7 +63,6 @@ _FOR_FLOATS = {
     "copysign": "copysign{f}({0}, {1})",
     "isinf": "fabs{f}({0}) > {largest}",
     "isfinite": "fabs{f}({0}) <= {largest}",
-    "to_half": "float(Half({0}))",
 }
 _FOR_BITS = {
     **_FOR_ANY_TYPE,
@@ -99,25 +97,6 @@ _EXPRESSIONS = {Kind.FLOAT: _FOR_FLOATS, Kind.BOOL: _FOR_BOOLS}
 _COMBINE = {"sum": "SUM", "mean": "SUM", "max": "MAX", "min": "MIN"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class _InHalf(Op):
-    """An op whose result is float16, as the tracer can take it: in float32, and then rounded."""
-
-    op: object
-
-    def compute(self, xp: Any, *operands: Array) -> Array:
-        op: Any = self.op
-        y = op.compute(xp, *operands)
-        if y.dtype is not DType.float32:
-            raise Untraceable("by way of float32 it would round twice")
-        return xp.to_half(y)
-
-
-def _in_float32(link: Link) -> Link:
-    is_half = link.dtype is DType.float16
-    return Link(_InHalf(op=link.op), link.arguments, DType.float32) if is_half else link
-
-
 def c_type(dtype: DType) -> str:
     if dtype not in C_TYPES:
         raise DeclinedError(f"kernels have no {dtype}")
@@ -126,12 +105,12 @@ def c_type(dtype: DType) -> str:
 
 def formula_of(chains: Sequence[OpChain], inputs: Sequence[DType], row_rank: int = 0) -> Formula:
     """The formula of `chains`. It is declined unless CUDA C has all of its functions."""
-    widened = tuple(replace(chain, links=tuple(map(_in_float32, chain.links))) for chain in chains)
-    formula = trace(widened, tuple(dtype.carrier for dtype in inputs), row_rank)
+    formula = trace(tuple(chains), tuple(inputs), row_rank)
     if isinstance(formula, str):
         raise DeclinedError(formula)
     built_in = {"input", "constant", "lookup", *REDUCTIONS}
     for line in formula:
+        c_type(line.dtype)
         if line.function not in built_in and not _expression(formula, line):
             raise DeclinedError(f"kernels have no {line.function} of {line.dtype}")
     return formula
@@ -144,6 +123,7 @@ def _expression(formula: Formula, line: Instruction) -> str | None:
         *(f"t{index}" for index in line.arguments),
         f="f" if dtype is DType.float32 else "",
         U="U64" if dtype.bits == 64 else "unsigned",
+        result=c_type(line.dtype),
         bits=dtype.bits,
         minus=-1 if dtype.kind is Kind.SIGNED else 1,
         largest=literal(dtype.limits[1], dtype),
@@ -154,6 +134,8 @@ def literal(value: Any, dtype: DType) -> str:
     """A C expression with exactly the bits of `value`."""
     if dtype.kind is not Kind.FLOAT:
         return f"({C_TYPES[dtype]}){int(value) % 2**64}ull" if value < 0 else f"{int(value)}u"
+    if dtype.is_half:
+        return f"Half({literal(value, DType.float32)})"
     if math.isfinite(value):
         return float(value).hex() + "f" * (dtype is DType.float32)
     bits = np.array(value, np.float32).view(np.int32)

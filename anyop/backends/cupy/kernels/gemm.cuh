@@ -14,6 +14,33 @@ template <unsigned FLIP> struct Quads {
   INLINE static int accumulate(int x, int weight, int sum) { return __dp4a(x, weight, sum); }
 };
 
+// Weights of BITS bits each, which are made real on their way into shared memory. `codes` is
+// [byte of the depth, column], and `scales` and `zero_points` are [block, column].
+template <int BITS, class Scale, class Zero> struct BlockWeights {
+  unsigned char* codes;
+  Scale* scales;
+  Zero* zero_points;
+  Size block_size;
+  int columns, zero_point_block_step, zero_point_column_step;
+
+  template <int N> INLINE Pack<float, N> load(const Place<2>& place, int column) const {
+    constexpr int PER_BYTE = 8 / BITS;
+    const int depth = place.at[1], shift = depth % PER_BYTE * BITS;
+    int block = depth;
+    block_size.split(block);
+    const auto bytes = Pack<unsigned char, N>::at(codes + depth / PER_BYTE * columns + column);
+    const auto factors = Pack<Scale, N>::at(scales + block * columns + column);
+    Pack<float, N> weights;
+#pragma unroll
+    for (int lane = 0; lane < N; ++lane) {
+      const int at = block * zero_point_block_step + (column + lane) * zero_point_column_step;
+      const float code = bytes[lane] >> shift & ((1 << BITS) - 1);
+      weights[lane] = (code - float(Pack<Zero, 1>::at(zero_points + at)[0])) * factors[lane];
+    }
+    return weights;
+  }
+};
+
 // Schedule. A block makes a tile of ROWS by COLUMNS sums, SLAB words of depth at a time. While it
 // multiplies one slab from shared memory, the next is on its way into registers.
 

@@ -8,6 +8,7 @@ from . import maps, products, resampling, rows, windows
 
 TILERS: Mapping[type, Callable[[Any, Any], None]] = {
     tasks.AttentionTask: products.tile_attention,
+    tasks.BlockProductTask: products.tile_block_product,
     tasks.GatherTask: maps.tile_gather,
     tasks.MapTask: maps.tile_map,
     tasks.ProductTask: products.tile_product,

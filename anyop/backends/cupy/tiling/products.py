@@ -11,10 +11,11 @@ import numpy as np
 
 from ....codegen.emitter import DeclinedError
 from ....codegen.epilogue import Epilogue
-from ....codegen.moves import copy, reshaped
+from ....codegen.moves import copy, dense, reshaped
 from ....codegen.tasks import (
     LONGEST_PLAIN_SUM,
     AttentionTask,
+    BlockProductTask,
     ProductTask,
     Windows,
     reduction_along_rows,
@@ -25,7 +26,8 @@ from ....framework import DType
 from ....framework.lengths import ceil_div, round_up, size_class, smaller, surely_equal
 from ....ops.support.window import Slide
 from ..emitter import CudaEmitter, with_flat_rows
-from ..kernels.arguments import integer, is_packed, lanes_for, size, tensor, windows
+from ..kernels.arguments import Argument, integer, is_packed, lanes_for, size, tensor, windows
+from ..kernels.formulas import c_type
 from .rows import tile_rows
 from .windows import coalesced, laid_out
 
@@ -70,6 +72,24 @@ def tile_attention(emitter: CudaEmitter, task: AttentionTask) -> None:
     _multiply(emitter, task.mix)
 
 
+def tile_block_product(emitter: CudaEmitter, task: BlockProductTask) -> None:
+    """The source is never rounded, even where it may be."""
+    if task.source.dtype.carrier is not DType.float32:
+        raise DeclinedError(f"a product of {task.source.dtype} has no kernel")
+    usual = View.number(2 ** (task.bits - 1), DType.uint8)
+    codes, scales = (dense(emitter, view.transpose((1, 0))) for view in (task.codes, task.scales))
+    zero_points = dense(emitter, task.zero_points.transpose((1, 0))) if task.zero_points else usual
+    depth, columns = task.source.shape[-1], codes.shape[1]
+    weights = Argument(
+        f"BlockWeights<{task.bits}, {c_type(scales.dtype)}, {c_type(zero_points.dtype)}>",
+        [codes, scales, zero_points],
+        [*size(task.block_size).integers, columns, *zero_points.broadcast_to(scales.shape).strides],
+    )
+    x, (slides, fill, *_) = _as_windows(emitter, task.source, 1)
+    operands = coalesced(emitter, x), slides, fill, weights, (1, depth, columns)
+    _launch(emitter, *operands, "Scalars<Head>", DType.float32, task.epilogue)
+
+
 def _multiply(emitter: CudaEmitter, task: ProductTask) -> None:
     arithmetic, weights = _choose_arithmetic(task), task.weights
     (matrices, *_, columns), depth = weights.shape, math.prod(weights.shape[1:-1])
@@ -81,7 +101,8 @@ def _multiply(emitter: CudaEmitter, task: ProductTask) -> None:
         weights = weights.derive("quads", lambda: _weights_in_quads(values))
     else:
         weights = laid_out(emitter, weights, (matrices, depth, columns))
-    _launch(emitter, x, slides, fill, weights, arithmetic.product, task.head, epilogue)
+    operands = x, slides, fill, tensor(weights, lanes_for(columns)), weights.shape
+    _launch(emitter, *operands, arithmetic.product, task.head, epilogue)
 
 
 def _choose_arithmetic(task: ProductTask) -> Arithmetic:
@@ -105,11 +126,15 @@ def _by_matrix(emitter: CudaEmitter, task: ProductTask) -> tuple[View, Windows, 
 
     if task.windows:
         return groups_first(x), task.windows, task.epilogue.viewed(groups_first)
-    # A matrix product is a convolution with one tap, along the rows.
+    return *_as_windows(emitter, x, matrices), task.epilogue
+
+
+def _as_windows(emitter: CudaEmitter, x: View, matrices: int) -> tuple[View, Windows]:
+    """A matrix product is a convolution with one tap, along the rows."""
     rows = math.prod(x.shape[:-1]) // matrices
     slide = Slide(rows, kernel=1, stride=1, dilation=1, before=0, after=0, places=rows)
     x = reshaped(emitter, x, (matrices, 1, rows, x.shape[-1]))
-    return x, Windows([slide], View.number(0, x.dtype), ()), task.epilogue
+    return x, Windows([slide], View.number(0, x.dtype), ())
 
 
 def _in_quads(emitter: CudaEmitter, codes: View) -> View:
@@ -152,12 +177,13 @@ def _launch(
     x: View,
     slides: Sequence[Slide],
     fill: View,
-    weights: View,
+    weights: Argument,
+    weights_shape: Sequence[int],
     product: str,
     head: DType,
     epilogue: Epilogue,
 ) -> None:
-    matrices, depth, columns = weights.shape
+    matrices, depth, columns = weights_shape
     height = math.prod(epilogue.shape[:-1]) // matrices
     nominal = (size_class(n, 4, _LARGEST_CLASS) for n in (matrices, height, depth, columns))
     tiling = Tiling.choose(*nominal, emitter.multiprocessors)  # type: ignore[call-arg]
@@ -183,7 +209,7 @@ def _launch(
     }
     arguments = {
         **windows(x, slides, fill, lanes),
-        "weights": tensor(weights, lanes_for(columns)),
+        "weights": weights,
         **{name: integer(count) for name, count in counts.items()},
         **{name: size(count) for name, count in sizes.items()},
     }

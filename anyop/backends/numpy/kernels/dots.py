@@ -21,6 +21,7 @@ _AT_ONCE = 4  # columns that share a loop over the depth
 class Dots:
     """A unit is one vector of a matrix's `columns`, for each of the matrix's `rows`."""
 
+    dtype: DType  # of the weights
     has_ragged_depth: bool
     source: Access
     epilogue: EpilogueCode
@@ -31,7 +32,7 @@ class Dots:
         count, vectors, columns = (f.integer(name) for name in ("rows", "vectors", "columns"))
         with f.loop(f.begin, f.end) as units:
             matrix, left = units.index // vectors, units.index % vectors * f.lanes
-            weights = f.pointer("weights", DType.float32) + matrix * f.integer("weights.matrix")
+            weights = f.pointer("weights", self.dtype) + matrix * f.integer("weights.matrix")
             with f.loop(matrix * count, (matrix + 1) * count) as rows:
                 sums = []
                 for first in range(0, f.lanes, _AT_ONCE):
@@ -45,13 +46,15 @@ class Dots:
     def _products(
         self, f: KernelFunction, row: Pointer, columns: Sequence[Pointer]
     ) -> list[Register]:
-        zeros, depth = [f.constant(0, DType.float32, f.lanes)] * len(columns), f.integer("depth")
-        with f.loop(0, depth, f.lanes, carry=zeros) as along:
+        wide, depth = self.dtype.carrier, f.integer("depth")
+        with f.loop(
+            0, depth, f.lanes, carry=[f.constant(0, wide, f.lanes)] * len(columns)
+        ) as along:
             mask = f.first_lanes(depth - along.index) if self.has_ragged_depth else None
-            x = (row + along.index).load(f.lanes, mask)
+            x, *weights = ((each + along.index).load(f.lanes, mask) for each in (row, *columns))
             along.carried = [
-                f.math("fmuladd", x, (column + along.index).load(f.lanes, mask), total)
-                for column, total in zip(columns, along.carried, strict=True)
+                f.math("fmuladd", x.to(wide), weight.to(wide), total)
+                for weight, total in zip(weights, along.carried, strict=True)
             ]
         return along.carried
 

@@ -156,4 +156,4 @@ class ColumnReduce:
                     for total, column, mask in zip(down.carried, columns, masks, strict=True)
                 ]
             for total, column, mask in zip(down.carried, columns, masks, strict=True):
-                self.epilogue.finish(f, total.to(self.source.dtype), row, column, mask)
+                self.epilogue.finish(f, total.to(self.source.dtype.carrier), row, column, mask)

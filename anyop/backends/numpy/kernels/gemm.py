@@ -12,36 +12,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from ....framework import DType
 from ....framework.lengths import ceil_div
 from ..native.compiler import KernelFunction
 from ..native.ir import Index, Pointer, Register
-from ..native.target import Target
 from .epilogue import Access, EpilogueCode, Mask
-from .multiplying import Arithmetic
+from .multiplying import Arithmetic, Tile
 from .summation import BLOCK, WideTotals
 
-_MOST_ROWS = 12  # each takes a general register
 _CHAINS = 8  # independent sums that keep two FMA units busy
-_LINE = 16  # words in a cache line
+_LINE_BITS = 512  # of a cache line
 _PREFETCH_WORDS = 8  # of the next panel, fetched for each word of depth in each tile
-_STREAMING_DISTANCE = 1024  # words by which prefetching leads, where each weight is used once
-
-
-class Tile(NamedTuple):
-    """The part of the result that is held in registers."""
-
-    rows: int
-    vectors: int
-
-    @staticmethod
-    def tallest(target: Target, vectors: int) -> Tile:
-        """As many rows as leave a register for each vector of weights and two for the input."""
-        spare = 2 if target.registers > 16 else 1
-        return Tile(min((target.registers - vectors - spare) // vectors, _MOST_ROWS), vectors)
-
-    def shortest(self) -> Tile:
-        """The fewest rows that still run at full speed."""
-        return Tile(min(ceil_div(_CHAINS, self.vectors), self.rows, 4), self.vectors)
+#: Words by which prefetching leads, where each weight is used once.
+STREAMING_DISTANCE = 1024
 
 
 class Panel(NamedTuple):
@@ -80,7 +63,7 @@ def multiply_run(
     with f.loop(*span, pace.unroll * arithmetic.elements, carry=[*panel, *totals]) as depth:
         line, ahead, *sums = depth.carried
         for k in range(pace.unroll):
-            _prefetch(ahead, k, pace.prefetch_step)
+            prefetch(ahead, k, pace.prefetch_step)
             ahead += pace.prefetch_step
             weights = arithmetic.load(f, line.in_order() + pace.step * k, pace.masks)
             for r, row in enumerate(rows):
@@ -94,12 +77,13 @@ def multiply_run(
     return sums, Panel(line, ahead)
 
 
-def _prefetch(ahead: Pointer, turn: int, step: Index) -> None:
+def prefetch(ahead: Pointer, turn: int, step: Index) -> None:
     """The cache lines that start within the next `step` words."""
     if not isinstance(step, int):
         ahead.prefetch()
         return
-    for offset in range(-turn * step % _LINE, step, _LINE):
+    line = _LINE_BITS // ahead.dtype.bits
+    for offset in range(-turn * step % line, step, line):
         (ahead + offset).prefetch()
 
 
@@ -116,7 +100,7 @@ class Unit(NamedTuple):
 
 
 @contextmanager
-def _units(f: KernelFunction, width: int) -> Iterator[Unit]:
+def units(f: KernelFunction, width: int) -> Iterator[Unit]:
     """Loop over units, which count through matrices, blocks, groups and panels as digits do.
 
     Matrices are either stacked, each with its own `rows`, or else they are groups side by side.
@@ -135,8 +119,8 @@ def _units(f: KernelFunction, width: int) -> Iterator[Unit]:
         granules = block * f.integer("granules") // f.integer("blocks")
         return (granules * f.integer("granule")).lesser(f.integer("rows"))
 
-    with f.loop(f.begin, f.end, carry=[*digits, rest]) as units:
-        panel, group, block, matrix = digits = units.carried
+    with f.loop(f.begin, f.end, carry=[*digits, rest]) as numbers:
+        panel, group, block, matrix = digits = numbers.carried
         following, carry = [], f.constant(1)
         for digit, count in zip(digits, counts, strict=False):
             wraps = (digit + carry).equals(count)
@@ -153,7 +137,7 @@ def _units(f: KernelFunction, width: int) -> Iterator[Unit]:
             panel=weights_at(*digits),
             next_panel=weights_at(*following),
         )
-        units.carried = following
+        numbers.carried = following
 
 
 @dataclass(frozen=True)
@@ -176,22 +160,25 @@ class Gemm:
     family = "gemm"
 
     def generate(self, f: KernelFunction) -> None:
-        tall, short = self.tile, self.tile.shortest()
-        with _units(f, tall.vectors * f.lanes) as unit:
-            first, end = unit.first_row, unit.end_row
-            if self.weights != "cached":
-                self._tile(f, unit, [first + r for r in range(tall.rows)])
-                return
-            with f.loop(first, end - (tall.rows - 1), tall.rows) as whole:
-                self._tile(f, unit, [whole.index + r for r in range(tall.rows)])
-            with f.loop(whole.index, end, short.rows) as rest:
-                # Rows past the end repeat the last one, and store its result again.
-                self._tile(f, unit, [(rest.index + r).lesser(end - 1) for r in range(short.rows)])
+        with units(f, self.tile.vectors * f.lanes) as unit:
+            self.multiply(f, unit)
+
+    def multiply(self, f: KernelFunction, unit: Unit) -> None:
+        first, end, tall = unit.first_row, unit.end_row, self.tile.rows
+        if self.weights != "cached":
+            self._tile(f, unit, [first + r for r in range(tall)])
+            return
+        with f.loop(first, end - (tall - 1), tall) as whole:
+            self._tile(f, unit, [whole.index + r for r in range(tall)])
+        short = min(ceil_div(_CHAINS, self.tile.vectors), tall, 4)  # the fewest at full speed
+        with f.loop(whole.index, end, short) as rest:
+            # Rows past the end repeat the last one, and store its result again.
+            self._tile(f, unit, [(rest.index + r).lesser(end - 1) for r in range(short)])
 
     def _tile(self, f: KernelFunction, unit: Unit, rows: list[Register]) -> None:
         vectors = self.tile.vectors
         inputs = [self.source.row(f, row) + unit.input for row in rows]
-        totals = self._sums(f, inputs, *self._start(f, unit, rows[0]))
+        totals = self.sums(f, unit, rows[0], inputs)
         for v in range(vectors):  # so that one vector's operands at a time take up registers
             mask, column = self._mask(f, unit, v), unit.column + v * f.lanes
             for r, row in enumerate(rows):
@@ -201,23 +188,25 @@ class Gemm:
         return f.first_lanes(unit.width - vector * f.lanes) if self.is_ragged else None
 
     def _start(self, f: KernelFunction, unit: Unit, row: Register) -> tuple[Panel, Pace]:
-        weights, vectors = f.pointer("weights", self.arithmetic.word), range(self.tile.vectors)
-        line, step = weights + unit.panel, len(vectors) * f.lanes // self.arithmetic.columns
+        weights, vectors = f.pointer("weights", self.arithmetic.stored), range(self.tile.vectors)
+        line, step = weights + unit.panel, len(vectors) * f.lanes
         whole = [None for _ in vectors]
         if self.weights == "in place":
             masks = [self._mask(f, unit, v) for v in vectors]
             return Panel(line, line), Pace(f.integer("weights.line"), 0, self.unroll, masks)
         if self.weights == "streamed":
-            return Panel(line, line + _STREAMING_DISTANCE), Pace(step, step, self.unroll, whole)
+            return Panel(line, line + STREAMING_DISTANCE), Pace(step, step, self.unroll, whole)
         # The first few tiles of a unit each prefetch a share of the next unit's panel.
         share = (row - unit.first_row) // self.tile.rows
         offset = unit.next_panel + share * _PREFETCH_WORDS * f.integer("depth")
         ahead = weights + (share < step // _PREFETCH_WORDS).where(offset, unit.panel)
         return Panel(line, ahead), Pace(step, _PREFETCH_WORDS, self.unroll, whole)
 
-    def _sums(
-        self, f: KernelFunction, inputs: Sequence[Pointer], panel: Panel, pace: Pace
+    def sums(
+        self, f: KernelFunction, unit: Unit, row: Register, inputs: Sequence[Pointer]
     ) -> list[Register]:
+        """The vectors of the tile that starts at `row`, a row at a time."""
+        panel, pace = self._start(f, unit, row)
         zeros = [f.constant(0, self.arithmetic.word, f.lanes)] * (len(inputs) * self.tile.vectors)
         wide = WideTotals(f, len(zeros)) if self.is_deep else None
         with f.loop(0, f.integer("run.count"), carry=[*panel, *([] if wide else zeros)]) as runs:
@@ -249,13 +238,14 @@ class Pack:
     """
 
     source: Access
+    stored: DType
     vectors: int
 
     family = "pack"
 
     def generate(self, f: KernelFunction) -> None:
         width, depth, panels = self.vectors * f.lanes, f.integer("depth"), f.integer("panels")
-        packed = f.pointer("packed", self.source.dtype, writes=True)
+        packed = f.pointer("packed", self.stored, writes=True)
         with f.loop(f.begin, f.end) as units:
             top, left = units.index // panels * depth, units.index % panels * width
             columns = [left + v * f.lanes for v in range(self.vectors)]
@@ -263,4 +253,5 @@ class Pack:
             with f.loop(0, depth) as lines:
                 line = packed + (units.index * depth + lines.index) * width
                 for v, (column, mask) in enumerate(zip(columns, masks, strict=True)):
-                    (line + v * f.lanes).store(self.source.load(f, top + lines.index, column, mask))
+                    weights = self.source.load(f, top + lines.index, column, mask)
+                    (line + v * f.lanes).store(weights.to(self.stored))

@@ -1,7 +1,7 @@
 """The arithmetic of matrix products: a record for each combination of types and instruction set.
 
-Each has a packer, the tiles that suit it, and an inner step, in which one 32-bit word of the input
-meets a vector of weights.
+Each has a packer, the tiles that suit it, and an inner step, in which one word of the input meets a
+vector of weights.
 """
 
 from __future__ import annotations
@@ -18,31 +18,55 @@ from ..native.ir import Pointer, Register
 from ..native.target import Target
 from .epilogue import Mask
 
+_MOST_ROWS = 12  # each takes a general register
+_X86_SUFFIXES = {
+    "pmaddwd": {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"},
+    "pmaddubsw": {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"},
+}
+
+
+class Tile(NamedTuple):
+    """The part of the result that is held in registers."""
+
+    rows: int
+    vectors: int
+
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """float32 by float32. A word is one element."""
+    """Floats. A word is one element. Weights `stored` in a half type are widened as they load."""
 
-    word: ClassVar[DType] = DType.float32
+    word: DType = DType.float32
+    stored: DType = DType.float32
+    shift: int = 0  # what is added to each code of the input
+
     elements: ClassVar[int] = 1  # of depth, in a word
-    columns: ClassVar[int] = 1  # whose weights share a word
-    shift: ClassVar[int] = 0  # what is added to each code of the input
 
-    def vector_counts(self, target: Target) -> Sequence[int]:
-        """The widths that a tile may have."""
-        return range(self.columns, (4 if target.registers > 16 else 3) + 1, self.columns)
+    def tiles(self, target: Target) -> list[Tile]:
+        """For each width, as many rows as leave registers for a line of weights and the input."""
+        each = self.word.bits // 32  # registers that a vector takes
+        free = target.registers - self.spare_registers(target)
+        widths = range(1, (4 if target.registers > 16 else 3) // each + 1)
+        return [Tile(min(free // (each * n) - 1, _MOST_ROWS), n) for n in widths]
+
+    def spare_registers(self, target: Target) -> int:
+        """Those that a step needs beside its sums and its weights."""
+        return 2 if target.registers > 16 else 1
 
     def words(self, weights: np.ndarray, run: int) -> np.ndarray:
         """Weights that are [matrix, *depth, column], and are read in runs of `run`, as words."""
         return weights
 
-    def compressed(self, panels: np.ndarray, lanes: int) -> np.ndarray:
-        """Panels of those words as they are stored."""
-        return panels
+    def as_stored(self, words: np.ndarray) -> np.ndarray:
+        """Some of those words in the type of a panel, which holds them exactly."""
+        if self.stored is DType.bfloat16:  # as bits, which spares importing ml_dtypes
+            return (words.astype(np.float32, copy=False).view(np.uint32) >> 16).astype(np.uint16)
+        return words.astype(self.stored.numpy, copy=False)
 
     def load(self, f: KernelFunction, line: Pointer, masks: Sequence[Mask]) -> list[Register]:
         """The vectors of one line of a panel."""
-        return [(line + v * f.lanes).load(f.lanes, mask) for v, mask in enumerate(masks)]
+        vectors = ((line + v * f.lanes).load(f.lanes, mask) for v, mask in enumerate(masks))
+        return [each.to(self.word) for each in vectors]
 
     def prepare(self, word: Register) -> Register:
         """What is done to each input word once, however many vectors it meets."""
@@ -53,28 +77,9 @@ class Arithmetic:
 
 
 @dataclass(frozen=True)
-class UpperHalves(Arithmetic):
-    """float32 weights whose lower 16 bits are all zero, as those trained in bfloat16 are.
-
-    Two vectors' upper halves share one vector of words, which halves the traffic and loses nothing.
-    """
-
-    columns = 2
-
-    def compressed(self, panels: np.ndarray, lanes: int) -> np.ndarray:
-        pairs = panels.view(np.uint32).reshape(*panels.shape[:-1], -1, 2, lanes)
-        words = pairs[..., 0, :] >> 16 | pairs[..., 1, :]
-        return words.reshape(*panels.shape[:-1], -1).view(np.float32)
-
-    def load(self, f: KernelFunction, line: Pointer, masks: Sequence[Mask]) -> list[Register]:
-        pairs = super().load(f, line.of(DType.uint32), masks[::2])
-        halves = (half for pair in pairs for half in (pair << 16, pair & 0xFFFF0000))
-        return [half.bits_as(DType.float32) for half in halves]
-
-
-@dataclass(frozen=True)
 class _Integers(Arithmetic):
-    word = DType.int32
+    word: DType = DType.int32
+    stored: DType = DType.int32
 
     def words(self, weights: np.ndarray, run: int) -> np.ndarray:
         """Neighbours along the depth go side by side. Zeros end a run on a whole word."""
@@ -87,25 +92,17 @@ class _Integers(Arithmetic):
 
 @dataclass(frozen=True)
 class ShortPairs(_Integers):
-    """Two int16 products a lane. Unlike x86's byte instruction before VNNI, it never saturates."""
+    """Two int16 products a lane, which never saturate."""
 
     elements = 2
 
     def accumulate(self, f: KernelFunction, total: Register, x: Register, w: Register) -> Register:
-        x, w = x.bits_as(DType.int16), w.bits_as(DType.int16)
-        if not f.target.is_arm:
-            name = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}[f.lanes]
-            return total + f.call(f"llvm.x86.{name}", DType.int32, f.lanes, x, w, suffix=None)
-        products = x.to(DType.int32) * w.to(DType.int32)
-        even, odd = (products.shuffled(range(first, 2 * f.lanes, 2)) for first in (0, 1))
-        return total + (even + odd)
+        return total + _dot_shorts(f, x.bits_as(DType.int16), w.bits_as(DType.int16))
 
 
 @dataclass(frozen=True)
 class ByteQuads(_Integers):
     """Four byte products a lane. Flipping a code's top bit shifts it to the other signedness."""
-
-    shift: int = 0  # type: ignore[misc]
 
     elements = 4
 
@@ -113,12 +110,38 @@ class ByteQuads(_Integers):
         return word ^ 0x80808080 if self.shift else word
 
     def accumulate(self, f: KernelFunction, total: Register, x: Register, w: Register) -> Register:
-        operands = total, x.bits_as(DType.int8), w.bits_as(DType.int8)
-        if f.target.dot_bytes == "sdot":
-            name, suffix = "llvm.aarch64.neon.sdot", ".v16i8"
-            return f.call(name, DType.int32, f.lanes, *operands, suffix=suffix)
+        return dot_bytes(f, total, x, w)
+
+
+def dot_bytes(f: KernelFunction, total: Register, left: Register, right: Register) -> Register:
+    """`total` plus, in each lane, the products of the four bytes of two words.
+
+    The `right` bytes are signed, and the `left` ones are signed on ARM and unsigned on x86. Before
+    VNNI, x86 adds each pair of products in int16, which the caller must keep from saturating.
+    """
+    operands = left.bits_as(DType.int8), right.bits_as(DType.int8)
+    if f.target.dot_bytes == "sdot":
+        name = "llvm.aarch64.neon.sdot"
+        return f.call(name, DType.int32, f.lanes, total, *operands, suffix=".v16i8")
+    if f.target.dot_bytes == "vpdpbusd":
         name = f"llvm.x86.avx512.vpdpbusd.{32 * f.lanes}"
-        return f.call(name, DType.int32, f.lanes, *operands, suffix=None)
+        return f.call(name, DType.int32, f.lanes, total, *operands, suffix=None)
+    pairs = _x86(f, "pmaddubsw", DType.int16, *operands)
+    return total + _dot_shorts(f, pairs, f.constant(1, DType.int16, pairs.lanes))
+
+
+def _dot_shorts(f: KernelFunction, a: Register, b: Register) -> Register:
+    """The int32 sums of neighbouring products."""
+    if not f.target.is_arm:
+        return _x86(f, "pmaddwd", DType.int32, a, b)
+    products = a.to(DType.int32) * b.to(DType.int32)
+    even, odd = (products.shuffled(range(first, 2 * f.lanes, 2)) for first in (0, 1))
+    return even + odd
+
+
+def _x86(f: KernelFunction, instruction: str, dtype: DType, *operands: Register) -> Register:
+    name = f"llvm.x86.{_X86_SUFFIXES[instruction][f.lanes]}"
+    return f.call(name, dtype, f.lanes * 32 // dtype.bits, *operands, suffix=None)
 
 
 class Choice(NamedTuple):
@@ -131,12 +154,16 @@ class Choice(NamedTuple):
     reads: DType | None = None  # what the source is converted to beforehand
 
 
-_F32, _I8, _U8, _I16 = DType.float32, DType.int8, DType.uint8, DType.int16
+_F16, _BF16, _F32, _F64 = DType.float16, DType.bfloat16, DType.float32, DType.float64
+_I8, _U8, _I16 = DType.int8, DType.uint8, DType.int16
+_FLOATS = _F32, _F16, _BF16
 
 #: The first that applies is taken.
 CHOICES = (
-    Choice((_F32,), (_F32,), "", Arithmetic()),
-    Choice((_F32,), (DType.bfloat16,), "", UpperHalves()),
+    Choice(_FLOATS, (_BF16,), "", Arithmetic(stored=_BF16), reads=_F32),
+    Choice(_FLOATS, (_F16,), "float16", Arithmetic(stored=_F16), reads=_F32),
+    Choice(_FLOATS, _FLOATS, "", Arithmetic(), reads=_F32),
+    Choice((_F64,), (_F64,), "", Arithmetic(_F64, _F64)),
     Choice((_U8,), (_I8,), "vpdpbusd", ByteQuads()),
     Choice((_I8,), (_I8,), "vpdpbusd", ByteQuads(shift=128)),
     Choice((_I8,), (_I8,), "sdot", ByteQuads()),

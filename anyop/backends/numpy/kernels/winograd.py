@@ -18,9 +18,9 @@ from ....framework import DType
 from ..native.compiler import KernelFunction
 from ..native.ir import Pointer, Register
 from .epilogue import EpilogueCode
-from .gemm import Pace, Panel, Tile, multiply_run
+from .gemm import Pace, Panel, multiply_run
 from .minimal_filter import TAPS, MinimalFilter, in_two_dimensions
-from .multiplying import Arithmetic
+from .multiplying import Arithmetic, Tile
 
 _UNROLL = 4
 
@@ -49,6 +49,7 @@ class Winograd:
 
     filter: MinimalFilter
     tile: Tile
+    dtype: DType  # of the source and the taps
     has_ragged_channels: bool
     has_ragged_columns: bool
     epilogue: EpilogueCode
@@ -81,7 +82,7 @@ class Winograd:
         offset, row, below, beside = (
             f.pointer(f"square.{name}")[number] for name in ("inputs", "rows", "heights", "widths")
         )
-        corner, side = f.pointer("source", DType.float32) + offset, self.filter.outputs
+        corner, side = f.pointer("source", self.dtype) + offset, self.filter.outputs
         return Square(corner, row, below.lesser(side), beside.lesser(side))
 
     def _scratch(self, f: KernelFunction, part: str) -> Pointer:
@@ -111,7 +112,7 @@ class Winograd:
 
             def column(x: int) -> list[Register]:
                 places = accumulate(downs, Pointer.step, initial=corner.step(lefts[x]))
-                return [place.load(f.lanes, mask) for place in list(places)]
+                return [place.load(f.lanes, mask).to(DType.float32) for place in list(places)]
 
             target = self._scratch(f, "inputs") + (
                 channels.index * f.integer("block") + tile * f.lanes
@@ -198,11 +199,13 @@ class Winograd:
             down, across = taps.index // TAPS, taps.index % TAPS
             offset = down * f.integer("taps.y") + across * f.integer("taps.x")
             offset += channels.index * f.integer("taps.c")
-            weights = (f.pointer("taps", DType.float32) + offset).gather(columns, mask)
+            weights = (
+                (f.pointer("taps", self.dtype) + offset).gather(columns, mask).to(DType.float32)
+            )
             corner = square.corner + (down * line + across * pixel + channels.index)
             with f.loop(0, square.height) as ys, f.loop(0, square.width) as xs:
                 total = results + (ys.index * side + xs.index) * width
-                x = corner[ys.index * line + xs.index * pixel]
+                x = corner[ys.index * line + xs.index * pixel].to(DType.float32)
                 total.store(f.math("fmuladd", x, weights, total.load(f.lanes)))
 
     def _finish(self, f: KernelFunction, square: Square, panel: Register) -> None:

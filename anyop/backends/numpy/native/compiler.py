@@ -15,6 +15,7 @@ import llvmlite.binding as llvm
 from ....codegen import code_cache
 from ....framework import DType
 from ....framework.preparing import preparing
+from . import halves
 from .ir import Function, Pointer, Register
 from .target import Target, runnable
 
@@ -53,11 +54,22 @@ class KernelFunction(Function):
     def address(self, word: Register, dtype: DType, *, writes: bool = False) -> Pointer:
         return Pointer(self, self.pure(f"inttoptr {word} to ptr"), dtype, not writes)
 
+    def widened(self, x: Register) -> Register:
+        return halves.widened(x, self.target)
+
+    def narrowed(self, x: Register, dtype: DType) -> Register:
+        return halves.narrowed(x, dtype, self.target)
+
     def pinned(self, x: Register) -> Register:
         """`x`, computed before any later load that is not `read_only`.
 
         LLVM likes to start many loads early, and then has to spill a tile that fills the registers.
         """
+        if x.lanes * x.dtype.bits > 32 * self.lanes:  # it takes two registers
+            lanes = range(x.lanes)
+            parts = lanes[: x.lanes // 2], lanes[x.lanes // 2 :]
+            low, high = (self.pinned(x.shuffled(each)) for each in parts)
+            return low.shuffled(lanes, high)
         constraints = f"={'w' if self.target.is_arm else 'v'},0,~{{memory}}"
         return replace(
             x, name=self.impure(f'call {x.type} asm sideeffect "", "{constraints}"({x})')

@@ -21,7 +21,8 @@ Index: TypeAlias = "Register | int"
 
 
 def type_name(dtype: DType, lanes: int = 0) -> str:
-    if dtype.kind is Kind.FLOAT:
+    """A half type is held as its bits, and has no arithmetic until it is converted."""
+    if dtype.kind is Kind.FLOAT and not dtype.is_half:
         element = {32: "float", 64: "double"}[dtype.bits]
     else:
         element = "i1" if dtype is DType.bool else f"i{dtype.bits}"
@@ -95,7 +96,13 @@ class Register:
     def to(self, dtype: DType) -> Register:
         """The same numbers in another type. Floats must be in the range of an integer type."""
         source, target = self.dtype, type_name(dtype, self.lanes)
-        if dtype is DType.bool and source is not dtype:
+        if source is dtype:
+            return self
+        if source.is_half:
+            return self.f.widened(self).to(dtype)
+        if dtype.is_half:
+            return self.f.narrowed(self.to(DType.float32), dtype)
+        if dtype is DType.bool:
             return self.differs(0)
         if target == self.type:
             return Register(self.f, self.name, dtype, self.lanes)
@@ -211,7 +218,7 @@ class Pointer:
 
 def mangled(value: Register) -> str:
     """A type as the names of intrinsics spell it."""
-    letter = "f" if value.dtype.kind is Kind.FLOAT else "i"
+    letter = "i" if type_name(value.dtype).startswith("i") else "f"
     return f"{f'v{value.lanes}' if value.lanes else ''}{letter}{value.dtype.bits}"
 
 
@@ -267,6 +274,14 @@ class Function:
             return Register(self, f"<{items}>", dtype, len(value))
         literal = _literal(value, dtype)
         return Register(self, f"splat ({element} {literal})" if lanes else literal, dtype, lanes)
+
+    def widened(self, x: Register) -> Register:
+        """A half type as float32. How is up to a subclass, which knows the instruction set."""
+        raise NotImplementedError
+
+    def narrowed(self, x: Register, dtype: DType) -> Register:
+        """float32 rounded to a half type."""
+        raise NotImplementedError
 
     def table(self, values: np.ndarray) -> Pointer:
         name, dtype = self.fresh("@table"), DType.of(values.dtype)
@@ -382,5 +397,7 @@ class Function:
 def _literal(value: Any, dtype: DType) -> str:
     if dtype.kind is not Kind.FLOAT:
         return str(int(value))
+    if dtype.is_half:
+        return str(np.array(value, dtype.numpy).view(np.uint16))
     # LLVM spells a float as the bits of the double that equals it.
     return f"0x{struct.pack('>d', dtype.numpy.type(value)).hex()}"

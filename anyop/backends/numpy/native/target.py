@@ -13,7 +13,7 @@ import llvmlite.binding as llvm
 from ....framework.errors import BackendError
 
 _X86, _ARM = "x86_64", "aarch64"
-_AVX2 = ("avx", "avx2", "fma")
+_AVX2 = ("avx", "avx2", "fma", "f16c")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
 
 
@@ -26,11 +26,19 @@ class Target:
     features: tuple[str, ...]
     lanes: int  # 32-bit elements in a vector register
     registers: int
-    dot_bytes: str = ""  # the instruction that adds four byte products to each 32-bit lane
+    dot_bytes: str = ""  # the instruction that multiplies bytes and adds neighbouring products
 
     @property
     def is_arm(self) -> bool:
         return self.architecture == _ARM
+
+    @property
+    def converts_float16(self) -> bool:
+        return self.is_arm or "f16c" in self.features
+
+    def has(self, instruction: str) -> bool:
+        """For a name in the table of products' arithmetic."""
+        return self.converts_float16 if instruction == "float16" else instruction == self.dot_bytes
 
 
 #: Best first.
@@ -38,10 +46,10 @@ TARGETS = {
     target.name: target
     for target in (
         Target("avx512vnni", _X86, (*_AVX512, "avx512vnni"), 16, 32, "vpdpbusd"),
-        Target("avx512", _X86, _AVX512, 16, 32),
+        Target("avx512", _X86, _AVX512, 16, 32, "pmaddubsw"),
         Target("avxvnni", _X86, (*_AVX2, "avxvnni"), 8, 16, "vpdpbusd"),
-        Target("avx2", _X86, _AVX2, 8, 16),
-        Target("sse4", _X86, ("sse4.1",), 4, 16),
+        Target("avx2", _X86, _AVX2, 8, 16, "pmaddubsw"),
+        Target("sse4", _X86, ("sse4.1",), 4, 16, "pmaddubsw"),
         Target("neondot", _ARM, ("neon", "dotprod"), 4, 32, "sdot"),
         Target("neon", _ARM, ("neon",), 4, 32),
     )

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ....codegen import tasks
-from . import attention, maps, products, reductions, resampling, sliding
+from . import attention, blocked, maps, products, reductions, resampling, sliding
 
 TILERS: Mapping[type, Callable[[Any, Any], None]] = {
     tasks.AttentionTask: attention.tile_attention,
+    tasks.BlockProductTask: blocked.tile_block_product,
     tasks.GatherTask: maps.tile_gather,
     tasks.MapTask: maps.tile_map,
     tasks.ProductTask: products.tile_product,

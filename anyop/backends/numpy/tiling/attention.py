@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from ....codegen.epilogue import Epilogue
+from ....codegen.moves import storing
 from ....codegen.tasks import AttentionTask, RowTask
+from ....codegen.views import View
 from ....framework.lengths import ceil_div
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.attention import BlockedAttention
@@ -16,11 +19,11 @@ from .reductions import rows_launch
 
 def tile_attention(emitter: CpuEmitter, task: AttentionTask) -> None:
     stored = task.softmax.source
-    ring = emitter.ring(stored.shape, stored.dtype)
-    scores = replace(task.scores, epilogue=replace(task.scores.epilogue, result=ring))
+    ring = emitter.ring(stored.shape, task.scores.head)
+    scores = replace(task.scores, epilogue=_into(ring, task.scores.epilogue))
     parts = {
         "scores": product_launch(emitter, scores, RING_ROWS),
-        "softmax": rows_launch(emitter, RowTask(ring, replace(task.softmax.epilogue, result=ring))),
+        "softmax": rows_launch(emitter, RowTask(ring, _into(ring, task.softmax.epilogue))),
         "mix": product_launch(emitter, replace(task.mix, source=ring), RING_ROWS),
     }
     matrices = scores.weights.shape[0]
@@ -33,3 +36,10 @@ def tile_attention(emitter: CpuEmitter, task: AttentionTask) -> None:
         arguments[f"{name}.units"] = parts[name].units // (matrices * blocks)
     kernel = BlockedAttention(*(part.kernel for part in parts.values()))
     emitter.launch(kernel, arguments, matrices * blocks, sum(part.work for part in parts.values()))
+
+
+def _into(ring: View, epilogue: Epilogue) -> Epilogue:
+    """Results of a half type are widened again, since that is how a product reads them."""
+    return Epilogue(
+        ring, epilogue.chains + storing(ring, epilogue.result.dtype).chains, epilogue.operands
+    )

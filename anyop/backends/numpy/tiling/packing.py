@@ -16,19 +16,26 @@ from ..kernels.gemm import Pack
 from ..kernels.multiplying import Arithmetic
 
 _WORK_PER_VECTOR = 16
+_PIECE = 1 << 14  # elements
 
 
 def narrowest_dtype(weights: View) -> DType:
-    """bfloat16 for constant float32 weights that it holds exactly, and otherwise their own."""
+    """A half type for constant float32 weights that it holds exactly, and otherwise their own."""
     values = weights.values
     if values is None or weights.dtype is not DType.float32:
         return weights.dtype
 
+    @np.errstate(over="ignore")
     def find() -> DType:
-        bits = values.view(np.uint32)
-        # Most weights give themselves away in their first line.
-        has_more = any((part & 0xFFFF).any() for part in (bits[(0,) * (bits.ndim - 1)], bits))
-        return DType.float32 if has_more else DType.bfloat16
+        # In pieces, since most weights give themselves away in the first.
+        flags = ["external_loop", "buffered"]
+        for dtype, holds in (
+            (DType.bfloat16, lambda x: not (x.view(np.uint32) & 0xFFFF).any()),
+            (DType.float16, lambda x: np.array_equal(x.astype(np.float16), x)),
+        ):
+            if all(map(holds, np.nditer(values, flags, buffersize=_PIECE))):  # type: ignore[arg-type]
+                return dtype
+        return DType.float32
 
     dtype: DType = weights.derive("narrowest dtype", find)
     return dtype
@@ -45,14 +52,14 @@ def packed(
     if (values := weights.values) is not None:
         run = int(run) if arithmetic.elements > 1 else 0  # only words of several have to know
         make = partial(_pack_constant, values, run, arithmetic, vectors, lanes)
-        key = "panels", run, arithmetic.elements, arithmetic.columns, vectors * lanes
+        key = "panels", run, arithmetic.elements, arithmetic.stored, vectors * lanes
         constant: View = weights.derive(key, make)
         return constant
     matrices, *lines, columns = weights.shape
     depth, panels = math.prod(lines), ceil_div(columns, vectors * lanes)
-    result = View.new((matrices, panels, depth, vectors * lanes), weights.dtype)
+    result = View.new((matrices, panels, depth, vectors * lanes), arithmetic.stored)
     arguments: Arguments = {"packed": result, "depth": depth, "panels": panels, "columns": columns}
-    kernel = Pack(emitter.access("source", weights, arguments), vectors)
+    kernel = Pack(emitter.access("source", weights, arguments), arithmetic.stored, vectors)
     emitter.launch(kernel, arguments, matrices * panels, result.size // lanes * _WORK_PER_VECTOR)
     return result
 
@@ -63,10 +70,10 @@ def _pack_constant(
     words, width = arithmetic.words(weights, run), vectors * lanes
     matrices, *depth, columns = words.shape
     panels = ceil_div(columns, width)
-    result = allocate((matrices, panels, *depth, width // arithmetic.columns), words.dtype)
+    result = allocate((matrices, panels, *depth, width), arithmetic.as_stored(words[:0]).dtype)
     for panel in range(panels):
         part = words[..., panel * width : (panel + 1) * width]
         if part.shape[-1] < width:
             part = np.pad(part, [*[(0, 0)] * (part.ndim - 1), (0, width - part.shape[-1])])
-        result[:, panel] = arithmetic.compressed(part, lanes)
+        result[:, panel] = arithmetic.as_stored(part)
     return View.of(result.reshape(matrices, panels, math.prod(depth), -1))

@@ -13,12 +13,12 @@ from ....codegen.padding import padded
 from ....codegen.tasks import LONGEST_PLAIN_SUM, ProductTask
 from ....codegen.views import View
 from ....codegen.zero_points import corrected
-from ....framework import DType
+from ....framework import DType, Kind
 from ....framework.lengths import ceil_div, fixed, larger, smaller, surely_at_most, surely_equal
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.dots import Dots
-from ..kernels.gemm import Gemm, Tile
-from ..kernels.multiplying import CHOICES, Arithmetic, Choice
+from ..kernels.gemm import Gemm
+from ..kernels.multiplying import CHOICES, Arithmetic, Choice, Tile
 from ..native.target import Target, cache_share
 from . import winograd
 from .packing import narrowest_dtype, packed
@@ -60,8 +60,8 @@ def product_launch(emitter: CpuEmitter, task: ProductTask, block: int | None = N
     groups = matrices if task.windows else 1
     rows = math.prod(task.epilogue.shape[:-1]) // (1 if task.windows else matrices)
     choice = _choose_arithmetic(target, task, rows)
-    arithmetic, few_rows = choice.arithmetic, _few_rows(rows)
-    is_plain_array = few_rows and not task.windows and task.weights.values is None
+    arithmetic, few = choice.arithmetic, few_rows(rows)
+    is_plain_array = few and not task.windows and task.weights.values is None
     if is_plain_array and _suits_dots(task.weights):
         return _dots_launch(emitter, task, rows)
 
@@ -84,8 +84,9 @@ def product_launch(emitter: CpuEmitter, task: ProductTask, block: int | None = N
         "depth": depth,
         "source.group": patches.shape[-1] * channel_stride,
     }
-    reading: Any = "streamed" if few_rows and few_rows <= tile.rows else "cached"
-    if reading == "streamed" and is_plain_array and task.weights.is_adjacent():
+    reading: Any = "streamed" if few and few <= tile.rows else "cached"
+    is_as_packed = task.weights.is_adjacent() and task.weights.dtype is arithmetic.stored
+    if reading == "streamed" and is_plain_array and is_as_packed:
         reading, weights = "in place", task.weights
         arguments |= {"weights.panel": width, "weights.line": weights.strides[1]}
     else:
@@ -97,12 +98,12 @@ def product_launch(emitter: CpuEmitter, task: ProductTask, block: int | None = N
     granules = blocks = ceil_div(rows, granule)
     if not block:
         is_cached = surely_at_most(weights.size // matrices * 4, cache_share() // 2)
-        blocks = _count_blocks(emitter.threads, granules, matrices * panels, is_cached)
+        blocks = count_blocks(emitter.threads, granules, matrices * panels, is_cached)
     arguments |= {"granule": granule, "granules": granules, "blocks": blocks}
 
     kernel = Gemm(
         arithmetic,
-        tile if reading == "cached" else Tile(few_rows, tile.vectors),
+        tile if reading == "cached" else Tile(few, tile.vectors),
         reading,
         unroll=_choose_unrolling(run_words, runs.starts.size),
         is_ragged=not surely_equal(columns % width, 0),
@@ -117,7 +118,7 @@ def product_launch(emitter: CpuEmitter, task: ProductTask, block: int | None = N
     return Launch(kernel, arguments, matrices * blocks * panels, work)
 
 
-def _few_rows(rows: int) -> int:
+def few_rows(rows: int) -> int:
     """`rows` if they are few for every size, as when a decoder makes one token; otherwise 0."""
     known = fixed(rows)
     return known if known and known <= _FEW_ROWS else 0
@@ -132,7 +133,7 @@ def _choose_arithmetic(target: Target, task: ProductTask, rows: int) -> Choice:
     may_wait = is_cold and not task.windows and not surely_at_most(_MANY_ROWS, rows)
     stored = narrowest_dtype(weights) if may_wait else weights.dtype
     for each in CHOICES:
-        is_runnable = each.instruction in ("", target.dot_bytes)
+        is_runnable = not each.instruction or target.has(each.instruction)
         if is_runnable and source in each.sources and stored in each.weights:
             return each
     raise DeclinedError(f"a product of {source} has no kernel")
@@ -153,7 +154,7 @@ def _patches(emitter: CpuEmitter, task: ProductTask, dtype: DType) -> tuple[View
 
 def _readable_in_words(emitter: CpuEmitter, x: View) -> View:
     """A run of codes may end inside a word, so `x` needs slack, which only the arena can give."""
-    if x.dtype is DType.float32:
+    if x.dtype.kind is Kind.FLOAT:
         return x
     if not x.buffer.is_in_arena:
         x = emitter.once(("in arena", x.key), lambda: copy(emitter, x, View.new(x.shape, x.dtype)))
@@ -181,7 +182,7 @@ def _choose_tile(target: Target, arithmetic: Arithmetic, columns: int, depth: in
         loads = (tile.rows + tile.vectors) / products
         return ceil_div(columns, width) * width * (1 + loads / 4) * (1.1 if spills_cache else 1)
 
-    return min((Tile.tallest(target, n) for n in arithmetic.vector_counts(target)), key=cost)
+    return min(arithmetic.tiles(target), key=cost)
 
 
 def _choose_unrolling(run_words: int, runs: int) -> int:
@@ -190,7 +191,7 @@ def _choose_unrolling(run_words: int, runs: int) -> int:
     return words if words <= _FULLY_UNROLLED and not surely_equal(runs, 1) else 2 - words % 2
 
 
-def _count_blocks(threads: int, tiles: int, panels: int, is_cached: bool) -> int:
+def count_blocks(threads: int, tiles: int, panels: int, is_cached: bool) -> int:
     """Blocks of rows: enough for the cache, and for each thread to have two units."""
     blocks = ceil_div(tiles, _BLOCK_OF_CACHED if is_cached else _BLOCK_OF_COLD)
     return blocks if threads == 1 else larger(blocks, smaller(ceil_div(2 * threads, panels), tiles))
@@ -216,6 +217,7 @@ def _dots_launch(emitter: CpuEmitter, task: ProductTask, rows: int) -> Launch:
     }
     x = with_adjacent_columns(emitter, task.source)
     kernel = Dots(
+        weights.dtype,
         has_ragged_depth=not surely_equal(depth % lanes, 0),
         source=emitter.row_starts("source", x, x.ndim - 1, arguments),
         epilogue=emitter.epilogue_code(task.epilogue, task.head, arguments),

@@ -42,7 +42,7 @@ def tile_reduction(emitter: CpuEmitter, task: ReduceTask) -> None:
         _down_columns(emitter, task.reduction, x.move_axis(column, -1), epilogue)
         return
     if x.is_adjacent() and surely_equal(count % _FOLD, 0) and not surely_at_most(count, _LONG_ROW):
-        folded = Epilogue.to_new((*sizes, 1, _FOLD), x.dtype)
+        folded = Epilogue.to_new((*sizes, 1, _FOLD), x.dtype.carrier)
         _down_columns(emitter, task.reduction, x.reshape((*sizes, count // _FOLD, _FOLD)), folded)
         x = folded.result.at(-2, 0)
     tile_rows(emitter, reduction_along_rows(task.reduction, x, task.epilogue))
@@ -50,13 +50,13 @@ def tile_reduction(emitter: CpuEmitter, task: ReduceTask) -> None:
 
 def _down_columns(emitter: CpuEmitter, reduction: Reduction, x: View, epilogue: Epilogue) -> None:
     """Reduce the last axis but one of `x`, whose columns are adjacent, to length 1."""
-    *lead, count, width = x.shape
+    (*lead, count, width), dtype = x.shape, x.dtype.carrier
     if surely_at_most(count, _RUN):
-        _combine_runs(emitter, reduction, x, count, epilogue, x.dtype)
+        _combine_runs(emitter, reduction, x, count, epilogue, dtype)
         return
-    runs = Epilogue.to_new((*lead, ceil_div(count, _RUN), width), x.dtype)
-    _combine_runs(emitter, reduction, x, _RUN, runs, x.dtype)
-    wide = DType.float64 if reduction == "sum" and x.dtype is DType.float32 else x.dtype
+    runs = Epilogue.to_new((*lead, ceil_div(count, _RUN), width), dtype)
+    _combine_runs(emitter, reduction, x, _RUN, runs, dtype)
+    wide = DType.float64 if reduction == "sum" and dtype is DType.float32 else dtype
     _combine_runs(emitter, reduction, runs.result, runs.shape[-2], epilogue, wide)
 
 
@@ -67,7 +67,7 @@ def _combine_runs(
     units, sizes = grid(math.prod(lead) * runs, width, _BLOCK)
     arguments: Arguments = {**sizes, "runs": runs, "run": run, "count": x.shape[-2]}
     arguments["stride"] = x.strides[-2]
-    code = emitter.epilogue_code(epilogue, x.dtype, arguments)
+    code = emitter.epilogue_code(epilogue, x.dtype.carrier, arguments)
     source = emitter.row_starts("source", x, len(lead), arguments)
     work = 4 * x.size // emitter.target.lanes
     emitter.launch(ColumnReduce(reduction, total, source, code), arguments, units, work)

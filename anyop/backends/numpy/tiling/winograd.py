@@ -16,8 +16,8 @@ from ....codegen.views import View
 from ....framework import DType
 from ....framework.lengths import ceil_div, fixed, larger, round_up, size_class, smaller
 from ..emitter import LINE, Arguments, CpuEmitter
-from ..kernels.gemm import Tile
 from ..kernels.minimal_filter import F2, F4, TAPS, MinimalFilter
+from ..kernels.multiplying import Tile
 from ..kernels.winograd import Winograd, short_rows
 from ..native.target import Target, cache_share
 from .windows import windows_of
@@ -40,7 +40,7 @@ def choose_filter(emitter: CpuEmitter, task: ProductTask) -> MinimalFilter | Non
     is_plain = [(s.kernel, s.stride, s.dilation) for s in slides] == [(TAPS, 1, 1)] * 2
     if not (is_plain and groups == 1 and channels <= LONGEST_PLAIN_SUM):
         return None
-    if weights.dtype != np.float32 or task.windows.is_phase:
+    if task.head is not DType.float32 or task.windows.is_phase:
         return None
     lanes, lengths = emitter.target.lanes, task.epilogue.shape[:-1]
     inputs, outputs = ceil_div(channels, lanes), ceil_div(columns, lanes)
@@ -76,7 +76,7 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: MinimalFilter) -> N
     transform = partial(_transformed, filter, taps.values, depth, width)
     weights: View = taps.derive((filter, depth, width), transform)
 
-    whole = padded(emitter, task.source, task.windows.pads, task.windows.fill, DType.float32)
+    whole = padded(emitter, task.source, task.windows.pads, task.windows.fill, taps.dtype)
     source = windows_of(whole, task.windows)
     _, _, _, line, pixel, _ = source.strides
     squares = _squares(emitter, filter.outputs, source.strides[0], line, pixel, task.epilogue.shape)
@@ -116,7 +116,7 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: MinimalFilter) -> N
         "prefetch": smaller(ceil_div(width, ceil_div(block, tile.rows)), LINE),
     }
     code = emitter.epilogue_code(task.epilogue, DType.float32, arguments)
-    kernel = Winograd(filter, tile, depth > channels, columns % width > 0, code)
+    kernel = Winograd(filter, tile, taps.dtype, depth > channels, columns % width > 0, code)
     emitter.launch(kernel, arguments, blocks * shares, tiles * (weights.size // lanes))
 
 
@@ -132,7 +132,7 @@ def _transformed(filter: MinimalFilter, weight: np.ndarray, depth: int, width: i
     """In float64, so that each weight is rounded just once."""
     matrix = np.kron(filter.weights_matrix(), filter.weights_matrix())
     (channels, columns), by_channel = weight.shape[-2:], np.moveaxis(weight, -2, 0)
-    packed = allocate((ceil_div(columns, width), len(matrix), depth, width), weight.dtype)
+    packed = allocate((ceil_div(columns, width), len(matrix), depth, width), np.dtype("float32"))
     for panel, first in zip(packed, range(0, columns, width), strict=True):
         taps = np.zeros((depth, TAPS, TAPS, width))
         taps[:channels, ..., : columns - first] = by_channel[..., first : first + width]
