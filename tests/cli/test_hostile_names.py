@@ -8,7 +8,6 @@ import llvmlite.binding
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
-from tests.backends.cupy.conftest import emulated  # noqa: F401
 
 import anyop
 from anyop.backends.cupy.kernels.source import source_of
