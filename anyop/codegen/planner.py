@@ -6,24 +6,29 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..framework import Constant, Graph, Kind, Node, Trait, Value
+from ..framework import Constant, Graph, Kind, Node, Op, Trait, Value
+from ..framework.graph import produced_by
 from ..framework.op import operands_of
+from ..ops.addressing import Scatter
 from ..ops.convolution import Convolution
-from ..ops.indexing import Concat
+from ..ops.indexing import Concat, Pad
 from ..ops.pooling import Pool
 from ..ops.shape import Reshaping, Transpose, inverse
 from ..ops.structure import Fused
 from .emitter import DeclinedError, Emitter, Fallback
 from .epilogue import Epilogue
 from .lowering import Lowering, Site, has_lowering, lowerings_of
+from .lowering.caches import Filled, Refill
 from .lowering.geometry import as_views
-from .lowering.joining import slots
+from .lowering.joining import borders, slots
 from .lowering.products import joined_as_attention
 from .lowering.windows import pads_of, phases_of
 from .moves import copy, elementwise
-from .padding import has_border, leave_room
+from .padding import has_border, inside, leave_room
 from .tracing import OpChain
 from .views import NeedsCopyError, View
+
+_TAKE_EMPTY = Concat, Filled, Refill  # the ops whose lowerings take empty operands
 
 
 class Treatment(NamedTuple):
@@ -44,6 +49,7 @@ class Planner:
         self.treatments: list[Treatment] = []
         self._views = dict(zip(graph.inputs, self.inputs, strict=True))
         self._destinations = dict(zip(graph.outputs.values(), self.outputs, strict=True))
+        self._uses = graph.uses()
         nodes = []
         for node in graph.nodes:
             if isinstance(node.op, Constant):
@@ -70,9 +76,18 @@ class Planner:
 
     def _make_room(self, node: Node) -> None:
         """Have the producers of a node's operands write where it would otherwise copy them."""
-        if _is_empty(node.output):
+        if _has_nothing_to_do(node):
             return
         match node.op:
+            case Refill() as op:
+                for axis, buffer, cache in op.triples(node.operands[1:]):
+                    start = self._views[buffer].narrow(axis, 0, cache.tensor.sizes[axis])
+                    self._destinations.setdefault(cache, start)
+            case Scatter() if self._is_only_read_by(node, Pad):  # it updates that in place
+                self._destinations.setdefault(node.input(0), self._result(node.output))
+            case Pad() as op if produced_by(node.input(0), Filled):
+                place = inside(self._result(node.output), borders(op, node.input(0).rank or 0))
+                self._destinations.setdefault(node.input(0), place)
             case Concat() as op:
                 parts = [value for value in node.operands if not _is_empty(value)]
                 places = slots(op, self._result(node.output), [v.tensor.sizes for v in parts])
@@ -86,6 +101,10 @@ class Planner:
                 self._offer(node.input(0), self._result(node.output).transpose(inverse(order)))
             case _ if self.emitter.stores_padding:
                 self._leave_room_for_padding(node)
+
+    def _is_only_read_by(self, node: Node, producer: type[Op]) -> bool:
+        """Whether the first operand comes from such a producer, and nothing else reads it."""
+        return self._uses[node.input(0)] == 1 and bool(produced_by(node.input(0), producer))
 
     def _offer(self, value: Value, view: View) -> None:
         if view.ndim and view.is_adjacent():  # scattered stores would cost more than the copy
@@ -167,7 +186,7 @@ class Planner:
         first = nodes[0]
         if not has_lowering(first.op):
             return f"{first.op.name} has no kernel"
-        if any(map(_is_empty, first.operands)) and not isinstance(first.op, Concat):
+        if any(map(_is_empty, first.operands)) and not isinstance(first.op, _TAKE_EMPTY):
             return "an operand is empty"
         attempts: Sequence[Lowering] = lowerings_of(first.op)
         if Trait.ELEMENTWISE in first.op.traits:
@@ -211,7 +230,7 @@ def _is_empty(value: Value) -> bool:
 
 def _has_nothing_to_do(node: Node) -> bool:
     """Whether the results are empty, and there are no indices that it would have to check."""
-    if not all(map(_is_empty, node.outputs)):
+    if isinstance(node.op, Refill) or not all(map(_is_empty, node.outputs)):
         return False
     takes_indices = Trait.ELEMENTWISE not in node.op.traits and Trait.VIEW not in node.op.traits
     integers = (value for value in node.operands if value.dtype.kind in Kind.INTEGER)

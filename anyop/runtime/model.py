@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from operator import is_
@@ -18,11 +18,12 @@ from ..framework.registry import get_backend, requested, select
 from ..framework.variables import Port, expose_variables
 from ..passes import MixedPrecision, Pipeline, default_pipeline
 from ..passes.trial import Feeds
+from .caches import find_growth, in_place
 from .heap import trim_after
 from .program import Program
 from .segments import decides_shapes
 from .signature import PlainCall, admit, arrange, guess, map_tensors, require_arrays, tensors
-from .streams import Stream
+from .streams import InPlace, Stream
 
 
 def compile(
@@ -79,6 +80,7 @@ class Model:
         self._passes, self._precision = passes, precision
         self._programs: dict[Backend, Program] = {}
         self._by_defaults_fed: dict[frozenset[str], Model] = {}
+        self._in_place: dict[Hashable, InPlace | None] = {}
         self._plain_call = PlainCall(graph)
         self._on_the_host: set[Backend] = set()  # seen to take NumPy's arrays as they are
         trim_after(self, graph)
@@ -172,6 +174,18 @@ class Model:
             usual = {name: defaults.values[name] for name in fed}
             self._by_defaults_fed[fed] = self._with_more_inputs(graph, usual)
         return self._by_defaults_fed[fed]
+
+    def _growing(self, backend: Backend, carry: Mapping[str, str]) -> InPlace | None:
+        """For streams: a model with these weights whose caches grow in place, if it has any."""
+        key = backend, frozenset(carry.items())
+        if key not in self._in_place:
+            program, found = self.program(backend), None
+            if program.plans and (growth := find_growth(program.graph, carry)):
+                model = Model(in_place(program.graph, growth), backend.name, self.threads)
+                model._programs[backend] = Program(model.graph, backend, self.threads, program)
+                found = InPlace(model, growth)
+            self._in_place.setdefault(key, found)
+        return self._in_place[key]
 
     def _pipeline(self, backend: Backend) -> Pipeline:
         if self._passes is None:

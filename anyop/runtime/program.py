@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from ..codegen.session import PlanningSession
 from ..framework import (
     Array,
     Backend,
@@ -48,7 +49,8 @@ class Program:
         outer: Program | None = None,
         passes: Pipeline | None = None,
     ) -> None:
-        """`outer` is given for a body of control flow, which the passes have been through."""
+        """`outer` is given for a graph that the passes have been through, such as the body of an
+        If, and lends its weights."""
         self.source = source
         self.backend = backend
         self.threads = threads
@@ -76,6 +78,11 @@ class Program:
 
     def __call__(self, xp: Namespace, inputs: Sequence[Array]) -> list[Array]:
         return self._run(xp, inputs, None)
+
+    @property
+    def plans(self) -> bool:
+        """Whether its calls so far have run generated kernels."""
+        return any(isinstance(each, PlanningSession) for each in self._sessions.values())
 
     def reports(
         self, xp: Namespace, inputs: Sequence[Array], *, timed: bool = False

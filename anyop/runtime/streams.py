@@ -3,19 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from array_api_compat import is_writeable_array
 
-from ..framework import Array, Graph, Namespace, OptionalType, SequenceType, TensorType, Type, Value
+from ..framework import (
+    Array,
+    Backend,
+    Graph,
+    Namespace,
+    OptionalType,
+    SequenceType,
+    TensorType,
+    Type,
+    Value,
+)
 from ..framework.errors import DTypeError, InputError, ShapeError
 from ..framework.namespace import namespace_of
 from ..framework.registry import select
 from ..framework.types import differ
 from ..framework.variables import Port
 from ..ops.indexing import Concat
+from .caches import EXTENT, Buffers, Growth, Outputs, lengths_in
 from .signature import arrange, guess, map_tensors, require_arrays, tensors
 
 
@@ -26,6 +38,15 @@ class Function(Protocol):
     backend: str | None
 
     def __call__(self, /, *positional: Array, **named: Array) -> dict[str, Array]: ...
+
+    def _growing(self, backend: Backend, carry: Mapping[str, str]) -> InPlace | None: ...
+
+
+class InPlace(NamedTuple):
+    """A model whose caches grow in place, and which of its inputs those are."""
+
+    model: Function
+    growth: Mapping[str, Growth]
 
 
 class Stream:
@@ -51,24 +72,72 @@ class Stream:
         self._signature = replace(model.graph, inputs=fed)
         self._initial = self._adopted(initial)
         self._state = self._initial
+        # A default is a constant, which a step may replace for itself alone.
+        defaults = model.graph.defaults
+        self._replaceable = self._carry.keys() | (defaults.values.keys() if defaults else ())
+        self._in_place: InPlace | None = None
+        self._buffers: Buffers | None = None
 
-    def __call__(self, /, *positional: Array, **named: Array) -> dict[str, Array]:
+    def __call__(self, /, *positional: Array, **named: Array) -> Mapping[str, Array]:
         """One step. Naming a carried input replaces its state. A failed step changes nothing."""
-        state = self._state | {name: named.pop(name) for name in self._carry if name in named}
-        if defaults := self._model.graph.defaults:  # these replace constants, for this step alone
-            state |= {name: named.pop(name) for name in named.keys() & defaults.values.keys()}
+        replaced = {name: named.pop(name) for name in named.keys() & self._replaceable}
         arrays = arrange(self._signature, positional, named)
         require_arrays(self._signature, arrays)
         fed = dict(zip(self._signature.inputs, arrays, strict=True))
-        if missing := [value for name, value in self._ports.items() if name not in state]:
-            state |= self._first_state(missing, fed)
-        results = self._model(**{value.name: x for value, x in fed.items()}, **state)
-        # The caller owns the outputs, and may write to them.
-        self._state = {
-            name: results[output] if output in self._hidden else _copy(results[output])
-            for name, output in self._carry.items()
-        }
+        state = self._state | replaced
+        if len(self._state) < len(self._ports):
+            state |= self._first_state([v for k, v in self._ports.items() if k not in state], fed)
+        inputs = {value.name: x for value, x in fed.items()} | state
+        if self._buffers and not replaced:
+            # Caches that do not fit are refused. Any other error comes again from the plain step.
+            with suppress(ShapeError):
+                return self._step_in_place(self._buffers, inputs)
+        results = self._model(**inputs)
+        self._carry_on(results, state)
         return {name: y for name, y in results.items() if name not in self._hidden}
+
+    def _step_in_place(self, buffers: Buffers, inputs: Mapping[str, Array]) -> Outputs:
+        assert self._in_place
+        results = self._in_place.model(**(inputs | buffers.inputs()))
+        before, buffers.length = buffers.length, len(results.pop(EXTENT))
+        caches = buffers.caches()
+        borrowed = {buffers.growth[name].output: x for name, x in caches.items()}
+        self._state = self._next_state(results, caches)
+        if buffers.capacity - buffers.length < buffers.length - before:
+            self._move_to_buffers(buffers.xp, buffers.length - before)
+        every = results | borrowed
+        shown = {
+            name: every[name] for name in self._model.graph.outputs if name not in self._hidden
+        }
+        return Outputs(buffers.xp, shown, set(borrowed))
+
+    def _carry_on(self, results: Mapping[str, Array], before: Mapping[str, Array]) -> None:
+        """After a plain step. If its caches all grew alike, the next one lets them grow in place."""
+        arrays = tensors(list(results.values()))
+        backend = select(self._model.backend, arrays)
+        self._in_place, self._buffers = self._model._growing(backend, self._carry), None
+        growth = self._in_place.growth if self._in_place else {}
+        caches = {name: results[each.output] for name, each in growth.items()}
+        old, new = lengths_in(before, growth), lengths_in(caches, growth)
+        if len(old) == len(new) == 1 and (added := new.pop() - old.pop()) > 0:
+            self._state = self._next_state(results, caches)
+            with backend.scope(arrays):
+                self._move_to_buffers(backend.namespace(arrays), added)
+        else:
+            self._state = self._next_state(results, {})
+
+    def _next_state(
+        self, results: Mapping[str, Array], caches: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        """The caller owns the outputs, and may write to them."""
+        others = ((name, output) for name, output in self._carry.items() if name not in caches)
+        copies = {k: results[y] if y in self._hidden else _copy(results[y]) for k, y in others}
+        return {**copies, **caches}
+
+    def _move_to_buffers(self, xp: Namespace, added: int) -> None:
+        assert self._in_place
+        self._buffers = Buffers(xp, self._in_place.growth, self._state, added)
+        self._state |= self._buffers.caches()
 
     @property
     def state(self) -> dict[str, Array]:
@@ -78,6 +147,7 @@ class Stream:
     def reset(self, state: Mapping[str, Array] | None = None) -> None:
         """Start again: as the stream first did, or from a `state` that it or another one had."""
         self._state = self._initial | self._adopted({} if state is None else state)
+        self._buffers = None
 
     def __repr__(self) -> str:
         return f"<Stream of {self._model.graph.name!r}, carrying {list(self._carry)}>"

@@ -18,7 +18,7 @@ X = np.ones((3, 2, 2), np.float32)
 
 
 def compiled(text=CACHE, backend="portable"):
-    return anyop.compile(anyop.load(parse(text)), backend)
+    return anyop.compile(anyop.load(parse(text, domains=', "com.microsoft": 1')), backend)
 
 
 def totals(result):
@@ -120,3 +120,54 @@ def test_streams_on_several_threads():
 def test_refusals(carry, initial, error, message):
     with pytest.raises(error, match=message):
         compiled().stream(carry, initial=initial)
+
+
+GROUPED = """g (float[1,new,48] x, float[1,2,past,8] k, float[1,2,past,8] v, int64[1,total] mask)
+        => (float[1,new,16] y, float[1,2,total,8] k2, float[1,2,total,8] v2)
+        <int64[1] axes = {1}, int32 one = {1}> {
+    ones = ReduceSum<keepdims=0>(mask, axes)  count = Cast<to=6>(ones)  last = Sub(count, one)
+    width = Shape<start=1>(mask)  length = Cast<to=6>(width)
+    y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=2>(
+        x, , , k, v, last, length)
+}"""
+
+
+def decoded(model, carry, calls):
+    """Every step's outputs, read only at the end, and the buffers that the stream went through."""
+    step, outputs, buffers = model.stream(carry), [], []
+    for feeds in calls:
+        outputs.append(step(**feeds))
+        buffers += [step._buffers] * (step._buffers not in buffers)
+    return [{name: np.asarray(y) for name, y in each.items()} for each in outputs], buffers
+
+
+@pytest.mark.parametrize("backend", ["numpy", "emulated"])
+@pytest.mark.parametrize("kind", ["joined", "grouped"])
+def test_caches_grow_in_place(kind, backend, emulated):
+    rng, counts = np.random.default_rng(0), [5, *[1] * 70, 3, 200, 1, 1]
+    if kind == "joined":
+        text, carry = CACHE, CARRY
+        calls = [{"x": rng.random((3, n, 2), np.float32)} for n in counts]
+    else:
+        text, carry = GROUPED, {"k": "k2", "v": "v2"}
+        masks = (np.ones((1, total), np.int64) for total in np.cumsum(counts))
+        calls = [{"x": rng.random((1, n, 48), np.float32), "mask": next(masks)} for n in counts]
+    got, buffers = decoded(compiled(text, backend), carry, calls)
+    want, none = decoded(compiled(text), carry, calls)
+    assert none == [None] and len(buffers) == 3  # when the first is full, and for the long step
+    for a, b in zip(got, want, strict=True):
+        assert list(a) == list(b)
+        for name in b:
+            np.testing.assert_allclose(a[name], b[name], rtol=1e-5)
+
+
+def test_a_step_in_place_copies_only_the_new_rows():
+    step = compiled(backend="numpy").stream(CARRY)
+    step(X)
+    step(X)["joined"][...] = 99
+    with pytest.raises(ShapeError):
+        step(X[:1])
+    assert totals(step(X)) == [6]
+    reports = step._in_place.model.reports({"x": X, **step._buffers.inputs()})
+    kernels = {each.node.op.name: each.kernel for each in reports}
+    assert (kernels["Filled"], kernels["Concat"], kernels["Refill"]) == ("view", "map", "view")

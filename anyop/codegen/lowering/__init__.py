@@ -10,12 +10,34 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...framework import Op, Trait
-from . import convolution, filters, gathers, joining, pools, products, ramps, resampling, rows
+from . import (
+    caches,
+    convolution,
+    filters,
+    gathers,
+    joining,
+    pools,
+    products,
+    ramps,
+    resampling,
+    rows,
+)
 from .site import Lowering, Site
 
 __all__ = ["LOWERINGS", "Lowering", "Site", "has_lowering", "lowerings_of"]
 
-_FAMILIES = (filters, convolution, gathers, joining, pools, products, ramps, resampling, rows)
+_FAMILIES = (
+    caches,
+    filters,
+    convolution,
+    gathers,
+    joining,
+    pools,
+    products,
+    ramps,
+    resampling,
+    rows,
+)
 #: Where several families lower an op, they are tried in the order above.
 LOWERINGS = {
     kind: [each for family in _FAMILIES for each in family.LOWERINGS.get(kind, ())]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import accumulate, chain
 
+from ...framework.lengths import larger
 from ...ops.indexing import Concat, Pad
 from ...ops.shape import Tile
 from ..emitter import DeclinedError
@@ -28,11 +29,16 @@ def as_copies_into_slots(op: Concat, site: Site) -> None:
         copy(site.emitter, part, place)
 
 
+def borders(op: Pad, rank: int) -> list[tuple[int, int]]:
+    """The amounts before and after each axis. A negative one crops."""
+    return [op.amounts().get(axis, (0, 0)) for axis in range(rank)]
+
+
 def as_copy_with_border(op: Pad, site: Site) -> None:
     (x, value), result = site.operands, site.plain_result()
-    amounts = [op.amounts().get(axis, (0, 0)) for axis in range(x.ndim)]
-    x = inside(x, [(max(-before, 0), max(-after, 0)) for before, after in amounts])
-    pads = [(max(before, 0), max(after, 0)) for before, after in amounts]
+    amounts = borders(op, x.ndim)
+    x = inside(x, [(larger(-before, 0), larger(-after, 0)) for before, after in amounts])
+    pads = [(larger(before, 0), larger(after, 0)) for before, after in amounts]
     if any(size < 0 for size in x.shape):
         raise DeclinedError("it crops more than there is")
     copy(site.emitter, x, inside(result, pads))

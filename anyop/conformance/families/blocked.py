@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,17 @@ def multiply(
     value, magnitude = (
         np.einsum("...k,nk->...n", *ab) for ab in ((x, weight), (abs(x), abs(weight)))
     )
-    return summed(value + bias, magnitude + abs(bias), op.depth + 2)
+    near = summed(value + bias, magnitude + abs(bias), op.depth + 2)
+    return replace(near, slack=np.einsum("...k,nk->...n", _rounding(op, x), abs(weight)))
+
+
+def _rounding(op: BlockMatMul, x: np.ndarray) -> np.ndarray:
+    """How far `activations` lets a kernel move each element."""
+    if op.activations is not DType.int8:
+        return abs(x) * (2.0**-8 if op.activations else 0.0)
+    starts = np.arange(0, op.depth, op.block_size)
+    steps = np.maximum.reduceat(abs(x), starts, axis=-1) / 127
+    return np.asarray(np.repeat(steps, op.block_size, axis=-1)[..., : op.depth] / 2)
 
 
 def _layer(data: Data, op: BlockMatMul, columns: int) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +90,8 @@ def _layer(data: Data, op: BlockMatMul, columns: int) -> tuple[np.ndarray, np.nd
 def small(draw: Draw) -> Call:
     bits, block_size = draw.choice((4, 2, 8)), draw.choice((16, 4, 32, 128))
     depth = draw.integer(1, 3) * block_size - draw.choice((0, 0, 1, 3))
-    op, columns = BlockMatMul(depth=depth, block_size=block_size, bits=bits), draw.length()
+    activations, columns = draw.choice((None, None, DType.int8)), draw.length()
+    op = BlockMatMul(depth=depth, block_size=block_size, bits=bits, activations=activations)
     codes, scales = _layer(draw, op, columns)
     zps = draw.uniform(scales.shape, 0, 2**bits - 1, draw.choice((DType.uint8, draw.dtype)))
     x = draw.weights((*draw.shape(0, 2), depth))
@@ -107,7 +119,10 @@ def any_size(draw: Sized) -> Call:
 def decoder(data: Data) -> dict[str, Call]:
     op = BlockMatMul(depth=576, block_size=32)
     weight = list(map(Fixed, _layer(data, op, 1536)))
+    rounding = replace(op, activations=DType.int8)
     return {
+        "token-in-bytes": Call(rounding, data.weights((1, 1, 576)), *weight),
+        "prompt-in-bytes": Call(rounding, data.weights((1, 35, 576)), *weight),
         "token": Call(op, data.weights((1, 1, 576)), *weight),
         "prompt": Call(op, data.weights((1, 35, 576)), *weight),
     }

@@ -157,7 +157,7 @@ def block_matmul(s):
     depth = block_size * s.one_of(1, 3) - s.one_of(0, 0, 5)
     op = BlockMatMul(depth=depth, block_size=block_size, bits=bits)
     codes = s.constant((columns, op.blocks * block_size * bits // 8), "uint8")
-    zps = s.one_of(None, s.build.constant(s.values((columns, op.blocks), "uint8") % 2**bits))
+    zps = s.one_of(None, s.build.constant(s.values((columns, op.blocks), "uint8") >> 8 - bits))
     x = s.input((*s.one_of((1,), (), (2, 2), (50,)), depth), specials=True)
     scales = s.build.constant(s.values((columns, op.blocks), "float32") / 2**bits)
     return s.epilogue(s.build(op, x, codes, scales, zps))
