@@ -14,7 +14,7 @@ from anyop.ops.indexing import Concat, Pad, Slice
 from anyop.ops.integer import IntegerConv, IntegerConvTranspose, IntegerMatMul, Requantize
 from anyop.ops.linear import Attention, MatMul
 from anyop.ops.normalization import LayerNorm, Softmax
-from anyop.ops.pooling import AvgPool, MaxPool
+from anyop.ops.pooling import AvgPool, MaxPool, MinPool
 from anyop.ops.quantization import Quantize
 from anyop.ops.reduction import ReduceMax, ReduceMean, ReduceMin, ReduceSum
 from anyop.ops.resampling import Resample
@@ -88,7 +88,7 @@ def _convolution(s, kind, x_dtype="float32", weight_dtype=None, depthwise=False)
     rank, groups = s.one_of(2, 1, 3), s.one_of(*CHANNELS) if depthwise else s.one_of(1, 1, 2, 3)
     inputs, outputs = (1, 1) if depthwise else (s.one_of(*CHANNELS[:6]), s.one_of(*CHANNELS))
     attributes = s.window(rank)
-    kernel = s.ints(1, 9 if rank == 1 else 3, rank)
+    kernel = s.ints(1, 9 if rank == 1 or (depthwise and rank == 2) else 3, rank)
     shape = (groups * outputs, inputs, *kernel)
     if kind in (ConvTranspose, IntegerConvTranspose):
         shape, attributes["output_padding"] = (
@@ -202,7 +202,7 @@ def small_filter(s):
 
 
 def large_pool(s):
-    kind, dtype = s.one_of(*((MaxPool, each) for each in "fdBh"), (AvgPool, "f"), (AvgPool, "d"))
+    kind, dtype = s.one_of(AvgPool, MaxPool, MinPool), s.one_of(*"fdBh")
     x, kernel, attributes = _planes(s, s.one_of(1, 1, 3, 6, 64), s.one_of("NCX", "NXC"), dtype)
     attributes["rounding_type"] = s.one_of("floor", "ceil")
     if kind is AvgPool:

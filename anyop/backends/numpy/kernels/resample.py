@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -54,16 +54,23 @@ class Taps(NamedTuple):
         return start + (f.integer(f"{self.name}.places") * tap + place)
 
 
+class Permuted(NamedTuple):
+    """Places are picked out of a few adjacent vectors, which `inner.starts` locates."""
+
+    vectors: int  # 1 or 2
+    serve_all_taps: bool  # or else each tap has vectors of its own
+
+
 #: How a vector is read. "channels": adjacent elements of one place. Otherwise it is one element
-#: of each of several places, which are "gathered" from memory, or "permuted" out of two vectors.
-Reading = Literal["channels", "gathered", "permuted"]
+#: of each of several places, which are "gathered" from memory, or permuted.
+Reading = Literal["channels", "gathered"] | Permuted
 
 
 @dataclass(frozen=True)
 class Resampler:
     """The grid is rows by places. The `outer` filter finds a row's sources, then `inner` a place's.
 
-    When permuted, `inner.starts` says where the two vectors are, and the offsets count from there.
+    When permuted, the offsets of `inner` count from the start of the vectors.
     """
 
     dtype: DType
@@ -105,11 +112,13 @@ class Resampler:
     def _of_places(self, f: KernelFunction, row: Register, place: Register, mask: Mask) -> Register:
         def term(tap: Index) -> Register:
             offsets = self.inner.entry(f, "offsets", DType.int32, place, tap).load(f.lanes, mask)
-            if self.reading == "gathered":
-                x = self._outer_sum(f, row, lambda line: line.gather(offsets, mask))
+            if isinstance(self.reading, Permuted):
+                own = 0 if self.reading.serve_all_taps else tap
+                start = self.inner.entry(f, "starts", DType.int32, place, own).load()
+                vectors = [vector_at(start + i * f.lanes) for i in range(self.reading.vectors)]
+                x = _permute(vectors, offsets)
             else:
-                start = self.inner.entry(f, "starts", DType.int32, place, tap).load()
-                x = _permute(vector_at(start), vector_at(start + f.lanes), offsets)
+                x = self._outer_sum(f, row, lambda line: line.gather(offsets, mask))
             return self.inner.weighted(f, x, place, tap, f.lanes, mask)
 
         def vector_at(offset: Register) -> Register:
@@ -131,20 +140,22 @@ def can_permute(target: Target, dtype: DType) -> bool:
     return "avx2" in target.features and dtype is not DType.bool
 
 
-def _permute(low: Register, high: Register, picks: Register) -> Register:
-    """The lanes of two vectors that `picks` names. The instructions move 32-bit words."""
-    f, dtype = low.f, low.dtype
+def _permute(vectors: Sequence[Register], picks: Register) -> Register:
+    """The lanes of one or two vectors that `picks` names. The instructions move 32-bit words."""
+    f, dtype = picks.f, vectors[0].dtype
     is_widened = dtype.bits < 32
-    a, b = (x.to(DType.int32) if is_widened else x.bits_as(DType.int32) for x in (low, high))
+    words = [x.to(DType.int32) if is_widened else x.bits_as(DType.int32) for x in vectors]
+    lanes = words[0].lanes
     if dtype.bits == 64:
-        halves = f.constant([word % 2 for word in range(a.lanes)], DType.int32)
-        picks = (picks + picks).shuffled([word // 2 for word in range(a.lanes)]) + halves
-    if a.lanes == 16:
-        name = "llvm.x86.avx512.vpermi2var.d.512"
-        picked = f.call(name, DType.int32, a.lanes, a, picks, b, suffix=None)
+        halves = f.constant([word % 2 for word in range(lanes)], DType.int32)
+        picks = (picks + picks).shuffled([word // 2 for word in range(lanes)]) + halves
+
+    def instruction(name: str, *operands: Register) -> Register:
+        return f.call(f"llvm.x86.{name}", DType.int32, lanes, *operands, suffix=None)
+
+    if lanes == 16:
+        picked = instruction("avx512.vpermi2var.d.512", words[0], picks, words[-1])
     else:
-        a, b = (
-            f.call("llvm.x86.avx2.permd", DType.int32, 8, x, picks, suffix=None) for x in (a, b)
-        )
-        picked = (picks < a.lanes).where(a, b)
+        low, high = (instruction("avx2.permd", x, picks) for x in (words[0], words[-1]))
+        picked = (picks < lanes).where(low, high)
     return picked.to(dtype) if is_widened else picked.bits_as(dtype)

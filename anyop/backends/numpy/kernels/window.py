@@ -1,12 +1,15 @@
 """Windows that treat each channel by itself: depthwise convolution and pooling.
 
-Channels lie along the lanes. A tile is a few neighbouring places, which share most of their loads.
+Channels lie along the lanes. A tile is a few neighbouring places of one or two rows, which share
+most of their loads.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from itertools import product
+from typing import Literal, NamedTuple
 
 from ....framework import DType
 from ..native.compiler import KernelFunction
@@ -16,9 +19,21 @@ from .epilogue import Access, EpilogueCode, Mask, blocks
 from .summation import BLOCK, WideTotals
 
 
+class _Corner(NamedTuple):
+    """Where a tile starts, for one vector of channels."""
+
+    source: Pointer
+    channel: Register
+    mask: Mask
+
+
 @dataclass(frozen=True)
 class Window:
-    """A grid row is one line of places; the window is `lines` lines at the offsets `line.offsets`.
+    """The window is `lines` lines at the offsets `line.offsets`.
+
+    Rows that are `gap` apart read the same lines, so they are taken one after another: a plane of
+    `plane.height` rows has `gap` phases, each of `bands` tiles from top to bottom. A grid row is
+    one such band. A tile that would overhang the plane steps back, and repeats a few results.
 
     `source` is already padded. `weights` is [line, tap, channel], with whole vectors of channels.
     """
@@ -29,9 +44,11 @@ class Window:
     taps: int  # along a line of the window
     stride: int  # between places, in elements
     spacing: int  # between taps, in elements
-    places: int  # in a tile; a line has at least as many
+    rows: int  # of a tile: 1, or 2 if the second's window is one line below the first's
+    places: int  # across a tile
     channels: int
     is_deep: bool  # whether a sum is taken in blocks
+    prefetches: bool  # whether the arrays are too large for the cache
     source: Access
     head: DType  # what the epilogue takes
     epilogue: EpilogueCode
@@ -40,67 +57,104 @@ class Window:
 
     def generate(self, f: KernelFunction) -> None:
         f.lanes = self.lanes
-        whole = self.channels - self.channels % f.lanes
-        with blocks(f) as (line, left, right), f.loop(left, right) as tiles:
-            length = f.integer("places")
-            # The last tile steps back to end with the line, and repeats a few results.
-            place = (tiles.index * self.places).lesser(length - self.places)
-            start, row = self.source.row(f, line) + place * self.stride, line * length + place
-            if whole:
-                with f.loop(0, whole, f.lanes) as channels:
-                    self._tile(f, start, row, channels.index, None)
-            if whole < self.channels:
-                mask = f.first_lanes(f.constant(self.channels - whole))
-                self._tile(f, start, row, f.constant(whole), mask)
+        with blocks(f) as (band, left, right), f.section() as below_the_plane:
+            height, gap, bands = (f.integer(name) for name in ("plane.height", "gap", "bands"))
+            phase = band // bands
+            top = band % bands * self.rows * gap + phase % gap
+            f.leave_if(top >= height, below_the_plane)
+            if self.rows == 2:
+                top = (top + gap < height).where(top, top - gap)
+            row = phase // gap * height + top
+            with f.loop(left, right) as tiles:
+                place = (tiles.index * self.places).lesser(f.integer("places") - self.places)
+                self._all_channels(f, row, place)
 
-    def _tile(
-        self, f: KernelFunction, start: Pointer, row: Register, channel: Register, mask: Mask
-    ) -> None:
+    def _all_channels(self, f: KernelFunction, row: Register, place: Register) -> None:
+        start = self.source.row(f, row) + place * self.stride
+        if whole := self.channels - self.channels % f.lanes:
+            with f.loop(0, whole, f.lanes) as channels:
+                self._tile(f, _Corner(start, channels.index, None), row, place)
+        if whole < self.channels:
+            mask = f.first_lanes(f.constant(self.channels - whole))
+            self._tile(f, _Corner(start, f.constant(whole), mask), row, place)
+
+    def _tile(self, f: KernelFunction, corner: _Corner, row: Register, place: Register) -> None:
         count = f.integer("lines")
         if self.is_deep:
             wide, block = WideTotals(f, self.places), BLOCK // self.taps
             with f.loop(0, count, block) as parts:
                 span = parts.index, (parts.index + block).lesser(count)
-                wide.add(self._totals(f, start, span, channel, mask))
+                wide.add(self._one_row(f, corner, span))
             totals = wide.rounded()
         else:
-            totals = self._totals(f, start, (0, count), channel, mask)
-        for p, total in enumerate(totals):
-            self.epilogue.finish(f, total.to(self.head), row + p, channel, mask)
+            totals = (
+                self._two_rows(f, corner)
+                if self.rows == 2
+                else self._one_row(f, corner, (0, count))
+            )
+        cells = product(range(self.rows), range(self.places))
+        for (r, p), total in zip(cells, totals, strict=True):
+            at = (row + f.integer("gap") * r) * f.integer("places") + place + p
+            self.epilogue.finish(f, total.to(self.head), at, corner.channel, corner.mask)
+            if self.prefetches:  # where the next tile's result goes, if the rows are dense
+                stored = self.epilogue.result.row(f, at) + corner.channel
+                (stored + self.places * self.channels).prefetch()
 
-    def _totals(
-        self,
-        f: KernelFunction,
-        start: Pointer,
-        span: tuple[Index, Index],
-        channel: Register,
-        mask: Mask,
+    def _nothing(self, f: KernelFunction) -> list[Register]:
+        start = f.constant(neutral(self.reduction, self.total), self.total, f.lanes)
+        return [start] * (self.rows * self.places)
+
+    def _one_row(
+        self, f: KernelFunction, corner: _Corner, span: tuple[Index, Index]
     ) -> list[Register]:
         """For each place of a tile, what some lines of its window come to."""
-        dtype = self.total
-        nothing = f.constant(neutral(self.reduction, dtype), dtype, f.lanes)
-        with f.loop(*span, carry=[nothing] * self.places) as lines:
-            line = start + channel + f.pointer("line.offsets")[lines.index]
-            met = [(p, t) for t in range(self.taps) for p in range(self.places)]
-            offsets = sorted({p * self.stride + t * self.spacing for p, t in met})
-            for offset in offsets:
-                x = (line + offset).load(f.lanes, mask).to(dtype)
-                for p, t in met:
-                    if p * self.stride + t * self.spacing == offset:
-                        tap = lines.index * self.taps, t
-                        lines.carried[p] = self._combine(f, lines.carried[p], x, tap, channel)
+        with f.loop(*span, carry=self._nothing(f)) as lines:
+            offset = f.pointer("line.offsets")[lines.index]
+            self._take_in(f, lines.carried, corner, offset, {0: lines.index})
         return lines.carried
 
-    def _combine(
+    def _two_rows(self, f: KernelFunction, corner: _Corner) -> list[Register]:
+        """The same for whole windows. All lines but the first and the last serve both rows."""
+        totals, count, down = self._nothing(f), f.integer("lines"), f.pointer("line.offsets")[1]
+        self._take_in(f, totals, corner, 0, {0: f.constant(0)})
+        with f.loop(1, count, carry=totals) as lines:
+            shared = {0: lines.index, 1: lines.index - 1}
+            self._take_in(f, lines.carried, corner, lines.index * down, shared)
+        self._take_in(f, lines.carried, corner, count * down, {1: count - 1})
+        return lines.carried
+
+    def _take_in(
         self,
         f: KernelFunction,
-        total: Register,
-        x: Register,
-        tap: tuple[Register, int],
-        channel: Register,
-    ) -> Register:
-        if self.reduction != "weighted":
-            return COMBINE[self.reduction](total, x)
+        totals: list[Register],
+        corner: _Corner,
+        line_offset: Index,
+        lines: Mapping[int, Register],
+    ) -> None:
+        """Update `totals` with one line of the source. For some rows of the tile, `lines` says
+        which line of their windows it is."""
+        line = corner.source + corner.channel + line_offset
+        met: dict[int, list[tuple[int, int]]] = {}
+        for p, tap in product(range(self.places), range(self.taps)):
+            met.setdefault(p * self.stride + tap * self.spacing, []).append((p, tap))
+        for offset in sorted(met):
+            x = (line + offset).load(f.lanes, corner.mask).to(self.total)
+            if self.prefetches and offset < self.places * self.stride:
+                (line + (offset + self._ahead)).prefetch()
+            for (r, index), (p, tap) in product(lines.items(), met[offset]):
+                cell = r * self.places + p
+                if self.reduction == "weighted":
+                    weight = self._weight(f, index, tap, corner.channel)
+                    totals[cell] = multiply_add(x, weight, totals[cell])
+                else:
+                    totals[cell] = COMBINE[self.reduction](totals[cell], x)
+
+    @property
+    def _ahead(self) -> int:
+        """Elements from a line's start to the first one that its tile does not read."""
+        return self.places * self.stride + (self.taps - 1) * self.spacing
+
+    def _weight(self, f: KernelFunction, line: Register, tap: int, channel: Register) -> Register:
         width = self.channels + -self.channels % f.lanes
-        weights = f.pointer("weights", self.total) + (tap[0] * width + channel)
-        return multiply_add(x, (weights + tap[1] * width).load(f.lanes), total)
+        weights = f.pointer("weights", self.total) + (line * (self.taps * width) + channel)
+        return (weights + tap * width).load(f.lanes)

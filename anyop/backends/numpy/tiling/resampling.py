@@ -17,7 +17,7 @@ from ....framework.lengths import Call, ceil_div, computed, larger, surely_equal
 from ....ops.support.slicing import along, with_size
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.epilogue import grid
-from ..kernels.resample import Reading, Resampler, Taps, can_permute
+from ..kernels.resample import Permuted, Reading, Resampler, Taps, can_permute
 
 _BLOCK = 4096  # elements in a unit of work
 _MOST_UNROLLED = 4  # taps
@@ -53,9 +53,11 @@ def _reading(emitter: CpuEmitter, task: ResampleTask, x: View, filter: Filter) -
     if 2 * channels >= lanes:
         return "channels"
     if can_permute(emitter.target, x.dtype) and _is_dense_from(x, filter.axis):
-        spread = computed(_widest_spread, _taps_call(task, filter, "indices"), channels, lanes)
-        if x.shape[filter.axis] * channels >= 2 * lanes > spread:
-            return "permuted"
+        indices = _taps_call(task, filter, "indices")
+        for way in Permuted(1, True), Permuted(2, True), Permuted(2, False):
+            spread = computed(_widest_spread, indices, channels, lanes, way.serve_all_taps)
+            if x.shape[filter.axis] * channels >= way.vectors * lanes > spread:
+                return way
     return "gathered"
 
 
@@ -126,8 +128,9 @@ def _inner_taps(
     for_places = partial(table, shape=(filter.taps, filter.length * repeats))
     indices = _taps_call(task, filter, "indices")
     offsets = Call(_place_offsets, (indices, x.strides[filter.axis], repeats))
-    if reading == "permuted":
-        starts = Call(_vector_starts, (offsets, x.shape[filter.axis] * repeats, lanes))
+    if isinstance(reading, Permuted):
+        latest = x.shape[filter.axis] * repeats - reading.vectors * lanes
+        starts = Call(_vector_starts, (offsets, latest, lanes, reading.serve_all_taps))
         arguments["inner.starts"] = for_places(np.asarray, starts, dtype=DType.int32)
         offsets = Call(np.subtract, (offsets, starts))
     arguments["inner.offsets"] = for_places(np.asarray, offsets, dtype=DType.int32)
@@ -164,19 +167,21 @@ def _place_offsets(indices: np.ndarray, stride: int, repeats: int) -> np.ndarray
     return np.reshape(np.add.outer(indices.T * stride, np.arange(repeats)), (indices.shape[1], -1))
 
 
-def _in_vectors(offsets: np.ndarray, lanes: int) -> np.ndarray:
+def _in_vectors(offsets: np.ndarray, lanes: int, all_taps: bool) -> np.ndarray:
+    """As [tap, vector, lane]. With `all_taps` there is one tap, whose lanes are those of all."""
     last = offsets.shape[1] - 1
     whole = offsets[:, np.minimum(np.arange(ceil_div(last + 1, lanes) * lanes), last)]
-    return whole.reshape(len(offsets), -1, lanes)
+    vectors = whole.reshape(len(offsets), -1, lanes)
+    return np.concatenate(vectors, axis=-1)[None] if all_taps else vectors
 
 
-def _widest_spread(indices: np.ndarray, channels: int, lanes: int) -> int:
+def _widest_spread(indices: np.ndarray, channels: int, lanes: int, all_taps: bool) -> int:
     """How far apart the elements that make one vector can lie."""
-    vectors = _in_vectors(_place_offsets(indices, channels, channels), lanes)
+    vectors = _in_vectors(_place_offsets(indices, channels, channels), lanes, all_taps)
     return int(np.ptp(vectors, axis=-1).max())
 
 
-def _vector_starts(offsets: np.ndarray, length: int, lanes: int) -> np.ndarray:
-    """For each place, where the two vectors that hold all of its own vector's elements start."""
-    starts = np.minimum(_in_vectors(offsets, lanes).min(-1), length - 2 * lanes)
-    return np.asarray(starts.repeat(lanes, axis=1)[:, : offsets.shape[1]])
+def _vector_starts(offsets: np.ndarray, latest: int, lanes: int, all_taps: bool) -> np.ndarray:
+    """For each place, where the vectors that hold all of its own vector's elements start."""
+    starts = np.minimum(_in_vectors(offsets, lanes, all_taps).min(-1), latest)
+    return np.broadcast_to(starts.repeat(lanes, axis=1)[:, : offsets.shape[1]], offsets.shape)

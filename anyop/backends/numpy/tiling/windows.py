@@ -10,13 +10,15 @@ from ....codegen.padding import padded
 from ....codegen.tasks import LONGEST_PLAIN_SUM, Windows, WindowTask, taps_in
 from ....codegen.views import View
 from ....framework import DType
-from ....framework.lengths import ceil_div, fixed, round_up
+from ....framework.lengths import ceil_div, example, fixed, round_up
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.epilogue import grid
 from ..kernels.window import Window
+from ..native.target import Target, cache_share
 
 _PLACES = 7  # in a tile: nearly enough sums to hide their latency, and it divides the usual widths
-_MOST_UNROLLED = 7  # taps along a line
+_MOST_UNROLLED = 64  # taps along a line
+_MOST_IN_TWO_ROWS = 7  # taps along a line, whose weights must stay in registers
 _BLOCK = 8192  # elements in a unit of work
 
 
@@ -32,8 +34,8 @@ def windows_of(whole: View, windows: Windows) -> View:
 
 
 def total_dtype(task: WindowTask) -> DType:
-    """In which taps are combined. Codes sum exactly in float32, with a fused multiply-add."""
-    return DType.float32 if task.reduction == "sum" and task.head is DType.int32 else task.head
+    """In which taps are combined. Products of codes are exact in float32, and quicker there."""
+    return DType.float32 if task.weights and task.head is DType.int32 else task.head
 
 
 def is_deep(task: WindowTask) -> bool:
@@ -60,10 +62,16 @@ def tile_channels(emitter: CpuEmitter, task: WindowTask) -> None:
     shape, strides = windows.shape, windows.strides
     is_unrolled = last.kernel <= _MOST_UNROLLED
     line_axes = slice(rank + 1, -2 if is_unrolled else -1)
-    places, lines = _PLACES if last.places >= _PLACES else 1, math.prod(shape[:rank])
+    height, gap = 1, 1
+    if rank > 1:
+        height, gap = slides[-2].places, slides[-2].dilation if slides[-2].stride == 1 else 1
+    rows, places = _choose_tile(emitter.target, task, is_unrolled)
+    planes, bands = math.prod(shape[: max(rank - 1, 1)]), ceil_div(height, gap * rows)
 
-    units, sizes = grid(lines, ceil_div(last.places, places), max(_BLOCK // (channels * places), 1))
+    block = max(_BLOCK // (channels * places), 1)
+    units, sizes = grid(planes * gap * bands, ceil_div(last.places, places), block)
     arguments: Arguments = {**sizes, "places": last.places, "lines": math.prod(shape[line_axes])}
+    arguments |= {"plane.height": height, "gap": gap, "bands": bands}
     arguments["line.offsets"] = offsets(emitter, shape[line_axes], strides[line_axes])
     if task.weights is not None:
         arguments["weights"] = _packed(emitter, task.weights, total, lanes)
@@ -74,15 +82,39 @@ def tile_channels(emitter: CpuEmitter, task: WindowTask) -> None:
         taps=int(last.kernel) if is_unrolled else 1,
         stride=int(strides[rank]),
         spacing=int(strides[-2]) if is_unrolled else 0,
+        rows=rows,
         places=places,
         channels=channels,
         is_deep=is_deep(task),
+        prefetches=example(whole.size) * x.dtype.numpy.itemsize > 4 * cache_share(),
         source=emitter.row_starts("source", windows, rank, arguments),
         head=task.head,
         epilogue=emitter.epilogue_code(task.epilogue, task.head, arguments),
     )
-    vectors = lines * last.places * ceil_div(channels, lanes)
+    vectors = planes * height * last.places * ceil_div(channels, lanes)
     emitter.launch(kernel, arguments, units, vectors * (taps + len(kernel.epilogue.formula)))
+
+
+def _choose_tile(target: Target, task: WindowTask, is_unrolled: bool) -> tuple[int, int]:
+    """Its rows and places. They change no bit."""
+    *others, across = task.windows.slides
+    if across.places < _PLACES:
+        return 1, 1
+    if target.registers < 32 or is_deep(task) or not is_unrolled:
+        return 1, _PLACES
+    if len(others) == 1 and across.kernel <= _MOST_IN_TWO_ROWS:
+        down = others[0]
+        shares_lines = down.stride == 1 and down.kernel > 1
+        if shares_lines and _suits(down.places, 2 * down.dilation):
+            return 2, _PLACES
+    is_long = across.kernel >= _PLACES and _suits(across.places, 2 * _PLACES)
+    return 1, 2 * _PLACES if is_long else _PLACES
+
+
+def _suits(length: int, tile: int) -> bool:
+    """Whether tiles fit along `length`, and repeat few results. A free one is taken as long."""
+    known = fixed(length)
+    return length >= tile and (known is None or -known % tile <= known // 8)
 
 
 def _packed(emitter: CpuEmitter, weights: View, dtype: DType, lanes: int) -> View:
