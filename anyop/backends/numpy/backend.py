@@ -4,17 +4,29 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ...codegen.preferences import PREFERENCES
-from ...framework import Array, Backend, Namespace, Op, Session, Trait, Type
+from ...framework import (
+    Array,
+    Backend,
+    DType,
+    Namespace,
+    Op,
+    Session,
+    TensorType,
+    Trait,
+    Type,
+)
 from ...framework.evaluate import apply, is_static
 from ...framework.namespace import HOST, namespace_of
 
 #: An eager call on fewer elements than this, operands and result together, runs its portable body.
 EAGER_THRESHOLD = 1 << 16
+_ARRAYS = (np.ndarray, np.generic)
 
 
 class NumpyBackend(Backend):
@@ -45,17 +57,26 @@ class NumpyBackend(Backend):
     ) -> tuple[Array, ...]:
         result: Any = types[0]
         elements = sum([x.size for x in inputs if type(x) is np.ndarray])
-        if not is_static(result) or elements + math.prod(result.shape) < EAGER_THRESHOLD:
-            return apply(op, xp, inputs, types)
-        from ...codegen.lowering import has_lowering
-        from .eager import kernels_for
+        is_large = is_static(result) and elements + math.prod(result.shape) >= EAGER_THRESHOLD
+        if is_large and Trait.DYNAMIC not in op.traits:
+            layouts = [
+                (x.dtype, x.shape, x.strides) if isinstance(x, _ARRAYS) else None for x in inputs
+            ]
+            if _is_for_kernels(op, result.dtype, result.shape, *layouts):
+                from .eager import kernels_for
 
-        may_have_kernels = has_lowering(op) or Trait.COMPOSITE in op.traits
-        if may_have_kernels and (run := kernels_for(self, op, inputs)):
-            return tuple(run([x for x in inputs if x is not None]))
+                if run := kernels_for(self, op, inputs):
+                    return tuple(run([x for x in inputs if x is not None]))
         return apply(op, xp, inputs, types)
 
     def session(self, xp: Namespace, threads: int | None) -> Session:
         from .session import NumpySession
 
         return NumpySession(self, threads)
+
+
+@lru_cache(maxsize=1024)
+def _is_for_kernels(op: Op, dtype: DType, shape: tuple[int, ...], *operands: Any) -> bool:
+    from .worth import are_kernels_quicker
+
+    return are_kernels_quicker(op, operands, TensorType(dtype, shape))

@@ -65,6 +65,8 @@ def _repeats(op: Resample, x: View, result: View, axis: int) -> int:
 
 def as_filters(op: Resample, site: Site) -> None:
     (x,), epilogue = site.operands, site.epilogue
+    if 0 in epilogue.shape:
+        return
     if not op.is_plain(x.dtype):
         raise DeclinedError("extrapolation and fixed-point weights have no kernel")
     if not (op.mode == "nearest" or x.dtype.kind is Kind.FLOAT or x.dtype.bits <= 16):

@@ -62,7 +62,17 @@ def test_a_call_with_new_sizes_and_weights_runs_kernels_and_plans_nothing(name):
     assert not run.call_args.args[0].portable
 
 
-def test_a_small_call_runs_its_definition():
+@pytest.mark.parametrize(
+    "quick_in_numpy",
+    [
+        lambda: ops.conv(normal(1, 8, 9, 9), normal(8, 8, 3, 3)),
+        lambda: ops.add(normal(600, 600), normal(600)),
+        lambda: ops.matmul(normal(300, 300), normal(300, 300)),
+        lambda: ops.softmax(normal(600, 600).T),
+    ],
+    ids=["small", "one pass", "a product", "transposed"],
+)
+def test_a_call_that_kernels_would_slow_runs_its_definition(quick_in_numpy):
     with spying(LinkedCpuPlan, "run") as run:
-        ops.conv(normal(1, 8, 9, 9), normal(8, 8, 3, 3))
+        quick_in_numpy()
     run.assert_not_called()

@@ -116,9 +116,9 @@ PROGRAM = """
 import os, numpy as np
 from anyop import ops
 x = np.arange(400_000, dtype=np.float32) - 9
-assert ops.relu(x).sum() == np.maximum(x, 0).sum()
+assert ops.clip(x, 0, 1e6).sum() == np.maximum(x, 0).sum()
 if hasattr(os, "fork") and os.fork() == 0:
-    os._exit(int(ops.relu(x).sum() != np.maximum(x, 0).sum()))
+    os._exit(int(ops.clip(x, 0, 1e6).sum() != np.maximum(x, 0).sum()))
 assert os.wait()[1] == 0
 """
 
