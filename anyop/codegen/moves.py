@@ -23,6 +23,8 @@ def elementwise(emitter: Emitter, head: View, epilogue: Epilogue) -> None:
     if any(surely_equal(size, 0) for size in head.shape):
         return
     if not epilogue.chains:
+        epilogue = storing(epilogue.result, head.dtype)  # a half type's head may be float32
+    if not epilogue.chains:
         if head.buffer is epilogue.result.buffer and head.key == epilogue.result.key:
             return
         head, epilogue = head.as_bits(), epilogue.viewed(View.as_bits)  # all that a copy needs

@@ -203,6 +203,7 @@ def small_filter(s):
 
 def large_pool(s):
     kind, dtype = s.one_of(AvgPool, MaxPool, MinPool), s.one_of(*"fdBh")
+    dtype = dtype if kind is AvgPool else s.one_of(dtype, dtype, "float16")
     x, kernel, attributes = _planes(s, s.one_of(1, 1, 3, 6, 64), s.one_of("NCX", "NXC"), dtype)
     attributes["rounding_type"] = s.one_of("floor", "ceil")
     if kind is AvgPool:

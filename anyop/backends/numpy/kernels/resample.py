@@ -131,7 +131,8 @@ class Resampler:
     ) -> Register:
         def term(tap: Index) -> Register:
             offset = self.outer.entry(f, "offsets", DType.int64, row, tap).load()
-            return self.outer.weighted(f, read(f.pointer("source", self.dtype) + offset), row, tap)
+            x = read(f.pointer("source", self.dtype) + offset).to(self.dtype.carrier)
+            return self.outer.weighted(f, x, row, tap)
 
         return self.outer.total(f, term)
 

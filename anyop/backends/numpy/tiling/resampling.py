@@ -27,7 +27,7 @@ _MOST_BYTES = 2**30  # offsets along an axis are 32 bits, as gathers like them
 
 def tile_resampling(emitter: CpuEmitter, task: ResampleTask) -> None:
     x = task.source
-    if x.dtype.is_narrow or x.dtype.kind is Kind.COMPLEX:
+    if (x.dtype.is_narrow and not x.dtype.is_half) or x.dtype.kind is Kind.COMPLEX:
         raise DeclinedError(f"resampling {x.dtype} has no kernel")
     if larger(x.buffer.nbytes, task.epilogue.result.size) >= _MOST_BYTES:
         raise DeclinedError("the arrays are too large for 32-bit offsets")

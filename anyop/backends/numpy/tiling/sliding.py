@@ -37,7 +37,7 @@ def tile_windows(emitter: CpuEmitter, task: WindowTask) -> None:
 
 def _require_arithmetic(task: WindowTask) -> None:
     dtype = task.source.dtype
-    if dtype.is_narrow or dtype.kind is Kind.COMPLEX:
+    if (dtype.is_narrow and not dtype.is_half) or dtype.kind is Kind.COMPLEX:
         raise DeclinedError(f"windows of {dtype} have no kernel")
     if total_dtype(task) is not task.head and taps_in(task.windows.slides) > EXACT_DEPTH:
         raise DeclinedError("so large a window of codes would not be summed exactly")
