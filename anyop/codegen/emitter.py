@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from ..framework import DType, Op
+from .loop_tasks import LoopTask
 from .tasks import ProductTask, RowTask, Task
 from .views import View
 
@@ -70,7 +71,9 @@ class Emitter:
         #: What earlier steps have left for later ones to share, such as tables of offsets.
         self.made: dict[Hashable, Any] = {}
 
-    def add(self, task: Task) -> None:
+    def add(self, task: Task | LoopTask) -> None:
+        if type(task) not in self._tilers:
+            raise DeclinedError(f"this backend has no kernel for a {type(task).__name__}")
         if self._held is not None and isinstance(task, ProductTask | RowTask):
             self._held.append(task)
         else:

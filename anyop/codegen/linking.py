@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..framework import Array, Namespace, Op, TensorType
-from ..framework.errors import AnyopError, LimitError
+from ..framework.errors import AnyopError, InputError, LimitError
 from ..framework.evaluate import apply
 from ..framework.graph import label
 from ..framework.lengths import Expression
@@ -130,6 +130,8 @@ class LinkedPlan(ABC):
 
     def raise_fault(self, sizes: Sizes, fault_word: int) -> None:
         check = self.plan.checks[fault_word - 1]
+        if check.fact:
+            raise InputError(check.fact).at(check.where)
         raise index_outside(check.axis, sizes.checked_lengths[fault_word - 1]).at(check.where)
 
 

@@ -28,7 +28,7 @@ from .padding import has_border, inside, leave_room
 from .tracing import OpChain
 from .views import NeedsCopyError, View
 
-_TAKE_EMPTY = Concat, Filled, Refill  # the ops whose lowerings take empty operands
+_TAKE_EMPTY = Concat, Scatter, Filled, Refill  # the ops whose lowerings take empty operands
 
 
 class Treatment(NamedTuple):

@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 from ..framework import (
@@ -39,6 +40,9 @@ _HELPERS = ("map", "ramp", "pack")
 
 class PlanningSession(Session, ABC):
     """The session of a backend that generates kernels. One of its plans serves many sizes."""
+
+    #: Whether it has kernels for what `runtime/stand_ins.py` puts in the place of DYNAMIC ops.
+    takes_stand_ins: ClassVar[bool] = False
 
     def __init__(self, backend: Backend, xp: Namespace) -> None:
         super().__init__(backend, xp)
@@ -152,4 +156,8 @@ def _kernel_name(plan: Plan, indices: range) -> str:
     """What does a node's work, leaving aside the copies and tables that come with it."""
     steps = plan.steps[indices.start : indices.stop]
     names = [step.kernel.family if isinstance(step, KernelStep) else "portable" for step in steps]
-    return min(reversed(names), key=lambda n: (n != "portable", n in _HELPERS), default="view")
+
+    def insignificance(name: str) -> tuple[bool, ...]:
+        return name != "portable", name in _HELPERS, name == "gather"  # TopK ends in a gather
+
+    return min(reversed(names), key=insignificance, default="view")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -101,3 +102,46 @@ class Random(Op):
         below_one = np.nextafter(*np.array([1, 0], self.dtype.numpy))  # rounding must not reach 1
         draws = np.minimum(source.random_sample(self.shape), float(below_one))
         return xp.constant(draws, self.dtype.carrier)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeyedRandom(Op):
+    """Random's float32 draws as a function of an int64 `key`. No graph holds it, only a plan."""
+
+    shape: Amounts
+    distribution: Literal["uniform", "normal"] = "uniform"
+
+    host = ("shape",)
+
+    @classmethod
+    def outline(cls, known: Mapping[str, Any], key: TensorType, shape: TensorType) -> TensorType:
+        return Random.outline({}, shape)
+
+    def infer(self, key: TensorType) -> TensorType:
+        return TensorType(DType.float32, self.shape)
+
+    def compute(self, xp: Namespace, key: Array) -> Array:
+        positions = xp.reshape(xp.arange(math.prod(self.shape)), self.shape)
+        return DrawAt(distribution=self.distribution).compute(xp, positions, key)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrawAt(Op):
+    """The draw at each position of the SplitMix64 stream that starts from `key`."""
+
+    distribution: Literal["uniform", "normal"]
+
+    def compute(self, xp: Namespace, position: Array, key: Array) -> Array:
+        bits = xp.astype(key, xp.uint64) + xp.astype(position, xp.uint64) * 0x9E3779B97F4A7C15
+        bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+        bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+        bits ^= bits >> 31
+
+        def fraction(first: int, count: int) -> Array:
+            whole = xp.astype((bits >> first) & (2**count - 1), xp.int32)
+            return xp.astype(whole, xp.float32) * 2.0**-count
+
+        if self.distribution == "uniform":
+            return fraction(0, 24)
+        radius = xp.sqrt(-2 * xp.log(fraction(24, 31) + 2.0**-32))  # the Box-Muller transform
+        return radius * xp.cos(2 * math.pi * fraction(0, 24))

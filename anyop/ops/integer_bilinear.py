@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -86,19 +86,28 @@ class IntegerBilinear(Op):
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         rows, columns = (self.neighbours(axis, x.shape[axis]) for axis in (1, 2))
-        dtype = DType.of(rows[0].weights.dtype)
-        if dtype is DType.int32 and DType.of(x.dtype) is DType.int16:
+        dtype = self.sum_dtype(DType.of(x.dtype))
+        if dtype is DType.int64:
             require_int64(xp, "weighted sums of 16-bit codes")
-            dtype = DType.int64
         wide = xp.astype(x, xp.storage(dtype))
         bands = [_weighted(xp, wide, 1, row) for row in rows]
-        a, b, c, d = (_weighted(xp, band, 2, column) for column in columns for band in bands)
+        terms = [_weighted(xp, band, 2, column) for column in columns for band in bands]
+        return self.code_of_sum(xp, terms, x.dtype)
+
+    def sum_dtype(self, codes: DType) -> DType:
+        if self.weights == "float32":
+            return DType.float32
+        return DType.int64 if codes is DType.int16 else DType.int32
+
+    def code_of_sum(self, xp: Namespace, terms: Sequence[Array], dtype: Any) -> Array:
+        """`terms` are the four weighted neighbours, column by column."""
+        a, b, c, d = terms
         total = a + b + c + d  # in float32 the order matters
         if self.weights == "float32":
-            return xp.astype(xp.floor(total + 0.5), x.dtype)
+            return xp.astype(xp.floor(total + 0.5), dtype)
         bits = xp.filled((), 2 * _FRACTION_BITS[self.weights], total)
         ties_away = self.weights == "fixed_point_10"
-        return xp.astype(shift_right(xp, total, bits, ties_away=ties_away), x.dtype)
+        return xp.astype(shift_right(xp, total, bits, ties_away=ties_away), dtype)
 
 
 def _weighted(xp: Namespace, x: Array, axis: int, neighbour: Neighbour) -> Array:

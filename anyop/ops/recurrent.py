@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Any, Literal, TypeAlias
@@ -32,8 +33,8 @@ ACTIVATIONS: dict[str, Callable[[Namespace, float, float, Array], Array]] = {
 _USUAL = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
-#: Takes the state and one step's share of the input's product, and gives the next state.
-Cell: TypeAlias = Callable[[Sequence[Array], Array], list[Array]]
+#: Multiplies a state by the recurrence of some gates, adds their bias, and gives a part for each.
+Recur: TypeAlias = Callable[[Array, range], list[Array]]
 
 
 @op
@@ -70,6 +71,17 @@ class Recurrent(Op):
     def directions(self) -> int:
         return 2 if self.direction == "bidirectional" else 1
 
+    @property
+    def gates(self) -> int:
+        return _GATES[self.cell]
+
+    def is_reversed(self, way: int) -> bool:
+        return way == 1 or self.direction == "reverse"
+
+    def functions_of(self, way: int) -> list[tuple[str, float, float]]:
+        count = len(_USUAL[self.cell])
+        return self.functions()[way * count : (way + 1) * count]
+
     def functions(self) -> list[tuple[str, float, float]]:
         """Each activation with its alpha and beta."""
         names = self.activations or _USUAL[self.cell] * self.directions
@@ -87,7 +99,7 @@ class Recurrent(Op):
         if x.rank not in (None, 3) or not recurrence or recurrence.rank == 0:
             raise ShapeError("x must be [time, batch, features], and the weights have rank 3")
         (time, batch, features), hidden = x.dims(3), recurrence.dims(3)[-1]
-        ways, rows = self.directions, product((_GATES[self.cell], hidden))
+        ways, rows = self.directions, product((self.gates, hidden))
         state = (ways, batch, hidden)
         wanted: tuple[Shape, ...] = (
             (ways, rows, features), (ways, rows, hidden), (ways, product((2, rows))), (batch,),
@@ -120,76 +132,93 @@ class Recurrent(Op):
             return xp.filled((0, ways, batch, size), 0, x), *initial
         runs = []
         for way in range(ways):
-            advance = self._cell(xp, way, recurrence[way, ...], bias[way, rows:], peepholes)
             inputs = xp.matmul(x, xp.matrix_transpose(weight[way, ...])) + bias[way, :rows]
             state = [each[way, ...] for each in initial]
-            is_reversed = way == 1 or self.direction == "reverse"
-            runs.append(_run(xp, advance, state, inputs, lengths, is_reversed))
+            recur = partial(_recur, xp, xp.matrix_transpose(recurrence[way, ...]), bias[way, rows:])
+            own = [] if peepholes is None else _parts(peepholes[way, :], 3)
+            runs.append(self._run(xp, way, state, inputs, recur, own, lengths))
         every, *last = (list(results) for results in zip(*runs, strict=True))
         return xp.stack(every, axis=1), *map(xp.stack, last)
 
-    def _cell(
-        self, xp: Namespace, way: int, recurrence: Array, bias: Array, peepholes: Array | None
-    ) -> Cell:
-        size, count = recurrence.shape[1], len(_USUAL[self.cell])
-        own = self.functions()[way * count : (way + 1) * count]
+    def _run(
+        self,
+        xp: Namespace,
+        way: int,
+        state: Sequence[Array],
+        inputs: Array,
+        recur: Recur,
+        peepholes: Sequence[Array],
+        lengths: Array | None,
+    ) -> tuple[Array, ...]:
+        """Every hidden state of one direction, and then its last state."""
+
+        def advance(state: Sequence[Array], items: Sequence[Array]) -> tuple[Any, Any]:
+            shares = _parts(items[0], self.gates)
+            state, output = self.step(xp, way, state, shares, recur, peepholes, *items[1:])
+            return state, [output]
+
+        sequences = [inputs]
+        if lengths is not None:
+            times = xp.constant(np.arange(inputs.shape[0])[:, None, None], DType.of(lengths.dtype))
+            sequences.append(times < lengths[:, None])
+        if self.is_reversed(way):
+            sequences = [xp.flip(each, axis=0) for each in sequences]
+        last, (every,) = xp.scan(advance, state, sequences)
+        return xp.flip(every, axis=0) if self.is_reversed(way) else every, *last
+
+    def step(
+        self,
+        xp: Namespace,
+        way: int,
+        state: Sequence[Array],
+        inputs: Sequence[Array],
+        recur: Recur,
+        peepholes: Sequence[Array],
+        is_live: Array | None = None,
+    ) -> tuple[list[Array], Array]:
+        """The next state and the output, from the input's share of each gate.
+
+        But for `recur` it is elementwise, so a backend can trace it.
+        """
+        own = self.functions_of(way)
         functions = [partial(ACTIVATIONS[name], xp, alpha, beta) for name, alpha, beta in own]
-        matrix = xp.matrix_transpose(recurrence)
 
         def gate(which: int, x: Array) -> Array:
             return functions[which](x if self.clip is None else clamp(xp, x, -self.clip, self.clip))
 
-        def parts(x: Array) -> list[Array]:
-            return [x[..., start : start + size] for start in range(0, x.shape[-1], size)]
+        def plain(h: Array) -> list[Array]:
+            return [gate(0, inputs[0] + recur(h, range(1))[0])]
 
-        def plain(state: Sequence[Array], x: Array) -> list[Array]:
-            return [gate(0, x + xp.matmul(state[0], matrix) + bias)]
+        def gru(h: Array) -> list[Array]:
+            past = recur(h, range(3 if self.linear_before_reset else 2))
+            keep, reset = (gate(0, inputs[i] + past[i]) for i in range(2))
+            kept = reset * past[2] if self.linear_before_reset else recur(reset * h, range(2, 3))[0]
+            return [(1 - keep) * gate(1, inputs[2] + kept) + keep * h]
 
-        def gru(state: Sequence[Array], x: Array) -> list[Array]:
-            (h,), end = state, 2 * size
-            keep, reset = parts(gate(0, x[:, :end] + xp.matmul(h, matrix[:, :end]) + bias[:end]))
-            past = xp.matmul(h if self.linear_before_reset else reset * h, matrix[:, end:])
-            past = reset * (past + bias[end:]) if self.linear_before_reset else past + bias[end:]
-            return [(1 - keep) * gate(1, x[:, end:] + past) + keep * h]
-
-        def lstm(state: Sequence[Array], x: Array) -> list[Array]:
-            h, c = state
-            write, read, keep, new = parts(x + xp.matmul(h, matrix) + bias)
-            if peepholes is not None:
-                to_write, to_read, to_keep = parts(peepholes[way, :])
-                write, keep = write + to_write * c, keep + to_keep * c
+        def lstm(h: Array, c: Array) -> list[Array]:
+            write, read, keep, new = map(operator.add, inputs, recur(h, range(4)))
+            if peepholes:
+                write, keep = write + peepholes[0] * c, keep + peepholes[2] * c
             write = gate(0, write)
             c = (1 - write if self.input_forget else gate(0, keep)) * c + write * gate(1, new)
-            return [gate(0, read if peepholes is None else read + to_read * c) * functions[2](c), c]
+            return [gate(0, read + peepholes[1] * c if peepholes else read) * functions[2](c), c]
 
-        return {"RNN": plain, "GRU": gru, "LSTM": lstm}[self.cell]
+        cells: dict[str, Callable[..., list[Array]]] = {"RNN": plain, "GRU": gru, "LSTM": lstm}
+        new = cells[self.cell](*state)
+        if is_live is None:
+            return new, new[0]
+        held = [xp.where(is_live, a, b) for a, b in zip(new, state, strict=True)]
+        return held, xp.where(is_live, new[0], 0.0)
 
 
 _OPERANDS = ("weight", "recurrence", "bias", "lengths", "hidden", "cell", "peepholes")
 
 
-def _run(
-    xp: Namespace,
-    advance: Cell,
-    state: Sequence[Array],
-    inputs: Array,
-    lengths: Array | None,
-    is_reversed: bool,
-) -> tuple[Array, ...]:
-    """Every hidden state of one direction, and then its last state."""
+def _parts(x: Array, count: int) -> list[Array]:
+    size = x.shape[-1] // count
+    return [x[..., i * size : (i + 1) * size] for i in range(count)]
 
-    def step(state: Sequence[Array], items: Sequence[Array]) -> tuple[Any, Any]:
-        new = advance(state, items[0])
-        if lengths is None:
-            return new, new[:1]
-        held = [xp.where(items[1], a, b) for a, b in zip(new, state, strict=True)]
-        return held, [xp.where(items[1], new[0], 0.0)]
 
-    sequences = [inputs]
-    if lengths is not None:
-        times = xp.constant(np.arange(inputs.shape[0])[:, None, None], DType.of(lengths.dtype))
-        sequences.append(times < lengths[:, None])
-    if is_reversed:
-        sequences = [xp.flip(each, axis=0) for each in sequences]
-    last, (every,) = xp.scan(step, state, sequences)
-    return xp.flip(every, axis=0) if is_reversed else every, *last
+def _recur(xp: Namespace, matrix: Array, bias: Array, h: Array, gates: range) -> list[Array]:
+    columns = slice(gates.start * h.shape[-1], gates.stop * h.shape[-1])
+    return _parts(xp.matmul(h, matrix[:, columns]) + bias[columns], len(gates))

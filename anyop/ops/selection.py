@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..framework import Array, Axis, DType, Kind, Namespace, Op, TensorType, Trait, op
 from ..framework.errors import ShapeError
-from ..framework.types import common_dtype, differ
+from ..framework.namespace import HOST
+from ..framework.types import common_dtype, differ, product
 from .structure import require_single
+from .support.slicing import pad_axis
 
 _INDICES = TensorType(DType.int64, (None,))
 
@@ -26,6 +29,27 @@ class NonZero(Op):
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         return xp.constant(np.argwhere(xp.to_host(x)).T, DType.int64)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NonZeroWithRoom(Op):
+    """NonZero with shapes that are known beforehand. No graph holds it, only a plan.
+
+    The results are how many elements there are, and room for the coordinates of all.
+    """
+
+    def infer(self, x: TensorType) -> tuple[TensorType, TensorType]:
+        size = None if x.shape is None else product(x.shape)
+        return TensorType(DType.int64, ()), TensorType(DType.int64, (x.rank, size))
+
+    def compute(self, xp: Namespace, x: Array) -> tuple[Array, Array]:
+        found = NonZero().compute(xp, x)
+        return np.array(found.shape[1]), pad_axis(xp, found, 1, 0, x.size - found.shape[1])
+
+    @staticmethod
+    def trimmed(count: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+        """The result of NonZero."""
+        return coordinates[:, : count.item()].copy()
 
 
 @op
@@ -94,26 +118,66 @@ class NonMaxSuppression(Op):
         max_overlap: Array,
         min_score: Array | None = None,
     ) -> Array:
-        a, b = np.split(xp.to_host(boxes), 2, axis=-1)
-        low, high = (a - b / 2, a + b / 2) if self.centered else (np.fmin(a, b), np.fmax(a, b))
-        scores, most, overlap = xp.to_host(scores), xp.to_host(limit), xp.to_host(max_overlap)
-        floor = -math.inf if min_score is None else xp.to_host(min_score).item()
-        rows = []
-        for item, label in np.ndindex(scores.shape[:2]):
-            (good,) = np.nonzero(scores[item, label] > floor)
-            ranked = good[np.argsort(-scores[item, label, good], kind="stable")]
-            kept = _survivors(low[item], high[item], ranked, overlap.item())
-            rows += [(item, label, box) for _, box in zip(range(most.item()), kept, strict=False)]
-        return xp.constant(np.reshape(rows, (-1, 3)), DType.int64)
+        operands = boxes, scores, limit, max_overlap, min_score
+        on_host = (None if each is None else xp.to_host(each) for each in operands)
+        padded = Survivors(centered=self.centered).compute(HOST, *on_host)
+        return xp.constant(Survivors.rows(*padded), DType.int64)
 
 
-def _survivors(
-    low: np.ndarray, high: np.ndarray, ranked: np.ndarray, max_overlap: float
-) -> Iterator[int]:
-    areas = np.prod(high - low, axis=-1)
-    while ranked.size:
-        best, rest = ranked[0], ranked[1:]
-        yield best
-        sides = np.minimum(high[best], high[rest]) - np.maximum(low[best], low[rest])
-        shared = np.prod(np.maximum(sides, 0), axis=-1)
-        ranked = rest[~(shared / (areas[best] + areas[rest] - shared) > max_overlap)]
+@dataclass(frozen=True, kw_only=True)
+class Survivors(Op):
+    """NonMaxSuppression with shapes that are known beforehand. No graph holds it, only a plan.
+
+    The results are how many boxes each item and class keeps, and room to list them all.
+    """
+
+    centered: bool = False
+
+    def infer(self, *operands: Any) -> tuple[TensorType, TensorType]:
+        NonMaxSuppression().infer(*operands)
+        shape = operands[1].dims(3)
+        return TensorType(DType.int64, shape[:2]), TensorType(DType.int64, shape)
+
+    def compute(
+        self,
+        xp: Namespace,
+        boxes: Array,
+        scores: Array,
+        limit: Array,
+        max_overlap: Array,
+        min_score: Array | None = None,
+    ) -> tuple[Array, Array]:
+        bounds = np.stack(self.bounds(xp, np.moveaxis(boxes, -1, 0)), axis=1)
+        floor = -math.inf if min_score is None else min_score.item()
+        counts, survivors = np.zeros(scores.shape[:2], np.int64), np.zeros(scores.shape, np.int64)
+        for row in np.ndindex(counts.shape):
+            (good,) = np.nonzero(scores[row] > floor)
+            ranked = good[np.argsort(-scores[row][good], kind="stable")]
+            while ranked.size and counts[row] < limit.item():
+                survivors[row][counts[row]], rest = ranked[0], ranked[1:]
+                counts[row] += 1
+                overlaps = self.overlap(xp, bounds[row[0]][:, ranked[0]], bounds[row[0]][:, rest])
+                ranked = rest[~(overlaps > max_overlap.item())]
+        return counts, survivors
+
+    def bounds(self, xp: Namespace, box: Any) -> list[Array]:
+        """The two low and then the two high coordinates, from the four numbers of a box."""
+        pairs = (box[0], box[2]), (box[1], box[3])
+        if self.centered:
+            return [a - b / 2 for a, b in pairs] + [a + b / 2 for a, b in pairs]
+        low = [xp.where((b < a) | xp.isnan(a), b, a) for a, b in pairs]
+        return low + [xp.where((b > a) | xp.isnan(a), b, a) for a, b in pairs]
+
+    @staticmethod
+    def overlap(xp: Namespace, a: Any, b: Any) -> Array:
+        """The intersection over the union, of two boxes' `bounds`."""
+        first, second = ((box[2] - box[0]) * (box[3] - box[1]) for box in (a, b))
+        sides = [xp.minimum(a[i + 2], b[i + 2]) - xp.maximum(a[i], b[i]) for i in (0, 1)]
+        shared = xp.maximum(sides[0], 0) * xp.maximum(sides[1], 0)
+        return shared / (first + second - shared)
+
+    @staticmethod
+    def rows(counts: np.ndarray, survivors: np.ndarray) -> np.ndarray:
+        """The result of NonMaxSuppression."""
+        item, label, rank = np.nonzero(np.arange(counts.max(initial=0)) < counts[..., None])
+        return np.stack([item, label, survivors[item, label, rank]], axis=1)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..framework import Array, AtLeast, DType, Kind, Namespace, Op, TensorType, 
 from ..framework.eager import call
 from ..framework.errors import InputError, ShapeError
 from ..framework.limits import Limit
+from ..framework.namespace import HOST
 from ..framework.types import ArrayT, common_dtype, require_shape
 from ..framework.types import product as product_of_dims
 from .addressing import wrapped
@@ -28,11 +29,33 @@ PaddingMode: TypeAlias = Literal["zeros", "border", "reflection"]
 #: What is put round each product that is added to: `Namespace.rounded`, or nothing.
 _Fence: TypeAlias = Callable[[Array], Array]
 
+FAR_REGION = "a corner of a region is NaN, or far outside any image"
 _CUBIC = -0.75  # the slope of the cubic kernel at 1
 
 
 def _unfenced(x: Array) -> Array:
     return x
+
+
+class Image:
+    """What interpolation needs of an NCX array. A kernel generator has one that only records."""
+
+    def __init__(self, xp: Namespace, x: Array) -> None:
+        self.xp, self.dtype, self._shape = xp, DType.of(x.dtype), x.shape
+        self._flat = xp.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
+
+    def size(self, axis: int, like: Array) -> Any:
+        """The length of a spatial axis, as something that can be added to `like`."""
+        return self._shape[2 + axis]
+
+    def offset(self, axis: int, index: Array) -> Array:
+        """How far whole coordinates along a spatial axis lead. They are inside it, or NaN."""
+        return to_integer(self.xp, index, DType.int64) * math.prod(self._shape[3 + axis :])
+
+    def read(self, offset: Array) -> Array:
+        """[batch, channels, points], from sums of offsets that are [batch, 1, points]."""
+        indices = self.xp.broadcast_to(offset, (*self._shape[:2], offset.shape[2]))
+        return self.xp.take_along_axis(self._flat, indices, axis=2)
 
 
 @op
@@ -60,53 +83,52 @@ class GridSample(Op):
         return x.reshaped((*x.shape[:2], *grid.dims(len(x.shape))[1:-1]))
 
     def compute(self, xp: Namespace, x: Array, grid: Array) -> Array:
-        dtype = DType.of(x.dtype)
-        is_float = dtype.kind is Kind.FLOAT
-        is_rounded = not is_float and self.mode != "nearest"
-        fence = _unfenced if is_float else xp.rounded  # integers have the same bits everywhere
-        x = xp.astype(x, filtering_type(xp, dtype)) if is_rounded else x
-        points = xp.reshape(grid, (grid.shape[0], math.prod(grid.shape[1:-1]), grid.shape[-1]))
-        points = (xp.astype(points, x.dtype) if is_float or is_rounded else points) + 1
-        coordinates = [
-            fence(points[..., i] / 2 * (size - 1))
-            if self.align_corners
-            else (fence(points[..., i] * size) - 1) / 2
-            for i, size in enumerate(reversed(x.shape[2:]))
-        ]
-        y = reduce(xp.add, self.terms(xp, x, coordinates[::-1], fence))
-        y = to_integer(xp, xp.round(y), dtype) if is_rounded else y
+        points = xp.reshape(grid, (grid.shape[0], 1, math.prod(grid.shape[1:-1]), grid.shape[-1]))
+        y = self.sample(xp, Image(xp, x), [points[..., i] for i in range(grid.shape[-1])])
         return xp.reshape(y, (*x.shape[:2], *grid.shape[1:-1]))
 
-    def terms(
-        self, xp: Namespace, x: Array, coordinates: Sequence[Array], fence: _Fence = _unfenced
-    ) -> Iterator[Array]:
-        """The weighted neighbours, [batch, channels, points], of points given as [batch, points].
+    def sample(self, xp: Namespace, image: Image, point: Sequence[Array]) -> Array:
+        """The image at points of the grid, with an array for each of their coordinates."""
+        is_float = image.dtype.kind is Kind.FLOAT
+        is_rounded = not is_float and self.mode != "nearest"
+        fence = _unfenced if is_float else xp.rounded  # integers have the same bits everywhere
+        if is_float or is_rounded:
+            real = xp.storage(image.dtype) if is_float else filtering_type(xp, image.dtype)
+            point = [xp.astype(each, real) for each in point]
+        coordinates = []
+        for axis, each in enumerate(reversed(point)):
+            size = image.size(axis, each)
+            if self.align_corners:
+                coordinates.append(fence((each + 1) / 2 * (size - 1)))
+            else:
+                coordinates.append((fence((each + 1) * size) - 1) / 2)
+        y = reduce(xp.add, self.terms(xp, image, coordinates, fence))
+        return to_integer(xp, xp.round(y), image.dtype) if is_rounded else y
 
-        There is one array of coordinates for each spatial axis, counted in elements.
-        """
-        sizes = x.shape[2:]
-        flat = xp.reshape(x, (*x.shape[:2], math.prod(sizes)))
-        places = zip(coordinates, sizes, strict=True)
-        for taps in product(*(list(self._taps(xp, place, n, fence)) for place, n in places)):
+    def terms(
+        self, xp: Namespace, image: Image, coordinates: Sequence[Array], fence: _Fence = _unfenced
+    ) -> Iterator[Array]:
+        """The weighted neighbours of points, whose `coordinates` are counted in elements."""
+        along_axes = (self._taps(xp, image, *each, fence) for each in enumerate(coordinates))
+        for taps in product(*along_axes):
             offset, weight, is_inside = taps[0]
-            for (index, share, fits), size in zip(taps[1:], sizes[1:], strict=True):
-                offset, weight, is_inside = offset * size + index, weight * share, is_inside & fits
-            indices = xp.broadcast_to(offset[:, None, :], (*x.shape[:2], offset.shape[1]))
-            term = xp.take_along_axis(flat, indices, axis=2)
-            if DType.of(x.dtype).kind is Kind.FLOAT:
-                term = fence(term * weight[:, None, :])
+            for step, share, fits in taps[1:]:
+                offset, weight, is_inside = offset + step, weight * share, is_inside & fits
+            term = image.read(offset)
+            if image.dtype.kind is Kind.FLOAT or self.mode != "nearest":
+                term = fence(xp.astype(term, weight.dtype, copy=False) * weight)
             if self.padding_mode == "zeros":
-                term = xp.where(is_inside[:, None, :], term, xp.filled((), 0, term))
+                term = xp.where(is_inside, term, xp.filled((), 0, term))
             yield term
 
     def _taps(
-        self, xp: Namespace, place: Array, size: int, fence: _Fence
+        self, xp: Namespace, image: Image, axis: int, place: Array, fence: _Fence
     ) -> Iterator[tuple[Array, Array, Array]]:
-        """The index and weight of each neighbour along one axis, and whether it lies inside."""
-        below = xp.floor(place)
+        """The offset and weight of each neighbour along one axis, and whether it lies inside."""
+        size, below, one = image.size(axis, place), xp.floor(place), xp.filled((), 1, place)
         t = place - below
         if self.mode == "nearest":
-            weighted = [(xp.round(place), xp.ones_like(place))]
+            weighted = [(xp.round(place), one)]
         elif self.mode == "linear":
             weighted = [(below, 1 - t), (below + 1, t)]
         else:
@@ -115,11 +137,11 @@ class GridSample(Op):
             weighted = [(below + k, w) for k, w in enumerate((far[0], *near, far[1]), start=-1)]
         for index, weight in weighted:
             if self.padding_mode == "reflection":
-                period = max(2 * (size - self.align_corners), 1)
-                phase = xp.remainder(index, float(period))
-                index = xp.minimum(phase, period - (not self.align_corners) - phase)
+                period = xp.maximum(one * 2 * (size - float(self.align_corners)), one)
+                phase = index - fence(xp.floor(xp.divide(index, period)) * period)
+                index = xp.minimum(phase, period - float(not self.align_corners) - phase)
             inside = clamp(xp, index, 0.0, size - 1.0)
-            yield to_integer(xp, inside, DType.int64), weight, inside == index
+            yield image.offset(axis, inside), weight, inside == index
 
 
 @op
@@ -179,9 +201,9 @@ class DeformConv(Op):
         coordinates = []
         for i, slide in enumerate(conv.slides(x.shape, kernel)):
             usual = xp.constant(slide.position(place[i], tap[i, :, None]), DType.of(x.dtype))
-            coordinates.append(xp.reshape(offset[:, :, i, :] + usual, (items, taps * count)))
+            coordinates.append(xp.reshape(offset[:, :, i, :] + usual, (items, 1, taps * count)))
         grouped = xp.reshape(x, (items, channels // self.offset_groups, *sizes))
-        read = reduce(xp.add, GridSample().terms(xp, grouped, coordinates))
+        read = reduce(xp.add, GridSample().terms(xp, Image(xp, grouped), coordinates))
         read = read if mask is None else read * xp.reshape(mask, (items, 1, taps * count))
         depth = channels // self.groups * taps
         matrices = xp.reshape(weight, (self.groups, weight.shape[0] // self.groups, depth))
@@ -216,7 +238,7 @@ class RegionPool(Op):
     def compute(self, xp: Namespace, x: Array, regions: Array, items: Array) -> Array:
         corners = xp.to_host(regions).reshape(-1, 2, 2)[..., ::-1] * self.spatial_scale
         if not np.all(np.abs(corners) < 2**31):
-            raise InputError("a corner of a region is NaN, or far outside any image")
+            raise InputError(FAR_REGION)
         images = xp.to_host(wrapped(xp, items, 0, x.shape[0])).tolist()
         pooled = (self.pool(xp, x[i, ...], *box) for i, box in zip(images, corners, strict=True))
         nothing = xp.filled((0, x.shape[1], self.height, self.width), 0, x)
@@ -225,6 +247,14 @@ class RegionPool(Op):
     def pool(self, xp: Namespace, image: Array, start: np.ndarray, end: np.ndarray) -> Array:
         """The bins of one region, whose corners are (row, column)."""
         raise NotImplementedError
+
+
+class Span(NamedTuple):
+    """A region along one axis."""
+
+    first: Array
+    extent: Array
+    samples: Array  # in each bin; there are none unless this is positive
 
 
 @op
@@ -240,24 +270,38 @@ class RoiAlign(RegionPool):
     half_pixel: bool = True
 
     def pool(self, xp: Namespace, image: Array, start: np.ndarray, end: np.ndarray) -> Array:
-        bins = np.array([self.height, self.width])
-        extent = end - start if self.half_pixel else np.maximum(end - start, 1)
-        samples = [self.sampling_ratio or math.ceil(n) for n in extent / bins.astype(extent.dtype)]
-        if min(samples) <= 0:
+        spans = [self.span(HOST, axis, start[axis], end[axis]) for axis in (0, 1)]
+        rows, columns = (int(span.samples) for span in spans)
+        if min(rows, columns) <= 0:
             return xp.filled((image.shape[0], self.height, self.width), 0, image)
-        count = self.height * self.width * math.prod(samples)
-        Limit.arena_bytes.require(16 * count * (image.shape[0] + 1), "the samples of one region")
-        spans = zip(start - 0.5 * self.half_pixel, extent, bins * samples, strict=True)
-        lines = (first + (np.arange(n) + 0.5) * length / n for first, length, n in spans)
-        points = np.reshape(np.meshgrid(*lines, indexing="ij"), (2, -1))
-        sizes = np.array(image.shape[1:])[:, None]
-        is_near = xp.constant(((points >= -1) & (points <= sizes)).all(axis=0))
-        inside = [xp.constant(p[None], DType.of(image.dtype)) for p in points.clip(0, sizes - 1)]
-        terms = GridSample(padding_mode="border").terms(xp, image[None, ...], inside)
-        combine, summarize = (xp.add, xp.mean) if self.mode == "avg" else (xp.maximum, xp.max)
-        shape = (image.shape[0], self.height, samples[0], self.width, samples[1])
-        read = xp.where(is_near, reduce(combine, terms), 0.0)
-        return summarize(xp.reshape(read, shape), axis=(2, 4))
+        shape = (image.shape[0], self.height, rows, self.width, columns)
+        nbytes = 16 * math.prod(shape[1:]) * (shape[0] + 1)
+        Limit.arena_bytes.require(nbytes, "the samples of one region")
+        numbers = np.indices((self.height * rows, self.width * columns), float).reshape(2, 1, 1, -1)
+        places = [self.place(HOST, i, spans[i], numbers[i], image.shape[1 + i]) for i in (0, 1)]
+        point = [xp.constant(inside, DType.of(image.dtype)) for inside, _ in places]
+        is_near = xp.constant(places[0][1] & places[1][1])
+        read = self.sample(xp, Image(xp, image[None, ...]), point, is_near)
+        return (xp.mean if self.mode == "avg" else xp.max)(xp.reshape(read, shape), axis=(2, 4))
+
+    def span(self, xp: Namespace, axis: int, start: Array, end: Array) -> Span:
+        extent = end - start if self.half_pixel else xp.maximum(end - start, 1)
+        samples = xp.ceil(extent / (self.height, self.width)[axis])
+        if self.sampling_ratio:
+            samples = xp.constant(self.sampling_ratio, DType.float64)
+        return Span(start - 0.5 * self.half_pixel, extent, samples)
+
+    def place(
+        self, xp: Namespace, axis: int, span: Span, number: Array, size: Array
+    ) -> tuple[Array, Array]:
+        """Where sample `number`, a float64, lies along an axis, and whether it is near enough."""
+        first, extent, samples = (xp.astype(each, xp.float64) for each in span)
+        place = first + (number + 0.5) * extent / (samples * (self.height, self.width)[axis])
+        return clamp(xp, place, 0, size - 1), (place >= -1) & (place <= size)
+
+    def sample(self, xp: Namespace, image: Image, point: Sequence[Array], is_near: Array) -> Array:
+        terms = GridSample(padding_mode="border").terms(xp, image, point)
+        return xp.where(is_near, reduce(xp.add if self.mode == "avg" else xp.maximum, terms), 0.0)
 
 
 @op

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TypeAlias
 
@@ -13,6 +14,7 @@ from ..framework.preparing import preparing
 from ..passes.specialization import require_room, specialize
 from .bodies import Branching
 from .segments import Segment
+from .stand_ins import StandingIn, stand_in_for
 
 Binder: TypeAlias = Callable[[Sequence[Array]], Executable]
 
@@ -22,8 +24,7 @@ _RECENT_PROGRAMS = 32  # where each size takes a program of its own, as on JAX
 
 def binder_for(segment: Segment, session: Session) -> Binder:
     if not segment.is_static:
-        executable = Branching.of(session, segment.graph) or Executable(session, segment.graph)
-        return lambda inputs: executable
+        return _dynamic_binder(segment, session)
     if isinstance(session, PlanningSession) and session.can_plan(segment.graph):
         for_sizes = lru_cache(_RECENT_SIZES)(Plans(session, segment.graph, segment.host).bind)
     else:
@@ -37,6 +38,16 @@ def binder_for(segment: Segment, session: Session) -> Binder:
         return for_sizes(tuple(given))
 
     return bind
+
+
+def _dynamic_binder(segment: Segment, session: Session) -> Binder:
+    takes_stand_ins = isinstance(session, PlanningSession) and session.takes_stand_ins
+    if not (stand_in := takes_stand_ins and stand_in_for(segment.graph)):
+        executable = Branching.of(session, segment.graph) or Executable(session, segment.graph)
+        return lambda inputs: executable
+    static = replace(segment, graph=stand_in.graph, host=stand_in.host, is_static=True)
+    bind = binder_for(static, session)
+    return lambda inputs: StandingIn(segment.graph, stand_in, bind(stand_in.operands(inputs)))
 
 
 def _prepared(segment: Segment, session: Session, given: Given) -> Executable:

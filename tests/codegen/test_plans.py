@@ -148,14 +148,64 @@ def test_an_if_on_a_size_is_a_guard(backend, plans):
 
 def test_a_portable_step_has_attributes_for_each_size(plans):
     graph = load(
+        """g (float[1, N, 1] x, float[K] other) => (y) {
+            length = Size (other)   y = DFT (x, length)
+        }"""
+    )
+    calls = [[real(1, n, 1), real(k)] for n, k in [(9, 8200), (8, 9000), (20, 8193)]]
+    assert_serves(graph, "numpy", calls, plans, 1, all_in_kernels=False)
+    assert any(each.reason for each in plans[0][1])
+
+
+def test_the_number_of_best_elements_may_be_free(plans):
+    graph = load(
         """g (float[N] x, float[K] other) => (y, indices) {
             k = Shape (other)   y, indices = TopK (x, k)
         }"""
     )
     calls = [[real(n), real(k)] for n, k in [(9, 3), (5, 5), (20, 2)]]
-    assert_serves(graph, "numpy", calls, plans, 1, all_in_kernels=False)
+    assert_serves(graph, "numpy", calls, plans, 1)
     with pytest.raises(anyop.AnyopError, match="has 3 elements, not the 4 wanted"):
         anyop.compile(graph, "numpy")(real(3), real(4))
+
+
+@pytest.mark.parametrize(("cell", "gates"), [("LSTM", 4), ("GRU", 3), ("RNN", 1)])
+def test_a_recurrent_layer_has_one_plan_for_every_length_and_batch(cell, gates, plans):
+    graph = load(
+        f"""g (float[T, N, 3] x, int32[N] lengths) => (y, last) {{
+            y, last = {cell} <hidden_size = 20, direction = "bidirectional"> (x, w, r, , lengths)
+        }}""",
+        w=real(2, 20 * gates, 3),
+        r=real(2, 20 * gates, 20) / 8,
+    )
+    sizes = [(5, 2), (9, 30), (2, 13), (40, 3)]
+    calls = [[real(t, n, 3), np.arange(n, dtype=np.int32) % (t + 1)] for t, n in sizes]
+    assert_serves(graph, "numpy", calls, plans, 1)
+
+
+LOOPS = {
+    "scans": "a = CumSum (x, two)   y = ArgMax <axis = 3> (a)",
+    "scatter": "i = ArgMax <axis = 2> (x)   u = Slice (x, zeros, ones, twos)"
+    "   y = ScatterElements <axis = 2> (x, i, u)",
+    "warp": "g = Transpose <perm = [0, 2, 3, 1]> (x)   y = GridSample (x, g)",
+    "einsum": 'y = Einsum <equation = "nchw,ndhw->ncd"> (x, x)',
+    "regions": "y = RoiAlign <output_height = 2> (x, boxes, zeros)",
+    "spectrum": "s = Unsqueeze (x, last)   y = DFT (s, , two)",
+    "mask": "m = Relu (x)   y = NonZero (m)",
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_loop_has_one_plan_for_all_sizes(name, plans):
+    graph = load(
+        f"g (float[N, 2, H, W] x) => (y) {{ {LOOPS[name]} }}",
+        two=I64(2),
+        last=I64([-1]),
+        boxes=np.float32([[0.5, 1, 3, 4.5]]),
+        **{name: I64([n]) for n, name in enumerate(("zeros", "ones", "twos"))},
+    )
+    calls = [[real(*size)] for size in [(2, 2, 5, 7), (3, 2, 19, 4), (4, 2, 6, 33)]]
+    assert_serves(graph, "numpy", calls, plans, 2 if name == "mask" else 1)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])

@@ -20,6 +20,8 @@ from .tiling import TILERS
 
 
 class NumpySession(PlanningSession):
+    takes_stand_ins = True
+
     def __init__(self, backend: Backend, threads: int | None) -> None:
         super().__init__(backend, HOST)
         self.target = current_target()

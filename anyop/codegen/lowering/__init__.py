@@ -13,14 +13,21 @@ from ...framework import Op, Trait
 from . import (
     caches,
     convolution,
+    einsum,
     filters,
+    fourier,
     gathers,
     joining,
     pools,
     products,
     ramps,
+    recurrence,
     resampling,
     rows,
+    sampling,
+    scans,
+    scatters,
+    selection,
 )
 from .site import Lowering, Site
 
@@ -37,6 +44,13 @@ _FAMILIES = (
     ramps,
     resampling,
     rows,
+    einsum,
+    fourier,
+    recurrence,
+    sampling,
+    scatters,
+    selection,
+    scans,
 )
 #: Where several families lower an op, they are tried in the order above.
 LOWERINGS = {

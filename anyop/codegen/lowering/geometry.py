@@ -12,8 +12,8 @@ from ..moves import reshaped
 from ..views import NeedsCopyError, View
 
 
-class _Geometry(Namespace):
-    """The namespace in which an op's own body works out its view. It has no other function."""
+class Geometry(Namespace):
+    """The namespace in which an op's own body works out its view."""
 
     def __init__(self, emitter: Emitter) -> None:
         super().__init__(None)
@@ -38,7 +38,7 @@ def as_views(emitter: Emitter, op: Op, operands: Sequence[Any]) -> Sequence[View
     if Trait.VIEW not in op.traits or len(operands) > 1:
         return None
     try:
-        results = op.compute(_Geometry(emitter), *operands)
+        results = op.compute(Geometry(emitter), *operands)
     except (AttributeError, NeedsCopyError, TypeError):  # the body wants more of an array
         return None
     return results if isinstance(results, tuple) else [results]

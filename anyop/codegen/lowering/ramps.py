@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...framework import DType, Kind
-from ...ops.creation import Range
+from ...ops.creation import DrawAt, KeyedRandom, Range
 from ...ops.elementwise import Cast
 from ...passes.shape_arithmetic import Lengths
 from ..emitter import DeclinedError
@@ -30,4 +30,15 @@ def lengths_one_by_one(op: Lengths, site: Site) -> None:
             site.emitter.add(RampTask(value, 0, epilogue.viewed(lambda v, i=i: v.narrow(0, i, 1))))  # type: ignore[misc]
 
 
-LOWERINGS: Lowerings = {Range: [range_as_ramp], Lengths: [lengths_one_by_one]}
+def draws_by_position(op: KeyedRandom, site: Site) -> None:
+    dtype, count = site.epilogue.result.dtype, site.epilogue.result.size
+    with reshaped_epilogue(site.emitter, site.epilogue, [count], dtype) as epilogue:
+        draw = DrawAt(distribution=op.distribution)
+        site.emitter.add(RampTask(0, 1, epilogue.preceded_by(draw, dtype, *site.operands)))
+
+
+LOWERINGS: Lowerings = {
+    Range: [range_as_ramp],
+    Lengths: [lengths_one_by_one],
+    KeyedRandom: [draws_by_position],
+}

@@ -10,7 +10,7 @@ from dataclasses import replace
 from ...framework import Kind
 from ...framework.lengths import surely_equal
 from ...ops.elementwise import Divide
-from ...ops.normalization import LayerNorm, RMSNorm, Softmax
+from ...ops.normalization import LayerNorm, LogSoftmax, RMSNorm, Softmax
 from ...ops.reduction import Reduce, ReduceMax, ReduceMean, ReduceMin, ReduceSum
 from ..emitter import DeclinedError
 from ..moves import copy, elementwise, new_in_order, reshaped, reshaped_epilogue, scalar
@@ -28,12 +28,12 @@ _REDUCTIONS: Mapping[type, Reduction] = {
 }
 
 
-def softmax_along_rows(op: Softmax, site: Site) -> None:
+def softmax_along_rows(op: Softmax | LogSoftmax, site: Site) -> None:
     def axis_last(view: View) -> View:
         return view.move_axis(op.axis, -1)
 
     (x,) = site.operands
-    epilogue = site.epilogue.viewed(axis_last).preceded_by(Softmax(axis=0), x.dtype)
+    epilogue = site.epilogue.viewed(axis_last).preceded_by(replace(op, axis=0), x.dtype)
     site.emitter.add(RowTask(axis_last(x), epilogue))
 
 
@@ -76,6 +76,7 @@ def as_reduction(op: Reduce, site: Site) -> None:
 
 LOWERINGS: Lowerings = {
     Softmax: [softmax_along_rows],
+    LogSoftmax: [softmax_along_rows],
     LayerNorm: [norm_along_rows],
     RMSNorm: [norm_along_rows],
     **dict.fromkeys(_REDUCTIONS, (as_reduction,)),

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from ..emitter import DeclinedError, Emitter
 from ..epilogue import Epilogue
+from ..routines import RoutineRecorder
+from ..tracing import Untraceable
 from ..views import View
 
 
@@ -29,6 +32,15 @@ class Site:
         if self.epilogue.chains:
             raise DeclinedError("no elementwise op can be fused with it")
         return self.epilogue.result
+
+
+@contextmanager
+def recording() -> Iterator[RoutineRecorder]:
+    """For tracing a routine. A body that cannot be traced makes the lowering decline."""
+    try:
+        yield RoutineRecorder()
+    except Untraceable as reason:
+        raise DeclinedError(str(reason)) from None
 
 
 Lowering: TypeAlias = Callable[[Any, Site], None]

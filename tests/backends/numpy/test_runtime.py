@@ -12,10 +12,10 @@ from anyop import ops
 from anyop.backends.numpy.native.compiler import compile_kernel
 from anyop.codegen import code_cache
 from anyop.framework import Builder, DType, TensorType
+from anyop.ops.addressing import ScatterND
 from anyop.ops.convolution import Conv
-from anyop.ops.elementwise import Exp, Log, Pow
+from anyop.ops.elementwise import Cast, Elementary, Exp, Log
 from anyop.ops.linear import Attention
-from anyop.ops.reduction import Cumulative
 from tests.backends.numpy.network import network, normal
 
 
@@ -44,13 +44,17 @@ def test_attention_of_a_new_length_compiles_nothing():
     assert compile_kernel.cache_info().misses == before
 
 
-@pytest.mark.parametrize(
-    "middle",
-    [
-        lambda build, y: build(Cumulative(axis=2), y),
-        lambda build, y: build(Pow(), y, build.constant(1.5, DType.float32)),
-    ],
-)
+def scatter_of_means(build, y):
+    corner, update = build.constant([[0] * 4]), build.constant([1], DType.float32)
+    return build(ScatterND(reduction="mean"), y, corner, update)
+
+
+def sine_in_float64(build, y):
+    sine = build(Elementary(function="sin"), build(Cast(dtype=DType.float64), y))
+    return build(Cast(dtype=y.dtype), sine)
+
+
+@pytest.mark.parametrize("middle", [scatter_of_means, sine_in_float64])
 def test_an_op_without_a_kernel_runs_its_portable_body_between_native_steps(middle):
     graph, x = network(middle), normal(2, 3, 9, 11)
     assert kernels(graph, x).count("portable") == 2

@@ -33,23 +33,28 @@ class Gather:
             else:
                 places = self.source.column_offsets(f, column)
                 for index in of_elements:
-                    places += _offset(f, index.name, index.load(f, row, column, mask))
+                    places += checked_offset(f, index.name, index.load(f, row, column, mask))
                 value = start.gather(places, mask)
             self.epilogue.finish(f, value, row, column, mask)
 
         with blocks(f) as (row, left, right):
             start = self.source.row(f, row)
             for index in of_rows:
-                start += _offset(f, index.name, index.row(f, row).load())
+                start += checked_offset(f, index.name, index.row(f, row).load())
             for_vectors(f, left, right, body)
 
 
-def _offset(f: KernelFunction, name: str, position: Register) -> Register:
+def checked_offset(f: KernelFunction, name: str, position: Register) -> Register:
     position, length = position.to(DType.int64), f.integer(f"{name}.length")
     position = (position < 0).where(position + length, position)
     is_outside = (position < 0) | (position >= length)
-    with f.when(is_outside.any()):
+    report(f, is_outside, f"{name}.check")
+    return is_outside.where(0, position) * f.integer(f"{name}.stride")
+
+
+def report(f: KernelFunction, is_wrong: Register, check: str) -> None:
+    """Writes the argument `check` to the fault word, if any lane is wrong."""
+    with f.when(is_wrong.any()):
         fault = f.pointer("fault", writes=True)
         with f.when(fault.load().equals(0)):  # an earlier step's fault may be the cause of this
-            fault.store(f.integer(f"{name}.check"))
-    return is_outside.where(0, position) * f.integer(f"{name}.stride")
+            fault.store(f.integer(check))

@@ -6,7 +6,9 @@ They take vectors of float32 or float64. LLVM's own would call the C library onc
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from ....framework import DType
@@ -124,6 +126,9 @@ def log1p(x: Register) -> Register:
 def power(a: Register, b: Register) -> Register:
     """For float32. The exponential magnifies the rounding of b * log|a|, so that is float64."""
     f, base = a.f, a.f.math("fabs", a)
+    for count in range(2, 7):  # such an exponent is built into the code
+        if b.name == f.constant(count, b.dtype, b.lanes).name:
+            return reduce(operator.mul, [a] * count)
     n, e = _reduced_exp(b.to(DType.float64) * log(base.to(DType.float64), a.dtype), a.dtype)
     magnitude = (b.equals(0) | base.equals(1)).where(1, _times_power_of_two(e + 1, n))
     is_whole = f.math("trunc", b).equals(b)

@@ -15,8 +15,9 @@ import numpy as np
 
 from ....codegen.memory import address_of
 from ....framework.preparing import preparing
+from .atomics import LINE
 from .compiler import Generator, compile_kernel
-from .step_loop import CHUNK_BITS, LINE, MAX_THREADS, CallerLoop, Field, Header, WorkerLoop
+from .step_loop import CHUNK_BITS, MAX_THREADS, CallerLoop, Field, Header, WorkerLoop
 from .target import runnable
 
 # A call through CFUNCTYPE releases the GIL.

@@ -16,10 +16,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from ....framework import DType
+from .atomics import LINE, load, pause, update
 from .compiler import KernelFunction
-from .ir import Index, Pointer, Register
+from .ir import Pointer, Register
 
-LINE = 16  # words between things that different threads write: two cache lines, as CPUs fetch them
 MAX_THREADS = 256
 MAX_CHUNKS = 1024
 CHUNK_BITS = 16  # an announcement is the epoch, shifted up past the number of chunks
@@ -88,7 +88,7 @@ class CallerLoop:
         state, allowed = f.address(f.thread, DType.int64, writes=True), f.begin
         has_pool = f.thread.differs(0)
         with f.loop(0, has_pool.to(DType.int64), carry=[has_pool, f.constant(1)]) as at_most_once:
-            is_taken = _update(f, "xchg", state + Field.TAKEN, 1).equals(0)
+            is_taken = update(f, "xchg", state + Field.TAKEN, 1).equals(0)
             at_most_once.carried = [is_taken, is_taken.where(state[Field.THREADS], 1)]
         has_pool, threads = at_most_once.carried
         with f.section() as paused, f.loop(0, 1, 0, carry=[f.constant(0)]) as forever:
@@ -112,7 +112,7 @@ class CallerLoop:
             (table + Header.NEXT_UNIT).store(is_finished.where(0, first + count))
             forever.carried = [done + work]
         with f.when(has_pool):
-            _update(f, "xchg", state + Field.TAKEN, 0)
+            update(f, "xchg", state + Field.TAKEN, 0)
 
     def _count_chunks(self, units: Register, work: Register, threads: Register) -> Register:
         each = (work // (threads * _WORK_PER_CHUNK) + 1).lesser(_MOST_CHUNKS_PER_THREAD)
@@ -133,7 +133,7 @@ def _share(
     announcement = _announce(f, state, step, chunks)
     _take_chunks(f, state, announcement, f.constant(0))
     # A thread that was descheduled in a chunk may take any time.
-    _wait(f, state, 1 << 62, lambda: _load(f, state + Field.DONE).equals(chunks))
+    _wait(f, state, 1 << 62, lambda: load(f, state + Field.DONE).equals(chunks))
 
 
 @dataclass(frozen=True)
@@ -149,15 +149,15 @@ class WorkerLoop:
             (seen,) = forever.carried
 
             def is_stopped() -> Register:
-                return _load(f, state + Field.STOPPED).differs(0)
+                return load(f, state + Field.STOPPED).differs(0)
 
             def has_news() -> Register:
-                return _load(f, state + Field.ANNOUNCED).differs(seen) | is_stopped()
+                return load(f, state + Field.ANNOUNCED).differs(seen) | is_stopped()
 
             _wait(f, state, _SPINS + _YIELDS, has_news)
             with f.when(~has_news()):
                 _sleep(f, state, has_news)
-            announcement = _load(f, state + Field.ANNOUNCED)
+            announcement = load(f, state + Field.ANNOUNCED)
             f.leave_if(is_stopped(), stopped)
             with f.when(state[Field.GET_CPU].differs(0) & (announcement >> CHUNK_BITS >= f.begin)):
                 f.leave_if(_cpu(f, state).equals(state[Field.CALLER_CPU]), stopped)
@@ -172,10 +172,10 @@ def _announce(f: KernelFunction, state: Pointer, step: Pointer, chunks: Register
         (state + Field.CALLER_CPU).store(_cpu(f, state))
     epoch = (state[Field.ANNOUNCED] >> CHUNK_BITS) + 1
     announcement = (epoch << CHUNK_BITS) | chunks
-    _update(f, "xchg", state + Field.ANNOUNCED, announcement)
+    update(f, "xchg", state + Field.ANNOUNCED, announcement)
     with f.loop(1, state[Field.THREADS]) as threads:
         flag = state + Field.ASLEEP + threads.index
-        with f.when(_load(f, flag).equals(1)), f.when(_update(f, "xchg", flag, 0).equals(1)):
+        with f.when(load(f, flag).equals(1)), f.when(update(f, "xchg", flag, 0).equals(1)):
             _call(f, state[Field.RELEASE], (state + Field.LOCKS)[threads.index])
     return announcement
 
@@ -183,10 +183,10 @@ def _announce(f: KernelFunction, state: Pointer, step: Pointer, chunks: Register
 def _sleep(f: KernelFunction, state: Pointer, has_news: Callable[[], Register]) -> None:
     """Whoever lowers the flag decides: if it is the caller, it releases the lock exactly once."""
     flag = state + Field.ASLEEP + f.thread
-    _update(f, "xchg", flag, 1)
+    update(f, "xchg", flag, 1)
     with f.section() as awake:
         with f.when(has_news()):
-            f.leave_if(_update(f, "xchg", flag, 0).equals(1), awake)
+            f.leave_if(update(f, "xchg", flag, 0).equals(1), awake)
         _call(f, state[Field.ACQUIRE], (state + Field.LOCKS)[f.thread], "i32 1")
 
 
@@ -198,12 +198,12 @@ def _take_chunks(
     with f.loop(own, own + chunks) as tries:
         chunk = tries.index % chunks
         claim = state + Field.CLAIMS + chunk * LINE
-        with f.when(_load(f, claim) < epoch), f.when(_update(f, "max", claim, epoch) < epoch):
+        with f.when(load(f, claim) < epoch), f.when(update(f, "max", claim, epoch) < epoch):
             step = f.address(state[Field.STEP], DType.int64, writes=True)
             first, units = state[Field.FIRST_UNIT], state[Field.UNITS]
             begin, end = (first + each * units // chunks for each in (chunk, chunk + 1))
             _run(f, step, begin, end, thread)
-            _update(f, "add", state + Field.DONE, 1)
+            update(f, "add", state + Field.DONE, 1)
 
 
 def _run(
@@ -215,10 +215,7 @@ def _run(
 def _wait(f: KernelFunction, state: Pointer, limit: int, is_over: Callable[[], Register]) -> None:
     with f.section() as over, f.loop(0, limit) as turns:
         f.leave_if(is_over(), over)
-        if f.target.is_arm:
-            f.invoke("llvm.aarch64.isb", "i32 15")  # ARM's own `yield` takes no time at all
-        else:
-            f.invoke("llvm.x86.sse2.pause")
+        pause(f)
         with f.when(turns.index >= _SPINS):
             _call(f, state[Field.YIELD])
 
@@ -226,16 +223,6 @@ def _wait(f: KernelFunction, state: Pointer, limit: int, is_over: Callable[[], R
 def _cpu(f: KernelFunction, state: Pointer) -> Register:
     function = f.address(state[Field.GET_CPU], DType.int64)
     return Register(f, f.impure(f"call i32 {function.name}()"), DType.int32).to(DType.int64)
-
-
-def _load(f: KernelFunction, place: Pointer) -> Register:
-    return Register(f, f.impure(f"load atomic i64, {place} seq_cst, align 8"), DType.int64)
-
-
-def _update(f: KernelFunction, operation: str, place: Pointer, value: Index) -> Register:
-    """An atomic update, which gives the value before it."""
-    operand = value if isinstance(value, Register) else f.constant(value)
-    return Register(f, f.impure(f"atomicrmw {operation} {place}, {operand} seq_cst"), DType.int64)
 
 
 def _call(f: KernelFunction, address: Register, *arguments: object) -> None:

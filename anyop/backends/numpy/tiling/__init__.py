@@ -3,8 +3,19 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ....codegen import tasks
-from . import attention, blocked, maps, products, reductions, resampling, sliding
+from ....codegen import loop_tasks, tasks
+from . import (
+    attention,
+    blocked,
+    fourier,
+    loops,
+    maps,
+    products,
+    recurrence,
+    reductions,
+    resampling,
+    sliding,
+)
 
 TILERS: Mapping[type, Callable[[Any, Any], None]] = {
     tasks.AttentionTask: attention.tile_attention,
@@ -17,4 +28,12 @@ TILERS: Mapping[type, Callable[[Any, Any], None]] = {
     tasks.ResampleTask: resampling.tile_resampling,
     tasks.RowTask: reductions.tile_rows,
     tasks.WindowTask: sliding.tile_windows,
+    loop_tasks.FourierTask: fourier.tile_fourier,
+    loop_tasks.ListTask: loops.tile_listing,
+    loop_tasks.RecurrenceTask: recurrence.tile_recurrence,
+    loop_tasks.SampleTask: loops.tile_samples,
+    loop_tasks.ScanTask: loops.tile_scan,
+    loop_tasks.ScatterTask: loops.tile_scatter,
+    loop_tasks.SelectTask: loops.tile_selection,
+    loop_tasks.SuppressTask: loops.tile_suppression,
 }

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from ....codegen.epilogue import Epilogue
-from ....codegen.tasks import GatherTask, MapTask, RampTask
+from ....codegen.tasks import GatherTask, Index, MapTask, RampTask
 from ....framework import DType
 from ....framework.lengths import ceil_div, example, fixed, surely_equal
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.elementwise import Map, Ramp
-from ..kernels.epilogue import grid
+from ..kernels.epilogue import Access, grid
 from ..kernels.gather import Gather
 from ..kernels.interleaving import MOST_CHANNELS, InterleavingMap, Spaced
 
@@ -63,14 +64,21 @@ def tile_ramp(emitter: CpuEmitter, task: RampTask) -> None:
 
 def tile_gather(emitter: CpuEmitter, task: GatherTask) -> None:
     arguments: Arguments = {"fault": task.fault_word}
-    indices = []
-    for i, (positions, length, stride, check) in enumerate(task.indices):
-        name = f"index{i}"
-        indices.append(emitter.access(name, positions, arguments))
-        arguments |= {f"{name}.length": length, f"{name}.stride": stride, f"{name}.check": check}
+    indices = index_accesses(emitter, task.indices, arguments)
     code = emitter.epilogue_code(task.epilogue, task.source.dtype, arguments)
-    kernel = Gather(emitter.access("source", task.source, arguments), tuple(indices), code)
+    kernel = Gather(emitter.access("source", task.source, arguments), indices, code)
     _launch(emitter, kernel, arguments, task.epilogue)
+
+
+def index_accesses(
+    emitter: CpuEmitter, indices: Sequence[Index], arguments: Arguments
+) -> tuple[Access, ...]:
+    accesses = []
+    for i, (positions, length, stride, check) in enumerate(indices):
+        name = f"index{i}"
+        accesses.append(emitter.access(name, positions, arguments))
+        arguments |= {f"{name}.length": length, f"{name}.stride": stride, f"{name}.check": check}
+    return tuple(accesses)
 
 
 def _launch(
