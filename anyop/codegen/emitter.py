@@ -45,11 +45,12 @@ class Fallback(NamedTuple):
 
 
 class IndexCheck(NamedTuple):
-    """What to tell the user when a kernel reports a bad index."""
+    """What to tell the user when a kernel reports a bad index, or with `fact` other bad data."""
 
     where: str
     axis: int
     length: int
+    fact: str = ""
 
 
 class Emitter:
