@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import json
 import statistics
 import time
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
 import typer
 
+from ..formats.files import write_file
+from ..framework import NodeReport
 from ..runtime.model import compile
 from . import options
-from .inputs import read_inputs
+from .inputs import files_read, read_inputs
 from .kernels import portable_summary
 from .loading import load_model
+from .outputs import check_outputs
+from .profile import as_data, profile, show_nodes, show_totals, totals_by_op
 from .random_inputs import fill_inputs
-from .terminal import say, show_table
+from .terminal import say
 from .timing import median_time, time_call, time_calls
 from .varied_shapes import has_ranges, varied_shapes
 
-_PROFILED_RUNS = 7
+_SLOWEST = 10
+_JSON_VERSION = 1
 
 
 def bench(
@@ -35,13 +42,23 @@ def bench(
     rounding: options.Rounding = None,
     backend: options.BackendName = None,
     threads: options.Threads = None,
+    every_node: Annotated[
+        bool, typer.Option("--all", help="List every node, in the order in which they run.")
+    ] = False,
+    json_file: Annotated[
+        Path | None,
+        typer.Option("--json", help="Write all figures here. With -, print them and nothing else."),
+    ] = None,
 ) -> None:
-    """Time a model, whole and node by node. Inputs that have no file are random.
+    """Time a model, whole, by op and by node. Inputs that have no file are random.
 
     A size in --shape may be a range, as in 1x3x256-768/32x320, from which each call draws anew.
     """
     began = time.perf_counter()
     graph = load_model(model, signature, input_shape, rounding)
+    prints_json = json_file == Path("-")
+    if json_file and not prints_json:
+        check_outputs([json_file], read=files_read(model, graph, inputs))
     given = read_inputs(graph, inputs, mean, std)
     shapes = varied_shapes(shape or ())
     feeds = fill_inputs(graph, given, next(shapes))
@@ -49,23 +66,57 @@ def bench(
     time_call(compiled, feeds)
     first = time.perf_counter() - began
     median = median_time(compiled, feeds, seconds)
-
-    runs = [compiled.reports(feeds, timed=True) for _ in range(_PROFILED_RUNS)]
-    times = [
-        statistics.median(report.seconds for report in same) for same in zip(*runs, strict=True)
-    ]
-    rows = []
-    for report, spent in zip(runs[0], times, strict=True):
-        node, kernel = report.node, report.kernel
-        rate = f"{report.flops / spent / 1e9:.0f}" if spent and report.flops else ""
-        name = next(iter(node.sources), "")
-        rows.append((name, node.op.name, str(node.output.type), kernel, f"{spent * 1e3:.3f}", rate))
-    show_table(("node", "op", "result", "kernel", "ms", "GFLOP/s"), rows, numeric=2)
-    say("", portable_summary(runs[0]))
-    say(f"From loading to the first result: {first:.2f} s")
-    rate = f"{sum(report.flops for report in runs[0]) / median / 1e9:.0f} GFLOP/s"
-    say(f"Median: {median * 1e3:.3f} ms, {rate}")
+    reports = profile(compiled, feeds)
+    varied = []
     if has_ranges(shape or ()):
-        times = time_calls(compiled, (fill_inputs(graph, given, each) for each in shapes), seconds)
-        average, slowest = (1e3 * each(times) for each in (statistics.mean, max))
-        say(f"With new sizes in {len(times)} calls: mean {average:.3f} ms, most {slowest:.3f} ms")
+        varied = time_calls(compiled, (fill_inputs(graph, given, each) for each in shapes), seconds)
+
+    measured = _Measured(first, median, varied, reports)
+    if prints_json:
+        say(*measured.to_json().splitlines())
+        return
+    measured.show(every_node=every_node)
+    if json_file:
+        write_file(json_file, measured.to_json().encode())
+
+
+class _Measured(NamedTuple):
+    """Times are in seconds."""
+
+    first: float
+    median: float
+    varied: list[float]  # each call with new sizes
+    reports: list[NodeReport]
+
+    @property
+    def flops(self) -> int:
+        return sum(report.flops for report in self.reports)
+
+    def show(self, *, every_node: bool) -> None:
+        whole = sum(report.seconds for report in self.reports)
+        if every_node:
+            show_nodes(self.reports, whole)
+            say()
+        say("Totals by op:")
+        show_totals(totals_by_op(self.reports), whole)
+        say("", "The slowest nodes:")
+        show_nodes(sorted(self.reports, key=lambda each: -each.seconds)[:_SLOWEST], whole)
+        say("", portable_summary(self.reports))
+        say(f"From loading to the first result: {self.first:.2f} s")
+        say(f"Median: {self.median * 1e3:.3f} ms, {self.flops / self.median / 1e9:.0f} GFLOP/s")
+        if self.varied:
+            mean, most = (1e3 * each(self.varied) for each in (statistics.mean, max))
+            count = len(self.varied)
+            say(f"With new sizes in {count} calls: mean {mean:.3f} ms, most {most:.3f} ms")
+
+    def to_json(self) -> str:
+        figures = {
+            "version": _JSON_VERSION,
+            "first_result_seconds": self.first,
+            "median_seconds": self.median,
+            "new_size_seconds": self.varied,
+            "flops": self.flops,
+            "ops": [total._asdict() for total in totals_by_op(self.reports)],
+            "nodes": list(map(as_data, self.reports)),
+        }
+        return json.dumps(figures, indent=1) + "\n"

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from ..framework import NodeReport
 
+_MOST_NAMED = 5  # nodes, for one reason
+
 
 def kernel_summary(reports: Sequence[NodeReport]) -> str:
     counts = Counter(report.kernel for report in reports).most_common()
@@ -22,5 +24,10 @@ def portable_summary(reports: Sequence[NodeReport]) -> str:
     labels: dict[str, list[str]] = {}
     for report in portable:
         labels.setdefault(report.reason, []).append(report.node.label)
-    groups = (", ".join(nodes) + f" ({why})" * bool(why) for why, nodes in labels.items())
+    groups = (_some_of(nodes) + f" ({why})" * bool(why) for why, nodes in labels.items())
     return f"These ran their portable bodies: {'; '.join(groups)}"
+
+
+def _some_of(labels: Sequence[str]) -> str:
+    others = len(labels) - _MOST_NAMED
+    return ", ".join(labels[:_MOST_NAMED]) + f" and {others} more" * (others > 0)

@@ -51,13 +51,16 @@ class NodeReport(NamedTuple):
     kernel: str  # "portable" for the op's own body
     seconds: float = 0.0
     reason: str = ""  # why it has no kernel, if the backend says
+    within: tuple[str, ...] = ()  # the labels of the control flow round it, outermost first
+    calls: int = 1  # how often it ran; `seconds` and `flops` are for all of them
 
     @property
     def flops(self) -> int:
         """The node's arithmetic, or 0 if its sizes are known only as it runs."""
         if not all(is_static(value.type) for value in self.node.operands):
             return 0
-        return int(example(self.node.op.flops(*(v and v.type for v in self.node.inputs))))
+        once = self.node.op.flops(*(value and value.type for value in self.node.inputs))
+        return int(example(once)) * self.calls
 
 
 class Backend:

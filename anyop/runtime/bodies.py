@@ -50,6 +50,11 @@ def with_compiled_bodies(graph: Graph, compile: Callable[[Graph], Compiled]) -> 
     return replace(graph, nodes=tuple(nodes))
 
 
+def has_compiled_bodies(op: Op) -> bool:
+    bodies = subgraphs(op).values()
+    return any(isinstance(node.op, CompiledBody) for body in bodies for node in body.nodes)
+
+
 class Branching(Executable):
     """An If that goes straight to the compiled body of one branch, with nothing interpreted."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +12,6 @@ from ..framework import (
     Array,
     Backend,
     Constant,
-    Executable,
     Graph,
     Namespace,
     NodeReport,
@@ -26,9 +25,8 @@ from ..passes import Pipeline, default_pipeline
 from ..passes.specialization import specialize
 from .binding import Binder, binder_for
 from .bodies import with_compiled_bodies
+from .reporting import Reporter, reporter
 from .segments import Segment, split
-
-_Execute = Callable[[Executable, Sequence[Array]], Sequence[Array]]
 
 
 class _Wiring(NamedTuple):
@@ -77,7 +75,7 @@ class Program:
             taken.add(value)
 
     def __call__(self, xp: Namespace, inputs: Sequence[Array]) -> list[Array]:
-        return self._run(xp, inputs, None)
+        return self._run(xp, inputs, reporter.get())
 
     @property
     def plans(self) -> bool:
@@ -88,14 +86,9 @@ class Program:
         self, xp: Namespace, inputs: Sequence[Array], *, timed: bool = False
     ) -> list[NodeReport]:
         """How each node runs on `inputs`."""
-        reports: list[NodeReport] = []
-
-        def record(executable: Executable, arrays: Sequence[Array]) -> Sequence[Array]:
-            reports.extend(executable.profile(arrays) if timed else executable.reports())
-            return executable(arrays)
-
+        record = Reporter(timed=timed)
         self._run(xp, inputs, record)
-        return reports
+        return record.reports
 
     def _with_compiled_bodies(self, segment: Segment) -> Segment:
         if segment.is_static:
@@ -103,7 +96,7 @@ class Program:
         compile = partial(Program, backend=self.backend, threads=self.threads, outer=self)
         return replace(segment, graph=with_compiled_bodies(segment.graph, compile))
 
-    def _run(self, xp: Namespace, inputs: Sequence[Array], execute: _Execute | None) -> list[Array]:
+    def _run(self, xp: Namespace, inputs: Sequence[Array], execute: Reporter | None) -> list[Array]:
         arrays = list(inputs)
         binders = self._binders.get(xp) or self._make_binders(xp)
         for bind, (reads, writes) in zip(binders, self._wiring, strict=True):

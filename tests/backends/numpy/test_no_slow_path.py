@@ -119,7 +119,8 @@ def dynamically_quantized():
     graph = load(
         """g (float[1, T, 16] x) => (y) {
             codes, scale, zp = DynamicQuantizeLinear (x)
-            sums = MatMulInteger (codes, w, zp)   wide = Cast <to = 1> (sums)   y = Mul (wide, scale)
+            sums = MatMulInteger (codes, w, zp)   wide = Cast <to = 1> (sums)
+            y = Mul (wide, scale)
         }""",
         w=rng.integers(-99, 99, (16, 8), np.int8),
     )
