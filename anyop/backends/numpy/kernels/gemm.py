@@ -145,12 +145,13 @@ class Gemm:
     """A row is `run.count` runs of `run` elements, at the offsets in `runs`.
 
     The `weights` are "cached" if several tiles use each panel. If one tile has all the rows they
-    are "streamed", or read "in place" from an array whose lines are `weights.line` apart.
+    are "streamed", or read "in place" from an array whose lines are `weights.line` apart. They
+    are "warm" if they were read just before, so that fetching them ahead would only be in the way.
     """
 
     arithmetic: Arithmetic
     tile: Tile
-    weights: Literal["cached", "streamed", "in place"]
+    weights: Literal["cached", "streamed", "warm", "in place"]
     unroll: int  # words of depth in a turn of the inner loop; it divides the run
     is_ragged: bool
     is_deep: bool  # whether the sums are taken in blocks
@@ -194,6 +195,8 @@ class Gemm:
         if self.weights == "in place":
             masks = [self._mask(f, unit, v) for v in vectors]
             return Panel(line, line), Pace(f.integer("weights.line"), 0, self.unroll, masks)
+        if self.weights == "warm":
+            return Panel(line, line), Pace(step, 0, self.unroll, whole)
         if self.weights == "streamed":
             return Panel(line, line + STREAMING_DISTANCE), Pace(step, step, self.unroll, whole)
         # The first few tiles of a unit each prefetch a share of the next unit's panel.

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ....codegen.loop_tasks import RecurrenceTask
 from ....codegen.moves import copy
 from ....codegen.views import View
 from ....framework import DType
 from ....framework.lengths import ceil_div, larger, smaller
 from ..emitter import Arguments, CpuEmitter
+from ..kernels.gemm import Gemm
 from ..kernels.recurrence import Recurrence
 from ..kernels.teams import words_of_team
+from ..native.compiler import Generator
 from .loops import checked
 from .products import product_launch
 
@@ -46,5 +50,11 @@ def tile_recurrence(emitter: CpuEmitter, task: RecurrenceTask) -> None:
         axes = zip(("time", "way", "item"), view.strides, strict=False)
         arguments |= {f"{name}.{axis}": stride for axis, stride in axes}
     routines = tuple(checked(update.routine) for update in task.updates)
-    kernel = Recurrence(tuple(part.kernel for part in parts), routines, tuple(arrays))
+    kernel = Recurrence(tuple(_warm(part.kernel) for part in parts), routines, tuple(arrays))
     emitter.launch(kernel, arguments, sequences * members, times * sum(p.work for p in parts))
+
+
+def _warm(product: Generator) -> Generator:
+    if isinstance(product, Gemm) and product.weights == "streamed":
+        return replace(product, weights="warm")
+    return product
