@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import mmap
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,3 +31,14 @@ def bytes_under(array: np.ndarray) -> np.ndarray:
     rising = array[(*(slice(None, None, -1 if step < 0 else 1) for step in array.strides), None)]
     last = sum((size - 1) * step for size, step in zip(rising.shape, rising.strides, strict=True))
     return as_strided(rising.view(np.uint8), (last + array.itemsize,), (1,))
+
+
+def release_pages(memory: np.ndarray) -> None:
+    """If these bytes are a read-only map of a file, let them leave memory until they are read."""
+    owner: Any = memory
+    while owner is not None and not isinstance(owner, mmap.mmap):
+        owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
+    if owner is not None and hasattr(owner, "madvise") and memoryview(owner).readonly:
+        start = address_of(memory) - address_of(np.frombuffer(owner, np.uint8))
+        before = start % mmap.PAGESIZE
+        owner.madvise(mmap.MADV_DONTNEED, start - before, before + memory.nbytes)

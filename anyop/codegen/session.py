@@ -25,6 +25,7 @@ from ..framework.lengths import Scope
 from ..framework.preparing import preparing
 from ..passes.composites import ExpandComposites
 from ..passes.specialization import require_room, specialize
+from ..passes.subexpressions import EliminateCommonSubexpressions
 from .emitter import Emitter
 from .given import Given, free_inputs
 from .linking import LinkedPlan, Sizes
@@ -108,6 +109,8 @@ class Plans:
             kept = tuple(type(node.op) for node in graph.nodes if not _is_left_whole(node.op))
             expanded = ExpandComposites(keep=kept)(graph)
             graph = specialize(expanded, [value.type for value in graph.inputs], {})
+        # Each layer of a transformer makes the same masks and positions from its own lengths.
+        graph = EliminateCommonSubexpressions().run(graph)
         require_room(graph)
         planner = Planner(self.session.emitter(), self.session.rewritten(graph), self.session.view)
         return plan_of(planner, scope, list(map(len, given))), planner.treatments

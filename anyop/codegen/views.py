@@ -16,7 +16,7 @@ import numpy as np
 from ..framework import DType, TensorType
 from ..framework.lengths import Call, expression, fixed, growth, surely_equal
 from ..ops.support.slicing import Selection, with_size
-from .memory import address_of, bytes_under
+from .memory import address_of, bytes_under, release_pages
 
 
 class NeedsCopyError(Exception):
@@ -212,6 +212,8 @@ class View:
         key = purpose, self.dtype, expression((self.offset, self.shape, self.strides))
         if key not in self.buffer.derived:
             self.buffer.derived[key] = make()
+            if self.buffer.constant is not None:  # kernels read what was made of it instead
+                release_pages(self.buffer.constant)
         return self.buffer.derived[key]
 
 

@@ -261,7 +261,8 @@ class UpdateCache(Composite):
         if isinstance(count, int) and isinstance(capacity, int) and count > capacity:
             raise ShapeError(f"{count} rows do not fit a cache of {capacity}")
         _require_per_item("the offsets", offsets, batch)
-        return cache
+        _, row_heads, _, row_depth = rows.dims(4)
+        return cache.reshaped((batch, unify(heads, row_heads), capacity, unify(depth, row_depth)))
 
     def decompose(self, cache: Term, rows: Term, offsets: Term) -> Term:
         coordinates = rows.positions(0), rows.positions(1), rows.positions(2) + _per_item(offsets)

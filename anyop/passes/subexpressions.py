@@ -6,6 +6,8 @@ from collections.abc import Hashable
 
 from ..framework import Constant, Graph, Node
 from ..framework.graph import is_pure, subgraphs
+from ..framework.lengths import expression
+from ..ops.structure import Fused
 from .rebuild import Rebuilder
 from .rewrite import Pass
 
@@ -31,4 +33,8 @@ def _identity(node: Node) -> Hashable:
     op = node.op
     if isinstance(op, Constant) and op.value.nbytes <= _LARGEST_COMPARED:
         return node.output.type, op.value.tobytes()
-    return op if is_pure(op) and not subgraphs(op) else node
+    if isinstance(op, Fused) and is_pure(op):
+        numbers = {value: i for i, value in enumerate(op.body.values())}
+        return tuple((_identity(n), *(v and numbers[v] for v in n.inputs)) for n in op.body.nodes)
+    # Attributes may hold free lengths, which hashing would pin.
+    return expression(op) if is_pure(op) and not subgraphs(op) else node

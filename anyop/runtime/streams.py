@@ -98,7 +98,7 @@ class Stream:
 
     def _step_in_place(self, buffers: Buffers, inputs: Mapping[str, Array]) -> Outputs:
         assert self._in_place
-        results = self._in_place.model(**(inputs | buffers.inputs()))
+        results = self._in_place.model(**{**inputs, **buffers.inputs()})
         before, buffers.length = buffers.length, len(results.pop(EXTENT))
         caches = buffers.caches()
         borrowed = {buffers.growth[name].output: x for name, x in caches.items()}
@@ -112,7 +112,7 @@ class Stream:
         return Outputs(buffers.xp, shown, set(borrowed))
 
     def _carry_on(self, results: Mapping[str, Array], before: Mapping[str, Array]) -> None:
-        """After a plain step. If its caches all grew alike, the next one lets them grow in place."""
+        """After a plain step. If its caches all grew alike, the next lets them grow in place."""
         arrays = tensors(list(results.values()))
         backend = select(self._model.backend, arrays)
         self._in_place, self._buffers = self._model._growing(backend, self._carry), None
@@ -243,6 +243,8 @@ def _first_shape(graph: Graph, port: Value, output: Value, fed: Mapping[Value, A
         changes_name = isinstance(dim, str) and str(after) != dim and str(after) not in by_symbol
         if axis in joined:
             shape.append(0)
+        elif isinstance(after, int):
+            shape.append(after)
         elif dim and str(dim) in by_symbol:
             shape.append(by_symbol[str(dim)])
         elif is_first_free and (axis == 0 or (batch is not None and not changes_name)):

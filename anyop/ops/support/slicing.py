@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ...framework import Array, Namespace
 from ...framework.lengths import ceil_div
 from .vocabulary import layout_order
+
+Size = TypeVar("Size")  # a length, or a dimension that may be unknown
 
 
 class Selection(NamedTuple):
@@ -62,7 +64,7 @@ def pad_axis(xp: Namespace, x: Array, axis: int, before: int, after: int, fill: 
     return x
 
 
-def with_size(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
+def with_size(shape: tuple[Size, ...], axis: int, size: Size) -> tuple[Size, ...]:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 

@@ -73,7 +73,8 @@ class BlockFormat:
 
     def quad(self, word: Register, index: int) -> Register:
         """The codes from 4 * index on, as the four bytes of each lane."""
-        return (word >> self.bits * index) & (2**self.bits - 1) * 0x01010101
+        mask: int = (2**self.bits - 1) * 0x01010101
+        return (word >> self.bits * index) & mask
 
     def weights(self, record: Record, words: Sequence[Register], index: int) -> list[Register]:
         """(code - zero point) * scale, for one position within each word."""
