@@ -202,6 +202,9 @@ class Namespace:
     def erf(self, x: Array) -> Array:
         return emulation.erf(self, x)
 
+    def normal_cdf(self, x: Array) -> Array:
+        return 0.5 * (1.0 + self.erf(x * math.sqrt(0.5)))
+
     def lowest(self, x: Array) -> float:
         """The value of `x`'s dtype that never wins a maximum."""
         dtype = DType.of(x.dtype)

@@ -105,7 +105,7 @@ class Gelu(Elementwise):
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         if self.mode == "gelu_erf":
-            return 0.5 * x * (1.0 + xp.erf(x * math.sqrt(0.5)))
+            return x * xp.normal_cdf(x)
         # (1 + tanh(u)) / 2 as the sigmoid of 2u, which keeps its digits where it is small.
         return x * Sigmoid().compute(xp, math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
 

@@ -79,7 +79,8 @@ class LayerNorm(Op):
             return x
         axes = tuple(range(self.begin_norm_axis, x.ndim))
         centred = x - xp.mean(x, axis=axes, keepdims=True)
-        y = centred / xp.sqrt(xp.mean(centred * centred, axis=axes, keepdims=True) + self.epsilon)
+        variance = xp.mean(centred * centred, axis=axes, keepdims=True)
+        y = centred * (1.0 / xp.sqrt(variance + self.epsilon))
         y = y if gamma is None else y * xp.astype(gamma, x.dtype)
         return y if beta is None else y + xp.astype(beta, x.dtype)
 
@@ -165,7 +166,7 @@ class Softmax(_Shares):
         if x.shape[self.axis] == 0:
             return x
         weights = xp.exp(x - xp.max(x, axis=self.axis, keepdims=True))
-        return weights / xp.sum(weights, axis=self.axis, keepdims=True)
+        return weights * (1.0 / xp.sum(weights, axis=self.axis, keepdims=True))
 
 
 @op

@@ -12,7 +12,7 @@ from ..framework import Kind, Node, Op, Value
 from ..framework.graph import produced_by
 from ..framework.namespace import HOST
 from ..ops.convolution import Conv, Convolution, ConvTranspose
-from ..ops.elementwise import Add, Divide, Multiply, Subtract
+from ..ops.elementwise import Add, Cast, Divide, Multiply, Subtract
 from ..ops.linear import MatMul
 from ..ops.normalization import BatchNorm
 from ..ops.support.slicing import along, convert_layout
@@ -28,13 +28,13 @@ _LEAST_FACTOR, _LARGEST_AMOUNT = 2.0**-60, 2.0**60
 def expand_batch_norm(op: BatchNorm, node: Node, build: Rewriter) -> Replacement:
     """With constant statistics it is a scale and a shift, which can fold or fuse.
 
-    Narrow types are left alone, since the two steps would round twice.
+    Narrow types take both steps in float32, so that they are still rounded only once.
     """
     x, *vectors = node.operands
     constants = [
         value.constant.astype(np.float64) for value in vectors if value.constant is not None
     ]
-    if x.rank is None or x.dtype.is_narrow or len(constants) < len(vectors):
+    if x.rank is None or len(constants) < len(vectors):
         return None
     gamma, beta, mean, variance = constants
     with np.errstate(all="ignore"):
@@ -43,8 +43,10 @@ def expand_batch_norm(op: BatchNorm, node: Node, build: Rewriter) -> Replacement
     if not np.isfinite(shift).all():
         return None
     shape = along(channel_axis(op.data_format, x.rank), x.rank, len(scale))
-    scaled = build(Multiply(), x, build.constant(scale.reshape(shape), x.dtype))
-    return build(Add(), scaled, build.constant(shift.reshape(shape), x.dtype))
+    wide = build(Cast(dtype=x.dtype.carrier), x) if x.dtype.is_narrow else x
+    scaled = build(Multiply(), wide, build.constant(scale.reshape(shape), wide.dtype))
+    y = build(Add(), scaled, build.constant(shift.reshape(shape), wide.dtype))
+    return build(Cast(dtype=x.dtype), y) if x.dtype.is_narrow else y
 
 
 class _Step(NamedTuple):

@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ....framework import DType
 from ....framework.lengths import ceil_div
 from ..native.compiler import KernelFunction
 from ..native.ir import Index, Pointer, Register
@@ -231,30 +230,3 @@ class Gemm:
                 totals, panel = multiply_run(f, self.arithmetic, totals, inputs, span, panel, pace)
                 runs.carried = [*panel, *totals]
         return wide.rounded() if wide else runs.carried[2:]
-
-
-@dataclass(frozen=True)
-class Pack:
-    """Copies weights that are not constant into panels. A unit is one panel of one matrix.
-
-    The rows of `source` are the `depth` lines of each matrix in turn.
-    """
-
-    source: Access
-    stored: DType
-    vectors: int
-
-    family = "pack"
-
-    def generate(self, f: KernelFunction) -> None:
-        width, depth, panels = self.vectors * f.lanes, f.integer("depth"), f.integer("panels")
-        packed = f.pointer("packed", self.stored, writes=True)
-        with f.loop(f.begin, f.end) as units:
-            top, left = units.index // panels * depth, units.index % panels * width
-            columns = [left + v * f.lanes for v in range(self.vectors)]
-            masks = [f.first_lanes(f.integer("columns") - column) for column in columns]
-            with f.loop(0, depth) as lines:
-                line = packed + (units.index * depth + lines.index) * width
-                for v, (column, mask) in enumerate(zip(columns, masks, strict=True)):
-                    weights = self.source.load(f, top + lines.index, column, mask)
-                    (line + v * f.lanes).store(weights.to(self.stored))

@@ -10,10 +10,10 @@ import numpy as np
 from ....codegen.memory import allocate
 from ....codegen.views import View
 from ....framework import DType
-from ....framework.lengths import ceil_div
+from ....framework.lengths import ceil_div, surely_equal
 from ..emitter import Arguments, CpuEmitter
-from ..kernels.gemm import Pack
 from ..kernels.multiplying import Arithmetic
+from ..kernels.panels import Pack, PackTransposed
 
 _WORK_PER_VECTOR = 16
 _PIECE = 1 << 14  # elements
@@ -59,7 +59,10 @@ def packed(
     depth, panels = math.prod(lines), ceil_div(columns, vectors * lanes)
     result = View.new((matrices, panels, depth, vectors * lanes), arithmetic.stored)
     arguments: Arguments = {"packed": result, "depth": depth, "panels": panels, "columns": columns}
-    kernel = Pack(emitter.access("source", weights, arguments), arithmetic.stored, vectors)
+    kind = Pack
+    if weights.ndim == 3 and surely_equal(weights.strides[1], 1) and not weights.is_adjacent():
+        kind, weights = PackTransposed, weights.move_axis(1, 2)
+    kernel = kind(emitter.access("source", weights, arguments), arithmetic.stored, vectors)
     emitter.launch(kernel, arguments, matrices * panels, result.size // lanes * _WORK_PER_VECTOR)
     return result
 
