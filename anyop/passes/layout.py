@@ -17,6 +17,7 @@ from ..ops.reduction import ArgMax, Reduce
 from ..ops.shape import Reshape, ShapeOf, Transpose, inverse
 from ..ops.support.vocabulary import layout_order
 from ..ops.support.window import Windowed
+from .image_norms import normalize_groups_in_place, normalize_instances_in_place
 from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
 
 Order = tuple[int, ...]
@@ -150,4 +151,5 @@ class ChannelsLast(RulePass):
     """Makes convolutions and pools NXC, with as few transposes between them as can be had."""
 
     def rules(self) -> Sequence[Rule]:
-        return (to_channels_last, merge_transposes, read_shape_before_transpose, *_SINKING)
+        norms = normalize_instances_in_place, normalize_groups_in_place
+        return (to_channels_last, merge_transposes, read_shape_before_transpose, *norms, *_SINKING)

@@ -5,10 +5,11 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from anyop import AnyopError
-from anyop.framework import TensorType
+from anyop.framework import DType, TensorType
 from anyop.ops.addressing import ScatterElements, ScatterND
 from anyop.ops.einsum import Einsum
 from anyop.ops.fourier import Fourier
+from anyop.ops.indexing import Slice
 from anyop.ops.integer_bilinear import IntegerBilinear
 from anyop.ops.recurrent import Recurrent
 from anyop.ops.reduction import ArgMax, Cumulative, ReduceMax, ReduceMin, ReduceProd, TopK
@@ -177,6 +178,14 @@ def integer_bilinear(s):
     return s.results(op, s.input(shape, s.one_of("uint8", "int8", "int16")))
 
 
+def transposition(s):
+    shape = s.one_of(1, 2), s.one_of(70, 16, 21), s.one_of(1, 3), s.one_of(130, 33, 10)
+    array = s.values(shape, s.one_of(*REAL, "float16"))
+    x = s.in_any_layout(s.one_of(array, array, array > 0))
+    x = s.build(Slice(starts=(0,), ends=(-1,), axes=(-1,)), x)
+    return [s.epilogue(x) if x.dtype is DType.float32 else x]
+
+
 def einsum(s):
     equation = s.one_of("bhqd,bhkd->bhqk", "ij,jk,kl->li", "iij,jk->ki", "ab,cb->c", "i,j", "iji")
     terms = equation.partition("->")[0].split(",")
@@ -205,6 +214,7 @@ FAMILIES = {
     warp: "sample",
     regions: "sample",
     integer_bilinear: "sample",
+    transposition: "map",
     einsum: "gemm",
     fourier: "fourier",
 }

@@ -14,6 +14,7 @@ from ..kernels.elementwise import Map, Ramp
 from ..kernels.epilogue import Access, grid
 from ..kernels.gather import Gather
 from ..kernels.interleaving import MOST_CHANNELS, InterleavingMap, Spaced
+from .transposing import tile_transposition, transposed_axis
 
 _Kernel = Map | InterleavingMap | Ramp | Gather
 
@@ -23,6 +24,9 @@ _WORK_PER_VECTOR = 8  # memory is slower than arithmetic
 
 
 def tile_map(emitter: CpuEmitter, task: MapTask) -> None:
+    if (axis := transposed_axis(emitter, task)) is not None:
+        tile_transposition(emitter, task, axis)
+        return
     source, epilogue, channels = task.source, task.epilogue, _interleaved(emitter, task)
     if channels:
         source, epilogue = source.move_axis(-1, -2), epilogue.viewed(lambda v: v.move_axis(-1, -2))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ....framework import DType, Op, Value
+from ....framework.errors import ShapeError
 from ....ops.elementwise import Abs, Equal, Pow, Select, Sqrt
 from ....ops.normalization import (
     BatchNorm,
@@ -48,6 +49,25 @@ def instance_norm(node: SourceNode) -> Term:
     op = LayerNorm(begin_norm_axis=2, epsilon=node.attribute("epsilon", 1e-5))
     scale, shift = (node.term(i).along(1, node.rank()) for i in (1, 2))
     return node.term(0).apply(op) * scale + shift
+
+
+@reads("GroupNormalization", since=18)
+def group_norm(node: SourceNode) -> Term:
+    """Until opset 21 the scale and the shift have an entry for each group, not for each channel."""
+    x, groups = node.term(0), node.attribute("num_groups")
+    channels = x.type.dims(2)[1] if x.type.rank not in (0, 1) else 0
+    if groups < 1 or channels == 0 or (isinstance(channels, int) and channels % groups):
+        raise ShapeError(f"the channels of {x.type} do not make {groups} groups")
+    op = LayerNorm(begin_norm_axis=2, epsilon=node.attribute("epsilon", 1e-5))
+    is_wide = node.opset >= 21 and stash_type(node) is DType.float64
+    grouped = x.apply(Reshape(shape=(0, groups, -1), special_zero=True))
+    y = grouped.cast(DType.float64 if is_wide else x.dtype).apply(op).cast(x.dtype)
+    if node.opset < 21:
+        y = y * node.term(1).along(1, 3) + node.term(2).along(1, 3)
+    y = y.hosted(Reshape, y, shape=x.apply(ShapeOf()))
+    if node.opset < 21:
+        return y
+    return y * node.term(1).along(1, node.rank()) + node.term(2).along(1, node.rank())
 
 
 @reads("LayerNormalization", since=17)
