@@ -178,12 +178,13 @@ def pool(s):
 def _planes(s, channels, data_format, dtype):
     """A signal, an image or a volume that is wide enough for a vector, and a kernel for it."""
     rank = s.one_of(2, 2, 1, 3)
-    sizes = (*s.ints(2, (0, 45, 7)[rank - 1], rank - 1), s.one_of(16, 37, 64, 100, 210, 333))
+    sizes = (*s.ints(2, (0, 45, 7)[rank - 1], rank - 1), s.one_of(16, 37, 64, 100, 210, 333, 1030))
     kernel = [s.one_of(1, 2, 3, 5, 7, 9, 33, 38, 67, 150) for _ in sizes]
     kernel = tuple(k if k <= n else 1 + k % n for k, n in zip(kernel, sizes, strict=True))
     shape = rearranged((s.one_of(1, 2), channels, *sizes), "NCX", data_format)
     attributes = s.window(rank) | {"data_format": data_format}
     attributes["strides"] = s.one_of((1,) * rank, (1,) * rank, s.ints(1, 5, rank))
+    attributes[s.one_of("pads_begin", "pads_end")] = [s.one_of(0, k // 2, k + 1) for k in kernel]
     return s.input(shape, dtype, specials=True), kernel, attributes
 
 
@@ -301,7 +302,7 @@ FAMILIES = {
     block_matmul: "blocks",
     pool: "window",
     small_filter: "stencil",
-    large_pool: "stencil",
+    large_pool: "pool",
     resample: "resample",
     elementwise: "map",
     reduction: "columns",

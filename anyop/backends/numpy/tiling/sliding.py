@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from ....codegen.emitter import DeclinedError
@@ -17,8 +18,11 @@ from ....framework.lengths import surely_equal
 from ....ops.elementwise import Add
 from ....ops.integer import EXACT_DEPTH
 from ....ops.support.slicing import with_size
+from ....ops.support.vocabulary import layout_order
 from ....ops.support.window import Slide
 from ..emitter import CpuEmitter
+from ..kernels.arithmetic import neutral
+from .running import can_run, tile_running_pool
 from .stencils import as_planes, tile_planes
 from .windows import tile_channels, total_dtype
 
@@ -28,6 +32,9 @@ _MOST_RUNS = 8  # that a long window is made of
 
 def tile_windows(emitter: CpuEmitter, task: WindowTask) -> None:
     _require_arithmetic(task)
+    if not task.weights and (planes := as_planes(emitter, task)) and can_run(emitter, planes):
+        _planes_first(emitter, planes)
+        return
     for each in _in_passes(emitter, task) if _is_worth_cutting(task) else [task]:
         if planes := as_planes(emitter, each):
             tile_planes(emitter, planes)
@@ -41,6 +48,26 @@ def _require_arithmetic(task: WindowTask) -> None:
         raise DeclinedError(f"windows of {dtype} have no kernel")
     if total_dtype(task) is not task.head and taps_in(task.windows.slides) > EXACT_DEPTH:
         raise DeclinedError("so large a window of codes would not be summed exactly")
+
+
+def _planes_first(emitter: CpuEmitter, task: WindowTask) -> None:
+    """A pool over each plane, and then for a volume one across the planes."""
+    x, (slides, _, pads, _) = task.source, task.windows
+    outer, places = slides[:-2], [slide.places for slide in slides[-2:]]
+    if not outer:
+        tile_running_pool(emitter, task)
+        return
+    shape = (*x.shape[:-3], *places, x.shape[-1])
+    pooled = new_in_order(shape, task.head, layout_order("NXC", "NCX", x.ndim))
+    tile_running_pool(emitter, replace(task, epilogue=Epilogue(pooled)))
+    nothing = View.number(neutral(task.reduction, task.head), task.head)
+    across = Windows([*outer, *map(_still, places)], nothing, [*pads[:-3], *[(0, 0)] * 3])
+    tile_windows(emitter, replace(task, source=pooled, windows=across))
+
+
+def _still(size: int) -> Slide:
+    """Along an axis that a pass leaves as it is."""
+    return Slide(size, kernel=1, stride=1, dilation=1, before=0, after=0, places=size)
 
 
 def _is_worth_cutting(task: WindowTask) -> bool:
@@ -118,7 +145,7 @@ def _along(
         x = yield from everywhere(x, length + rest)  # for an extreme, runs may overlap
         slide = slide._replace(kernel=count, dilation=length * slide.dilation)
 
-    slides = [Slide(n, 1, 1, 1, 0, 0, n) for n in x.shape[1:-1]]
+    slides = list(map(_still, x.shape[1:-1]))
     slides[axis - 1] = slide._replace(size=x.shape[axis], before=0, after=0)
     windows = Windows(slides, task.windows.fill, [(0, 0)] * x.ndim)
     yield WindowTask(task.reduction, x, windows, epilogue)

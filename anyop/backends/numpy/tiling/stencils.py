@@ -32,12 +32,13 @@ def as_planes(emitter: CpuEmitter, task: WindowTask) -> WindowTask | None:
     has_few_channels = surely_at_most(x.shape[-1], MOST_CHANNELS)
     if flat := _with_channels_in_the_width(emitter, task):
         task = flat
-    elif not (has_few_channels or (_is_planar(x) and _is_planar(result))):
+    elif not (has_few_channels or (is_planar(x) and is_planar(result))):
         return None
     return task if task.windows.slides[-1].places >= emitter.target.lanes else None
 
 
-def _is_planar(x: View) -> bool:
+def is_planar(x: View) -> bool:
+    """Whether neighbouring places of an [item, *place, channel] array are adjacent."""
     return surely_equal(x.strides[-2], 1)
 
 
@@ -64,7 +65,7 @@ def _with_channels_in_the_width(emitter: CpuEmitter, task: WindowTask) -> Window
 def tile_planes(emitter: CpuEmitter, task: WindowTask) -> None:
     """For a task that `as_planes` gave."""
     epilogue = task.epilogue.viewed(lambda view: view.move_axis(-1, 1))
-    if _is_planar(task.epilogue.result):
+    if is_planar(task.epilogue.result):
         _launch(emitter, task, epilogue)
     else:
         planes = Epilogue.to_new(epilogue.shape, task.head)
@@ -76,7 +77,7 @@ def _padded_planes(emitter: CpuEmitter, x: View, windows: Windows) -> View:
     """`x` with the pads round it, and with adjacent places."""
     channels, (items, *pads, _) = x.shape[-1], windows.pads
     x = x.narrow(-1, 0, x.distinct.shape[-1])  # several filters may read the same planes
-    if _is_planar(x):
+    if is_planar(x):
         whole = padded(emitter, x, windows.pads, windows.fill, x.dtype, any_order=True)
     else:
         whole = padded(emitter, x.move_axis(-1, 1), [items, (0, 0), *pads], windows.fill, x.dtype)
