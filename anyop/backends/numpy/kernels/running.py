@@ -48,14 +48,16 @@ class RunningPool:
 
     def generate(self, f: KernelFunction) -> None:
         f.lanes = self.lanes
-        pitch = round_up(self._span(self.block), f.lanes) + 2 * VECTORS * f.lanes
+        pitch = round_up(self._span(self.block), f.lanes) + (2 * VECTORS + 1) * f.lanes
         # Whole vectors are stored, so a line has a margin at each end.
-        lines = f.stack(self.total, self.rows * pitch) + VECTORS * f.lanes
+        memory = f.stack(self.total, self.rows * pitch) + VECTORS * f.lanes
         padding = f.stack(self.source.dtype, pitch) + VECTORS * f.lanes
         self._fill(f, padding, -VECTORS * f.lanes, pitch - VECTORS * f.lanes)
         with blocks(f) as (band, left, right):
             height, plane = f.integer("plane.height"), band // f.integer("bands")
             top, left = band % f.integer("bands") * self.rows, left.lesser(right - f.lanes)
+            # So that the source's first column is stored at the start of a vector.
+            lines = memory + ((left - f.integer("before")).lesser(0) & f.lanes - 1)
             each_line = [lines + row * pitch for row in range(self.rows)]
             self._down(f, each_line, padding, plane, top, left, right)
             with f.loop(0, (height - top).lesser(self.rows)) as rows:
