@@ -11,10 +11,11 @@ from ...codegen.moves import offsets
 from ...codegen.tracing import trace
 from ...codegen.views import Buffer, View, runs_of
 from ...framework import DType
-from ...framework.lengths import round_up, smaller, surely_equal
+from ...framework.lengths import fixed, round_up, smaller, surely_equal
 from .hoisting import hoist
 from .kernels.arithmetic import missing_instruction
 from .kernels.epilogue import RING_ROWS, Access, EpilogueCode
+from .kernels.interleaving import MOST_CHANNELS, Spaced
 from .native.compiler import Generator
 from .native.target import Target
 
@@ -57,6 +58,10 @@ class CpuEmitter(Emitter):
 
     def access(self, name: str, view: View, arguments: Arguments) -> Access:
         """How a kernel finds the elements of `view`, whose last axis is the columns."""
+        access, step = self._plain_access(name, view, arguments), fixed(view.strides[-1])
+        return Spaced(**vars(access), step=step) if step and 1 < step <= MOST_CHANNELS else access
+
+    def _plain_access(self, name: str, view: View, arguments: Arguments) -> Access:
         *strides, step = view.strides
         columns: Any = "strided"
         if surely_equal(step, 0) or surely_equal(step, 1):

@@ -15,6 +15,7 @@ import numpy as np
 
 from ...codegen.eager import one_node
 from ...codegen.lowering import has_lowering
+from ...codegen.lowering.filters import is_filter
 from ...codegen.tasks import LONGEST_PLAIN_SUM
 from ...codegen.tracing import OpChain, trace
 from ...codegen.views import runs_of
@@ -83,6 +84,8 @@ def _passes(op: Op, types: Sequence[Any]) -> float:
     match op:
         case Convolution():
             taps = math.prod(op.kernel(types[1].sizes))
+            if is_filter(op, types[1].sizes):  # NumPy is slow at so narrow a product
+                return _USUAL_PASSES * taps
             return 3 * taps - 2 if types[0].dtype.kind in Kind.INEXACT else _USUAL_PASSES * taps
         case Pool():
             return 1 + sum(k / min(step, 2) for k, step in zip(op.kernel, op.strides, strict=True))

@@ -198,6 +198,8 @@ def small_filter(s):
         op = IntegerConv(groups=groups, **attributes)
         return s.build(op, x, s.constant(shape, "int8"), None, s.constant((), dtype))
     weight = s.one_of(s.constant, s.input)(shape, dtype)
+    if inputs == outputs and np.prod(kernel) <= 50 and s.one_of(False, False, True):
+        return s.build(ConvTranspose(groups=groups, weights_format="IOX", **attributes), x, weight)
     y = s.build(Conv(groups=groups, **attributes), x, weight, s.constant(shape[:1], dtype))
     return s.epilogue(y) if dtype == "float32" else y
 

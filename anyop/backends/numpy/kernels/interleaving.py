@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ....framework import DType
 from ..native.compiler import KernelFunction
 from ..native.ir import Pointer, Register
 from .arithmetic import evaluate
@@ -51,12 +52,26 @@ class Spaced(Access):
             return super().load_from(f, start, column, mask)
         return every_nth(start + column * self.step, self.step, f.lanes)
 
+    def store(
+        self, f: KernelFunction, value: Register, row: Register, column: Register, mask: Mask
+    ) -> None:
+        if mask is not None:
+            super().store(f, value, row, column, mask)
+            return
+        start = self.row(f, row, writes=True) + column * self.step
+        for first in range(0, self.step * f.lanes, f.lanes):
+            places = range(first, first + f.lanes)
+            is_ours = f.constant([place % self.step == 0 for place in places], DType.bool)
+            (start + first).store(value.shuffled([p // self.step for p in places]), is_ours)
+
 
 @dataclass(frozen=True)
-class InterleavingMap:
-    """A `Map` in which each `channels` rows of the result alternate in memory."""
+class InterleavedMap:
+    """A `Map` that takes `channels` rows at once, since they alternate in memory: in the result if
+    it `interleaves`, and otherwise in the source."""
 
     channels: int
+    interleaves: bool
     source: Access
     epilogue: EpilogueCode
 
@@ -66,13 +81,16 @@ class InterleavingMap:
         result, count = self.epilogue.result, self.channels
 
         def value_at(row: Register, column: Register, mask: Mask) -> Register:
-            read = self.epilogue.reader(
-                f, self.source.load(f, row, column, mask), row, column, mask
-            )
+            head = self.source.load(f, row, column, mask)
+            read = self.epilogue.reader(f, head, row, column, mask)
             return evaluate(f, self.epilogue.formula, read, f.lanes)
 
         def body(column: Register, mask: Mask) -> None:
             values = [value_at(line * count + i, column, mask) for i in range(count)]
+            if not self.interleaves:
+                for i, value in enumerate(values):
+                    result.store(f, value, line * count + i, column, mask)
+                return
             start = result.row(f, line * count, writes=True) + column * count
             for first in range(0, count * f.lanes, f.lanes):
                 sources = [(i % count, i // count) for i in range(first, first + f.lanes)]

@@ -7,16 +7,17 @@ from collections.abc import Sequence
 
 from ....codegen.epilogue import Epilogue
 from ....codegen.tasks import GatherTask, Index, MapTask, RampTask
+from ....codegen.views import View
 from ....framework import DType
 from ....framework.lengths import ceil_div, example, fixed, surely_equal
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.elementwise import Map, Ramp
 from ..kernels.epilogue import Access, grid
 from ..kernels.gather import Gather
-from ..kernels.interleaving import MOST_CHANNELS, InterleavingMap, Spaced
+from ..kernels.interleaving import MOST_CHANNELS, InterleavedMap
 from .transposing import tile_transposition, transposed_axis
 
-_Kernel = Map | InterleavingMap | Ramp | Gather
+_Kernel = Map | InterleavedMap | Ramp | Gather
 
 _LONG_ROW = 256  # elements
 _BLOCK = 4096  # elements in a unit of work
@@ -24,32 +25,41 @@ _WORK_PER_VECTOR = 8  # memory is slower than arithmetic
 
 
 def tile_map(emitter: CpuEmitter, task: MapTask) -> None:
+    source, epilogue = task.source, task.epilogue
+    alternating = [i for i in range(source.ndim - 1) if _alternates(emitter, source, i, -1)]
     if (axis := transposed_axis(emitter, task)) is not None:
         tile_transposition(emitter, task, axis)
-        return
-    source, epilogue, channels = task.source, task.epilogue, _interleaved(emitter, task)
-    if channels:
-        source, epilogue = source.move_axis(-1, -2), epilogue.viewed(lambda v: v.move_axis(-1, -2))
-    arguments: Arguments = {}
-    code = emitter.epilogue_code(epilogue, source.dtype, arguments)
-    access = emitter.access("source", source, arguments)
-    if (step := fixed(source.strides[-1])) and 1 < step <= MOST_CHANNELS:
-        access = Spaced(**vars(access), step=step)
-    if channels:
-        kernel: _Kernel = InterleavingMap(channels, access, code)
+    elif _alternates(emitter, epilogue.result, -1, -2):
+        _tile_interleaved(emitter, task, -1)
+    elif alternating:
+        _tile_interleaved(emitter, task, alternating[0])
     else:
-        kernel = Map(access, code, _lanes(emitter, task))
-    _launch(emitter, kernel, arguments, epilogue, channels or 1)
+        arguments: Arguments = {}
+        code = emitter.epilogue_code(epilogue, source.dtype, arguments)
+        kernel = Map(emitter.access("source", source, arguments), code, _lanes(emitter, task))
+        _launch(emitter, kernel, arguments, epilogue)
 
 
-def _interleaved(emitter: CpuEmitter, task: MapTask) -> int | None:
-    """The length of the last axis, if vectors are better off along the one before it."""
-    result = task.epilogue.result
-    channels = fixed(result.shape[-1])
-    if result.ndim < 2 or not channels or channels > MOST_CHANNELS:
-        return None
-    is_dense = result.is_adjacent() and surely_equal(result.strides[-2], channels)
-    return channels if is_dense and example(result.shape[-2]) >= emitter.target.lanes else None
+def _tile_interleaved(emitter: CpuEmitter, task: MapTask, channel_axis: int) -> None:
+    """The channels alternate in the result if they are its last axis, or else in the source."""
+    source = task.source.move_axis(channel_axis, -2)
+    epilogue = task.epilogue.viewed(lambda view: view.move_axis(channel_axis, -2))
+    arguments: Arguments = {}
+    kernel = InterleavedMap(
+        channels=int(source.shape[-2]),
+        interleaves=channel_axis == -1,
+        source=emitter.access("source", source, arguments),
+        epilogue=emitter.epilogue_code(epilogue, source.dtype, arguments),
+    )
+    _launch(emitter, kernel, arguments, epilogue, kernel.channels)
+
+
+def _alternates(emitter: CpuEmitter, x: View, channels: int, places: int) -> bool:
+    """Whether the axis `channels` is short, and its elements alternate along the axis `places`."""
+    if x.ndim < 2 or not (count := fixed(x.shape[channels])) or count > MOST_CHANNELS:
+        return False
+    is_dense = x.is_adjacent(channels) and surely_equal(x.strides[places], count)
+    return is_dense and example(x.shape[places]) >= emitter.target.lanes
 
 
 def _lanes(emitter: CpuEmitter, task: MapTask) -> int:

@@ -66,8 +66,10 @@ def _can_pair(
 ) -> bool:
     if outer.axis > inner.axis:
         return False
-    is_gathered = _reading(emitter, task, x, inner) == "gathered"
-    return outer.taps * inner.taps <= (1 if is_gathered else _MOST_PAIRED)
+    reading = _reading(emitter, task, x, inner)
+    if isinstance(reading, Permuted) and reading.serve_all_taps:  # so each filter is applied once
+        return outer.taps <= _MOST_UNROLLED and inner.taps <= _MOST_UNROLLED
+    return outer.taps * inner.taps <= (1 if reading == "gathered" else _MOST_PAIRED)
 
 
 def _one_pass(emitter: CpuEmitter, task: ResampleTask, this: ResamplePass) -> None:

@@ -65,7 +65,7 @@ def _with_channels_in_the_width(emitter: CpuEmitter, task: WindowTask) -> Window
 def tile_planes(emitter: CpuEmitter, task: WindowTask) -> None:
     """For a task that `as_planes` gave."""
     epilogue = task.epilogue.viewed(lambda view: view.move_axis(-1, 1))
-    if is_planar(task.epilogue.result):
+    if is_planar(task.epilogue.result) or surely_equal(epilogue.shape[1], 1):
         _launch(emitter, task, epilogue)
     else:
         planes = Epilogue.to_new(epilogue.shape, task.head)
