@@ -20,6 +20,7 @@ from ...ops.support.window import Windowed
 from ...passes import default_pipeline
 from .native.target import Target, current_target
 from .session import NumpySession
+from .spares import Spares
 
 Run = Callable[[list[Array]], Sequence[Array]]
 _Operands = tuple[TensorType | None, ...]
@@ -36,7 +37,7 @@ def kernels_for(backend: Backend, op: Op, inputs: Sequence[Array]) -> Run | None
 
 @cache
 def _session(backend: Backend, target: Target) -> NumpySession:
-    return NumpySession(backend, None)
+    return NumpySession(backend, None, Spares())
 
 
 @lru_cache(maxsize=128)

@@ -21,14 +21,17 @@ from .native.compiler import compile_kernel
 from .native.pool import run_steps
 from .native.step_loop import Header, StepField
 from .native.target import Target
+from .spares import Spares
 
 _LEAST_ALIGNED = 1 << 14  # elements; a smaller output is not worth the time that aligning takes
 
 
 class LinkedCpuPlan(LinkedPlan):
-    def __init__(self, plan: Plan, target: Target, threads: int, arenas: Arenas) -> None:
+    def __init__(
+        self, plan: Plan, target: Target, threads: int, arenas: Arenas, spares: Spares | None
+    ) -> None:
         super().__init__(plan, _words_of(plan, target))
-        self._threads, self._arenas = threads, arenas
+        self._threads, self._arenas, self._spares = threads, arenas, spares
         self._dtypes = [dtype.numpy for dtype, _ in plan.outputs]
         self._stretches = list(self.stretches(range(len(plan.steps))))
         first_table = plan.port_count + len(plan.scratch)
@@ -56,6 +59,10 @@ class LinkedCpuPlan(LinkedPlan):
         finally:
             self._arenas.give_back(block)
 
+    def output(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+        spare = self._spares.new(shape, dtype) if self._spares else None
+        return new_output(shape, dtype) if spare is None else spare
+
     def addresses(self, sizes: Sizes, ports: Sequence[int], arena: int) -> np.ndarray:
         """That of each buffer in one call."""
         addresses = self._addresses.copy()
@@ -76,7 +83,7 @@ class _Call:
         self._inputs = [
             x if (f := x.flags).c_contiguous and f.aligned else x.copy() for x in inputs
         ]
-        self.outputs = list(map(new_output, sizes.output_shapes, linked._dtypes))
+        self.outputs = list(map(linked.output, sizes.output_shapes, linked._dtypes))
         self._fault_word = ctypes.c_int64()
         ports = [*map(address_of, self._inputs), *map(address_of, self.outputs)]
         ports.append(ctypes.addressof(self._fault_word))

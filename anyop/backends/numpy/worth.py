@@ -26,6 +26,7 @@ from ...ops.linear import MatMul
 from ...ops.pooling import Pool
 from ...ops.reduction import Reduce, ReduceMean, ReduceSum
 from ...ops.resampling import Resample
+from ...ops.warping import GridSample
 
 #: An array's dtype, shape and strides.
 Layout = tuple[np.dtype[Any], tuple[int, ...], tuple[int, ...]]
@@ -93,6 +94,8 @@ def _passes(op: Op, types: Sequence[Any]) -> float:
             return _TAKE * (1 if op.mode == "nearest" else 3)
         case Pad():
             return len(op.amounts()) * (1 if op.mode == "constant" else _TAKE)
+        case GridSample():
+            return _TAKE * 16  # to find four taps, to take them and to weight them
         case MatMul() | Reduce():
             return 1
     if Trait.ELEMENTWISE in op.traits:

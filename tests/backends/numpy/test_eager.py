@@ -76,3 +76,16 @@ def test_a_call_that_kernels_would_slow_runs_its_definition(quick_in_numpy):
     with spying(LinkedCpuPlan, "run") as run:
         quick_in_numpy()
     run.assert_not_called()
+
+
+def test_a_result_gives_up_its_memory_only_once_all_its_views_are_gone():
+    x = normal(1, 1, 700, 700)
+    want = ops.max_pool(x, 3, backend="portable")
+    first = ops.max_pool(x, 3)
+    address, row = first.ctypes.data, first[0, 0, 5]
+    del first
+    second = ops.max_pool(-x, 3)
+    assert not np.shares_memory(second, row)
+    np.testing.assert_array_equal(row, want[0, 0, 5])
+    del row
+    assert ops.max_pool(x, 3).ctypes.data == address

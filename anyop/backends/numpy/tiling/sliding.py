@@ -22,6 +22,7 @@ from ....ops.support.vocabulary import layout_order
 from ....ops.support.window import Slide
 from ..emitter import CpuEmitter
 from ..kernels.arithmetic import neutral
+from .borders import without_padding
 from .running import can_run, tile_running_pool
 from .stencils import as_planes, tile_planes
 from .windows import tile_channels, total_dtype
@@ -35,7 +36,8 @@ def tile_windows(emitter: CpuEmitter, task: WindowTask) -> None:
     if not task.weights and (planes := as_planes(emitter, task)) and can_run(emitter, planes):
         _planes_first(emitter, planes)
         return
-    for each in _in_passes(emitter, task) if _is_worth_cutting(task) else [task]:
+    parts = _in_passes(emitter, task) if _is_worth_cutting(task) else without_padding(task)
+    for each in parts or [task]:
         if planes := as_planes(emitter, each):
             tile_planes(emitter, planes)
         else:
