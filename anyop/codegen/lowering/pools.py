@@ -77,7 +77,7 @@ def _counts(
 ) -> np.ndarray:
     """What the windows count along one spatial axis of an input of shape `x`."""
     counts = np.maximum(op.counts_along(op.slides(x, op.kernel)[axis]), least)
-    return counts.repeat(math.prod(shape) // max(len(counts), 1)).reshape(shape)
+    return np.reshape(counts.repeat(math.prod(shape) // max(len(counts), 1)), shape)
 
 
 def _is_counted_whole(op: AvgPool, slide: Slide) -> bool:
