@@ -43,15 +43,14 @@ def _session(backend: Backend, target: Target) -> NumpySession:
 @lru_cache(maxsize=128)
 def _at_one_size(session: NumpySession, op: Op, operands: tuple[Any, ...]) -> Run | None:
     types = tuple(each and TensorType(DType.of(each[0]), each[1]) for each in operands)
-    known = op.attributes
+    known, channels_last = op.attributes, _wants_channels_last(op, types)
     lengths = {name: known.pop(name) for name in _LENGTHS if name in op.host and known[name]}
     hosted = [np.array(values, np.int64) for values in lengths.values()]
-    waiting = Deferred(kind=type(op), known=tuple(known.items()), hosted=tuple(lengths))
     declared = (*_with_free_lengths(op, types), *map(TensorType.of, hosted))
+    if lengths:
+        op = Deferred(kind=type(op), known=tuple(known.items()), hosted=tuple(lengths))
     with preparing:
-        plans = _plans(
-            session, waiting if lengths else op, declared, _wants_channels_last(op, types)
-        )
+        plans = _plans(session, op, declared, channels_last)
     if plans is None:
         return None
     shapes = [each.sizes for each in types if each] + [x.shape for x in hosted]
@@ -88,9 +87,9 @@ def _wants_channels_last(op: Op, types: _Operands) -> bool:
 @lru_cache(maxsize=128)
 def _plans(session: NumpySession, op: Op, operands: _Operands, channels_last: bool) -> Plans | None:
     pipeline = default_pipeline(session.backend.preferences)
-    graph = (pipeline if channels_last else pipeline.without("ChannelsLast"))(
-        one_node(op, operands)
-    )
+    if not channels_last:
+        pipeline = pipeline.without("ChannelsLast")
+    graph = pipeline(one_node(op, operands))
     count = len(graph.inputs)
     host = range(count - len(op.hosted) if isinstance(op, Deferred) else count, count)
     return Plans(session, graph, host) if _has_static_shapes(graph, host) else None
