@@ -1,10 +1,14 @@
-"""Windowed ops as single `lax` primitives."""
+"""Windowed ops as `lax` primitives."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -16,9 +20,13 @@ from ...ops.support.vocabulary import channel_axis, layout_order, rearranged
 from ...ops.support.window import Slide, Windowed
 from .namespace import with_nans
 
+_MOST_SHIFTS = 49  # each is an op for XLA to compile
+
 
 def conv(op: Conv, xp: Namespace, x: Array, weight: Array, bias: Array = None) -> Array:
     slides = op.slides(x.shape, op.kernel(weight.shape))
+    if _is_on_cpu() and _is_small_and_depthwise(op, weight):
+        return add_per_channel(op, _sum_of_shifts(op, xp, x, weight, slides), bias)
     y = lax.conv_general_dilated(
         x,
         weight,
@@ -28,7 +36,7 @@ def conv(op: Conv, xp: Namespace, x: Array, weight: Array, bias: Array = None) -
         dimension_numbers=dimension_numbers(op, op.weights_format, x.ndim),
         feature_group_count=op.groups,
     )
-    return add_per_channel(op, y, bias)
+    return add_per_channel(op, _kept_apart(y), bias)
 
 
 def conv_transpose(
@@ -50,7 +58,47 @@ def conv_transpose(
         dimension_numbers=dimension_numbers(op, "XIO", x.ndim),
         feature_group_count=op.groups,
     )
-    return add_per_channel(op, y, bias)
+    return add_per_channel(op, _kept_apart(y), bias)
+
+
+def _is_on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def _kept_apart(y: Array) -> Array:
+    """`y`, behind a rounding that changes nothing, and that XLA's CPU library does not have.
+
+    XLA hands that library a reduction together with all the ops before it that it does have. A
+    network that ends in a mean would go there nearly whole, and take twice as long.
+    """
+    if not (_is_on_cpu() and y.dtype == np.float32):
+        return y
+    return lax.reduce_precision(y, exponent_bits=8, mantissa_bits=23)
+
+
+def _is_small_and_depthwise(op: Conv, weight: Array) -> bool:
+    outputs, inputs, *kernel = rearranged(weight.shape, op.weights_format, "OIX")
+    return op.groups == outputs > 1 and inputs == 1 and math.prod(kernel) <= _MOST_SHIFTS
+
+
+def _sum_of_shifts(
+    op: Conv, xp: Namespace, x: Array, weight: Array, slides: Sequence[Slide]
+) -> Array:
+    """A depthwise convolution as one fused loop, which is many times quicker than XLA's own."""
+    x = convert_layout(xp, x, op.data_format, "NXC")
+    padded = jnp.pad(x, ((0, 0), *_padding(slides), (0, 0)))
+    weight = convert_layout(xp, weight, op.weights_format, "XIO")
+
+    def term(taps: tuple[int, ...]) -> Array:
+        shifted = padded
+        for axis, (tap, slide) in enumerate(zip(taps, slides, strict=True), start=1):
+            first = tap * slide.dilation
+            end = first + (slide.places - 1) * slide.stride + 1
+            shifted = lax.slice_in_dim(shifted, first, end, slide.stride, axis)
+        return shifted * weight[taps].reshape(along(x.ndim - 1, x.ndim))
+
+    total = reduce(jnp.add, map(term, np.ndindex(weight.shape[:-2])))
+    return convert_layout(xp, total, "NXC", op.data_format)
 
 
 def extreme_pool(op: MaxPool | MinPool, xp: Namespace, x: Array) -> Array:
