@@ -54,7 +54,9 @@ def tile_product(emitter: CpuEmitter, task: ProductTask) -> None:
         emitter.launch(*product_launch(emitter, task))
 
 
-def product_launch(emitter: CpuEmitter, task: ProductTask, block: int | None = None) -> Launch:
+def product_launch(
+    emitter: CpuEmitter, task: ProductTask, block: int | None = None, tile: Tile | None = None
+) -> Launch:
     """Units go by matrix, block of rows and panel. `block` fixes the rows in a block."""
     target, (matrices, *_, columns) = emitter.target, task.weights.shape
     groups = matrices if task.windows else 1
@@ -70,7 +72,7 @@ def product_launch(emitter: CpuEmitter, task: ProductTask, block: int | None = N
     runs = _in_runs(emitter, patches, row_axes, task.weights)
     run_words = ceil_div(runs.length, arithmetic.elements)
     depth = runs.starts.size * run_words
-    tile = _choose_tile(target, arithmetic, columns, depth)
+    tile = tile or _choose_tile(target, arithmetic, columns, depth)
     width = tile.vectors * target.lanes
     panels = ceil_div(columns, width)
     arguments: Arguments = {

@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from ....codegen.loop_tasks import RecurrenceTask
 from ....codegen.moves import copy
+from ....codegen.tasks import ProductTask
 from ....codegen.views import View
 from ....framework import DType
-from ....framework.lengths import ceil_div, larger, smaller
+from ....framework.lengths import ceil_div, fixed, larger, smaller, surely_equal
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.gemm import Gemm
+from ..kernels.multiplying import Tile
 from ..kernels.recurrence import Recurrence
 from ..kernels.teams import words_of_team
 from ..native.compiler import Generator
@@ -19,6 +21,7 @@ from .products import product_launch
 
 _MOST_ITEMS = 12  # in a block: enough to be bound by arithmetic, not by reading the weights
 _LEAST_SHARE = 1 << 15  # products in a round that make up for a member's waiting
+_CHAINS = 8  # independent sums that keep two FMA units busy
 _STRIDE = 1 << 12  # weights that are taken in their own order, even when going backwards
 
 
@@ -32,7 +35,7 @@ def tile_recurrence(emitter: CpuEmitter, task: RecurrenceTask) -> None:
 
     parts, members = [], emitter.threads // sequences
     for i, (product, _) in enumerate(task.updates):
-        parts.append(part := product_launch(emitter, product, block))
+        parts.append(part := product_launch(emitter, product, block, _tile(emitter, product)))
         units, weights = part.units // sequences, product.weights.size // ways
         arguments |= {f"product{i}:{name}": value for name, value in part.arguments.items()}
         arguments[f"product{i}.units"] = units
@@ -52,6 +55,17 @@ def tile_recurrence(emitter: CpuEmitter, task: RecurrenceTask) -> None:
     routines = tuple(checked(update.routine) for update in task.updates)
     kernel = Recurrence(tuple(_warm(part.kernel) for part in parts), routines, tuple(arrays))
     emitter.launch(kernel, arguments, sequences * members, times * sum(p.work for p in parts))
+
+
+def _tile(emitter: CpuEmitter, product: ProductTask) -> Tile | None:
+    """A lone item needs a wider tile than the usual one, or each sum would wait for itself."""
+    columns = fixed(product.weights.shape[-1])
+    if not (
+        columns and surely_equal(product.source.shape[-2], 1) and product.head is DType.float32
+    ):
+        return None
+    vectors = ceil_div(columns, emitter.target.lanes)
+    return Tile(1, ceil_div(vectors, ceil_div(vectors, _CHAINS)))
 
 
 def _warm(product: Generator) -> Generator:
