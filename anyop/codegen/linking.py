@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,13 @@ class Sizes:
     tables: Sequence[Any]
     portable: dict[int, Any]  # by step: its op, and the geometry of each operand and result
     checked_lengths: Sequence[int]
+
+
+class Ring(NamedTuple):
+    """Where a port is in each turn of a loop: at the next of `items`, round and round."""
+
+    items: Array  # dense
+    first: int = 0
 
 
 class LinkedPlan(ABC):
@@ -100,12 +107,22 @@ class LinkedPlan(ABC):
     ) -> AbstractContextManager[Callable[[range], None]]:
         """For profiles: a function that runs some steps of one call, and waits for them."""
 
+    def repeat(self, sizes: Sizes, turns: int, ports: Sequence[Ring]) -> None:
+        """Run a plan that has only kernels many times. `ports` are the inputs, then the outputs."""
+        raise NotImplementedError
+
     # For subclasses
 
     def addressed(self, sizes: Sizes, addresses: np.ndarray) -> np.ndarray:
         """The words of one call, given the address of each buffer."""
         words = sizes.words.copy()
         words[self._pointers] += addresses[self._owners]
+        return words
+
+    def addressed_by_turn(self, sizes: Sizes, addresses: np.ndarray) -> np.ndarray:
+        """`addressed`, for each row of `addresses`."""
+        words = np.tile(sizes.words, (len(addresses), 1))
+        words[:, self._pointers] += addresses[:, self._owners]
         return words
 
     def stretches(self, steps: range) -> Iterator[range]:

@@ -19,6 +19,7 @@ from ..framework import (
     NodeReport,
     Op,
     Session,
+    TensorType,
     Trait,
 )
 from ..framework.lengths import Scope
@@ -28,7 +29,7 @@ from ..passes.specialization import require_room, specialize
 from ..passes.subexpressions import EliminateCommonSubexpressions
 from .emitter import Emitter
 from .given import Given, free_inputs
-from .linking import LinkedPlan, Sizes
+from .linking import LinkedPlan, Ring, Sizes
 from .lowering import has_lowering
 from .plan import KernelStep, Plan, plan_of
 from .planner import Planner, Treatment
@@ -84,7 +85,7 @@ class Plans:
 
     def bind(self, given: Given) -> Executable:
         """What runs the graph at one size."""
-        return _AtOneSize(self, *self.find(given))
+        return AtOneSize(self, *self.find(given))
 
     def find(self, given: Given) -> tuple[LinkedPlan, Sizes]:
         """A plan and its numbers for one size. It is new only if all others fail their guards."""
@@ -121,13 +122,27 @@ def _is_left_whole(op: Op) -> bool:
     return Trait.COMPOSITE in op.traits and not has_lowering(op)
 
 
-class _AtOneSize(Executable):
+class AtOneSize(Executable):
+    """A plan, with its numbers for one size."""
+
     def __init__(self, plans: Plans, linked: LinkedPlan, sizes: Sizes) -> None:
         super().__init__(plans.session, plans.graph)
         self._plans, self._linked, self._sizes = plans, linked, sizes
 
     def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
         return self._linked.run(self._sizes, inputs)
+
+    @property
+    def has_only_kernels(self) -> bool:
+        return not self._linked.portable
+
+    @property
+    def output_types(self) -> list[TensorType]:
+        pairs = zip(self._linked.plan.outputs, self._sizes.output_shapes, strict=True)
+        return [TensorType(dtype, shape) for (dtype, _), shape in pairs]
+
+    def repeat(self, turns: int, ports: Sequence[Ring]) -> None:
+        self._linked.repeat(self._sizes, turns, ports)
 
     @cached_property
     def _explained(self) -> tuple[LinkedPlan, Sequence[Treatment]]:

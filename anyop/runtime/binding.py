@@ -13,6 +13,7 @@ from ..framework import Array, Executable, Session, TensorType
 from ..framework.preparing import preparing
 from ..passes.specialization import require_room, specialize
 from .bodies import Branching
+from .scanning import Scanning
 from .segments import Segment
 from .stand_ins import StandingIn, stand_in_for
 
@@ -43,7 +44,8 @@ def binder_for(segment: Segment, session: Session) -> Binder:
 def _dynamic_binder(segment: Segment, session: Session) -> Binder:
     takes_stand_ins = isinstance(session, PlanningSession) and session.takes_stand_ins
     if not (stand_in := takes_stand_ins and stand_in_for(segment.graph)):
-        executable = Branching.of(session, segment.graph) or Executable(session, segment.graph)
+        direct = Branching.of(session, segment.graph) or Scanning.of(session, segment.graph)
+        executable = direct or Executable(session, segment.graph)
         return lambda inputs: executable
     static = replace(segment, graph=stand_in.graph, host=stand_in.host, is_static=True)
     bind = binder_for(static, session)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from ..framework import (
     Array,
+    Builder,
     Executable,
     Graph,
     Namespace,
@@ -17,9 +18,10 @@ from ..framework import (
     TensorType,
     Trait,
     Type,
+    Value,
 )
 from ..framework.graph import subgraphs
-from ..ops.structure import If
+from ..ops.structure import If, Loop, Scan
 
 Compiled: TypeAlias = Callable[[Namespace, Sequence[Array]], Sequence[Array]]
 
@@ -45,9 +47,36 @@ def with_compiled_bodies(graph: Graph, compile: Callable[[Graph], Compiled]) -> 
     """`graph`, in which each op that holds graphs runs them as `compile` makes them."""
     nodes = []
     for node in graph.nodes:
-        wrapped: Any = {k: _wrapped(body, compile(body)) for k, body in subgraphs(node.op).items()}
+        wrapped: Any = {
+            name: _wrapped(body, compile(_with_constants(body, _captured(node))))
+            for name, body in subgraphs(node.op).items()
+        }
         nodes.append(replace(node, op=replace(node.op, **wrapped)) if wrapped else node)
     return replace(graph, nodes=tuple(nodes))
+
+
+def _captured(node: Node) -> Sequence[Value | None]:
+    """The last operands of control flow, which its body gets unchanged."""
+    match node.op:
+        case If():
+            return node.inputs[1:]
+        case Loop(carried=carried):
+            return node.inputs[2 + carried :]
+        case Scan(carried=carried, scanned=scanned):
+            return node.inputs[carried + scanned :]
+    return ()
+
+
+def _with_constants(body: Graph, captured: Sequence[Value | None]) -> Graph:
+    """`body`, which holds the constants that it captures, so that they are packed as weights."""
+    build = Builder()
+    build.inputs, inputs = list(body.inputs), list(body.inputs)
+    for i, outer in enumerate(captured, start=len(inputs) - len(captured)):
+        if outer and outer.producer and outer.constant is not None and outer.type == inputs[i].type:
+            inputs[i] = build(outer.producer.op)
+    if not build.nodes:
+        return body
+    return build.finish(dict(zip(body.outputs, build.inline(body, inputs), strict=True)), body.name)
 
 
 def has_compiled_bodies(op: Op) -> bool:

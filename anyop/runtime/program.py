@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..codegen.session import PlanningSession
+from ..codegen.session import AtOneSize, PlanningSession
 from ..framework import (
     Array,
     Backend,
@@ -34,6 +34,14 @@ class _Wiring(NamedTuple):
 
     reads: Sequence[int]
     writes: slice
+
+
+class OnePlan(NamedTuple):
+    """All that a program does."""
+
+    executable: AtOneSize
+    reads: Sequence[int]  # which of the program's inputs each of the plan's is
+    results: Sequence[int]  # which of the plan's outputs each of the program's is
 
 
 class Program:
@@ -89,6 +97,18 @@ class Program:
         record = Reporter(timed=timed)
         self._run(xp, inputs, record)
         return record.reports
+
+    def as_one_plan(self, xp: Namespace, inputs: Sequence[Array]) -> OnePlan | None:
+        """None unless one plan of kernels makes every output, for any inputs of these shapes."""
+        count = len(self.graph.inputs)
+        results = [i - count for i, _ in self._outputs if isinstance(i, int) and i >= count]
+        if len(self._segments) != 1 or self._segments[0].host or len(results) < len(self._outputs):
+            return None
+        (bind,), reads = self._binders.get(xp) or self._make_binders(xp), self._wiring[0].reads
+        executable = bind([inputs[i] for i in reads])
+        if isinstance(executable, AtOneSize) and executable.has_only_kernels:
+            return OnePlan(executable, reads, results)
+        return None
 
     def _with_compiled_bodies(self, segment: Segment) -> Segment:
         if segment.is_static:

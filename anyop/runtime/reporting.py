@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from ..codegen.session import PlanningSession
-from ..framework import Array, Executable, Graph, Node, NodeReport, Trait
+from ..framework import Array, Executable, Graph, NodeReport, Trait
 from ..framework.deferred import kind_of
 from ..ops.creation import Random
 from ..ops.structure import If
@@ -32,32 +32,31 @@ class Reporter:
         self._latest: dict[Graph, list[NodeReport]] = {}  # by segment
         self._turns = Counter[Graph]()
         self._within: tuple[str, ...] = ()
-        self._accounted = 0.0  # seconds spent in segments, with all the looking
+        self._seconds = 0.0  # of all the reports
 
     @property
     def reports(self) -> list[NodeReport]:
         return list(self._reports.values())
 
     def __call__(self, executable: Executable, inputs: Sequence[Array]) -> Sequence[Array]:
-        began, accounted = time.perf_counter(), self._accounted
         node = executable.graph.nodes[-1]
         # A backend with control flow of its own traces the bodies, and does not run them.
-        if has_compiled_bodies(node.op) and If not in executable.session.backend.overrides:
-            own = NodeReport(node, "control")
-            self._add(executable.graph, [own])  # ahead of the nodes in it
-            with self._inside(node):
-                outputs = executable(inputs)
-            seconds = time.perf_counter() - began - (self._accounted - accounted)
-            self._add(executable.graph, [own._replace(seconds=seconds * self._timed, calls=0)])
-        else:
-            outputs = self._run(executable, inputs)
-        self._accounted = accounted + time.perf_counter() - began
+        if not has_compiled_bodies(node.op) or If in executable.session.backend.overrides:
+            return self._run(executable, inputs)
+        own, before = NodeReport(node, "control"), self._seconds
+        self._add(executable.graph, [own])  # ahead of the nodes in it
+        with self._watching((*self._within, node.label), self):
+            outputs = executable(inputs)
+        if self._timed:
+            with self._watching(self._within, None):
+                _, whole = _timed_call(executable, inputs)
+            excess = max(whole - (self._seconds - before), 0)
+            self._add(executable.graph, [own._replace(seconds=excess, calls=0)])
         return outputs
 
     @contextmanager
-    def _inside(self, node: Node) -> Iterator[None]:
-        outer, token = self._within, reporter.set(self)
-        self._within += (node.label,)
+    def _watching(self, within: tuple[str, ...], watcher: Reporter | None) -> Iterator[None]:
+        outer, self._within, token = self._within, within, reporter.set(watcher)
         try:
             yield
         finally:
@@ -73,21 +72,27 @@ class Reporter:
                 reports = list(map(_with_reason, reports))
             self._latest[segment], outputs = reports, executable(inputs)
         else:
-            began, outputs = time.perf_counter(), executable(inputs)
-            executable.session.backend.wait(outputs)
-            reports = _scaled(self._latest[segment], time.perf_counter() - began)
+            outputs, seconds = _timed_call(executable, inputs)
+            reports = _scaled(self._latest[segment], seconds)
         self._add(executable.graph, reports)
         return outputs
 
     def _add(self, graph: Graph, reports: Sequence[NodeReport]) -> None:
         """Each turn of a loop adds to the reports of the first."""
         for position, report in enumerate(reports):
+            self._seconds += report.seconds
             key = graph, position, report.node.label
             if earlier := self._reports.get(key):
                 report = earlier._replace(
                     seconds=earlier.seconds + report.seconds, calls=earlier.calls + report.calls
                 )
             self._reports[key] = report._replace(within=self._within)
+
+
+def _timed_call(executable: Executable, inputs: Sequence[Array]) -> tuple[Sequence[Array], float]:
+    began, outputs = time.perf_counter(), executable(inputs)
+    executable.session.backend.wait(outputs)
+    return outputs, time.perf_counter() - began
 
 
 def _scaled(reports: Sequence[NodeReport], seconds: float) -> list[NodeReport]:

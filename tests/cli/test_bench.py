@@ -84,7 +84,7 @@ def test_it_looks_inside_control_flow(cli, backend, turns):
     assert [by_op[op]["calls"] for op in ("Loop", "MatMul", "If", "Softmax")] == [1, *[turns] * 3]
     assert [label.split()[0] for label in by_op["Softmax"]["within"]] == ["Loop", "If"]
     assert by_op["MatMul"]["flops"] == turns * 2 * 4 * 8 * 8
-    assert all(node["seconds"] > 0 for node in nodes)
+    assert all(node["seconds"] > 0 for node in nodes if node["kernel"] != "control")
 
 
 def test_a_node_in_a_loop_is_named_after_it(cli):

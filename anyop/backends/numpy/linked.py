@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...codegen.linking import LinkedPlan, Sizes
+from ...codegen.linking import LinkedPlan, Ring, Sizes
 from ...codegen.memory import address_of, allocate
 from ...codegen.plan import KernelStep, Plan, Region
 from ...framework import Array
@@ -21,9 +21,11 @@ from .native.compiler import compile_kernel
 from .native.pool import run_steps
 from .native.step_loop import Header, StepField
 from .native.target import Target
+from .repeating import in_one_table
 from .spares import Spares
 
 _LEAST_ALIGNED = 1 << 14  # elements; a smaller output is not worth the time that aligning takes
+_MOST_WORDS = 1 << 14  # in a table of many turns, so that it stays in cache
 
 
 class LinkedCpuPlan(LinkedPlan):
@@ -56,6 +58,24 @@ class LinkedCpuPlan(LinkedPlan):
         try:
             call = _Call(self, sizes, inputs, block.address)
             yield lambda steps: call.run(list(self.stretches(steps)))
+        finally:
+            self._arenas.give_back(block)
+
+    def repeat(self, sizes: Sizes, turns: int, ports: Sequence[Ring]) -> None:
+        block, fault_word = self._arenas.take(sizes.arena_bytes), ctypes.c_int64()
+        try:
+            starts = [*(address_of(items) for items, _ in ports), ctypes.addressof(fault_word)]
+            of_first_items = self.addresses(sizes, starts, block.address)
+            at_once, step_count = _MOST_WORDS // len(sizes.words) + 1, len(self.plan.steps)
+            for begin in range(0, turns, at_once):
+                turn = np.arange(begin, min(begin + at_once, turns))
+                addresses = np.tile(of_first_items, (len(turn), 1))
+                for port, (items, first) in enumerate(ports):
+                    addresses[:, port] += (first + turn) % len(items) * items[0, ...].nbytes
+                words = in_one_table(self.addressed_by_turn(sizes, addresses), step_count)
+                run_steps(words, range(len(turn) * step_count), self._threads)
+                if fault_word.value:
+                    self.raise_fault(sizes, fault_word.value)
         finally:
             self._arenas.give_back(block)
 

@@ -151,8 +151,14 @@ def test_a_stand_in_has_a_kernel_for_every_node(make):
 
 @pytest.mark.parametrize(
     "name",
-    ["ad01_int8", "deeplabv3_mnv2_dm05_pascal_quant", "kws_ref_model", "pretrainedResnet_quant"],
+    [
+        "files/trained_lstm",
+        "files/trained_lstm_int8",
+        "tflite/ad01_int8",
+        "tflite/deeplabv3_mnv2_dm05_pascal_quant",
+        "tflite/kws_ref_model",
+    ],
 )
 def test_a_real_model_has_a_kernel_for_every_node(corpus, name):
-    graph = anyop.load(corpus / "tflite" / f"{name}.tflite")
+    graph = anyop.load(corpus / f"{name}.tflite")
     assert without_kernels(anyop.compile(graph, "numpy"), fill_inputs(graph, {}, None)) == []
