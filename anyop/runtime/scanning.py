@@ -63,7 +63,7 @@ def _all_turns(op: Scan, operands: Sequence[Array]) -> tuple[Array, ...] | None:
         outputs[i][0] = initial
     inputs = [outputs[i] for i in states]
     inputs += [x if i in scanned else x[None] for i, x in enumerate(operands) if i >= op.carried]
-    ports = [Ring(np.require(inputs[i], requirements="CA")) for i in plan.reads]
+    ports = [Ring(np.require(inputs[i], requirements=["C", "A"])) for i in plan.reads]
     plan.executable.repeat(turns, [*ports, *(Ring(each, first=1) for each in outputs)])
     last = (outputs[i][turns % len(outputs[i]), ...] for i in states)
     return (*last, *(outputs[i][1:] for i in stacked))
