@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BACKENDS := numpy,jax,strict,strict-no-x64
+BACKENDS := numpy,jax,torch,strict,strict-no-x64
 
 .PHONY: demo test lint conform faults docs matrix bench
 

@@ -28,7 +28,8 @@ def batches(count):
         yield images, anyop.ops.conv(images, sharpen, pads=1)
 
 
-model = anyop.compile(anyop.load(source), backend="jax")
+graph = anyop.load(source)
+model = anyop.compile(graph, backend="jax")
 
 
 def loss(params, images, wanted):
@@ -41,13 +42,10 @@ def descend(params, images, wanted):
     return jax.tree.map(lambda weight, gradient: weight - 0.2 * gradient, params, gradients), value
 
 
-params = model.params  # a dict by the names in the file; leave a weight out to freeze it
+params = model.trainable  # a dict by the names in the file; leave a weight out to freeze it
 for step, batch in enumerate(batches(41)):
     params, value = descend(params, *batch)
     if step % 10 == 0:
         print(f"step {step}: loss {value:.2g}")
 
-for tensor in source.graph.initializer:
-    if tensor.name in params:
-        tensor.CopyFrom(onnx.numpy_helper.from_array(np.asarray(params[tensor.name]), tensor.name))
-onnx.save(source, sys.argv[1] if sys.argv[1:] else "tuned.onnx")
+anyop.save(graph, sys.argv[1] if sys.argv[1:] else "tuned.onnx", params=params)

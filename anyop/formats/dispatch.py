@@ -8,12 +8,13 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..framework import Graph
+from ..framework import Array, Graph
 from ..framework.errors import AnyopError, InvalidAttributeError, LimitError
 from ..framework.limits import adding_up
 from .files import read_file
 from .mistakes import refuse_mistaken
 from .shapes import Shapes, read_shapes
+from .tuned import with_constants
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -79,8 +80,18 @@ def _read(
     return read_model(source, path, shapes)
 
 
-def save(graph: Graph, path: str | PathLike[str], *, native: bool = False) -> None:
-    """Write `graph` as standard ONNX or, with `native`, with anyop's own ops kept as they are."""
+def save(
+    graph: Graph,
+    path: str | PathLike[str],
+    *,
+    native: bool = False,
+    params: Mapping[str, Array] | None = None,
+) -> None:
+    """Write `graph` as standard ONNX or, with `native`, with anyop's own ops kept as they are.
+
+    `params` has fine-tuned arrays, of any library, for any of the names in `Model.params`.
+    """
     from .onnx.save import save_model
 
+    graph = graph if params is None else with_constants(graph, params)
     save_model(graph, Path(path), native=native)

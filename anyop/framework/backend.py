@@ -10,13 +10,12 @@ from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
-from array_api_compat import device
-
 from .evaluate import apply, evaluate, is_static, run_node
 from .graph import Graph, Node, Value
 from .lengths import example
-from .namespace import HOST, Namespace, namespace_of
+from .namespace import HOST, Namespace, device_of, namespace_of
 from .op import Constant, Op, Trait
+from .opaque import is_tracing
 from .types import Array, Type
 
 _NO_SETTINGS = nullcontext()
@@ -106,7 +105,11 @@ class Backend:
 
     def are_together(self, arrays: Sequence[Array]) -> bool:
         """Whether arrays of one library can meet in a call without any being moved."""
-        return all(device(x) == device(arrays[0]) for x in arrays[1:])
+        return all(device_of(x) == device_of(arrays[0]) for x in arrays[1:])
+
+    def reconcile(self, operands: Sequence[Any]) -> Sequence[Any]:
+        """Operands whose dtypes an op has refused, cast if the caller has asked for that."""
+        return operands
 
     def override(self, op: Op, xp: Namespace, inputs: Sequence[Array]) -> Override | None:
         found = self.overrides.get(type(op))
@@ -138,6 +141,8 @@ class Session:
 
     def upload(self, constant: Constant) -> Array:
         """`constant` on the device, copied there once."""
+        if is_tracing():  # what a trace makes is valid only inside it
+            return self.xp.constant(constant.value)
         if constant not in self._uploaded:
             self._uploaded[constant] = self.xp.constant(constant.value)
         return self._uploaded[constant]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .dtypes import DType, Kind
-from .errors import AnyopError, DTypeError, InputError
+from .errors import AnyopError, DTypeError, InputError, ShapeError
 from .namespace import library_of
 from .op import Op, Trait, check, operand_names
 from .registry import select
@@ -65,7 +65,13 @@ def call(op: Op, *operands: Any, backend: str | None = None) -> Any:
             if kind is not np.ndarray:
                 library_of(x)  # refuses what is not an array
         signature.append(None if x is None else (kind, x.dtype, x.shape))
-    op, types, is_view = _checked(op, tuple(signature))
+    try:
+        op, types, is_view = _checked(op, tuple(signature))
+    except DTypeError:
+        cast = select(backend, given).reconcile(operands)
+        if all(map(is_, cast, operands)):
+            raise
+        return call(op, *cast, backend=backend)
     chosen = select(backend, given)
     with chosen.scope(given):
         try:
@@ -89,6 +95,9 @@ def _checked(op: Op, signature: tuple[Any, ...]) -> tuple[Op, tuple[Type, ...], 
     """The canonical op, its result types, and whether its results may be views."""
     operands = [each and _tensor_type(*each) for each in signature]
     try:
+        if Trait.ELEMENTWISE not in op.traits and not all(x.is_static for x in operands if x):
+            hint = "For a Dask array, call compute_chunk_sizes first."
+            raise ShapeError("the length of every axis has to be known", hint=hint)
         return *check(op, operands), Trait.VIEW in op.traits
     except AnyopError as error:
         named = zip(operand_names(op, len(operands)), operands, strict=True)
@@ -98,4 +107,5 @@ def _checked(op: Op, signature: tuple[Any, ...]) -> tuple[Op, tuple[Type, ...], 
 @lru_cache(maxsize=1024)
 def _tensor_type(kind: Any, dtype: Any, shape: tuple[int, ...]) -> TensorType:
     """`kind` keeps libraries apart, since some warn when their dtypes are compared."""
-    return TensorType(DType.of(dtype), tuple(shape))
+    lengths = (int(n) if isinstance(n, int | np.integer) else None for n in shape)  # Dask has NaN
+    return TensorType(DType.of(dtype), tuple(lengths))

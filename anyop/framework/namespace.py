@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from importlib import import_module
+from typing import Any, ClassVar
 
 import array_api_compat as compat
 import numpy as np
@@ -18,6 +19,14 @@ from .types import Array
 SHORTER_INDEX = {DType.int64: DType.int32, DType.uint64: DType.uint32}
 _NUMPY_ARRAYS = (np.ndarray, np.generic)
 _DLPACK_CPU = 1
+#: The class in `bridges` for each library that needs one, whose module has the library's name.
+_BRIDGES = {
+    "dask": "DaskBridge",
+    "jax": "JaxBridge",
+    "mlx": "MlxBridge",
+    "ndonnx": "NdonnxBridge",
+    "torch": "TorchBridge",
+}
 
 
 class MissingDTypeError(DTypeError, UnsupportedError):
@@ -29,6 +38,9 @@ class Namespace:
 
     Each primitive has a portable form here. A backend subclasses this to do one better.
     """
+
+    #: Whether the library may be differentiating the body that calls it.
+    has_autodiff: ClassVar[bool] = False
 
     def __init__(self, library: Any, device: Any = None) -> None:
         self.library = library
@@ -153,7 +165,7 @@ class Namespace:
 
     def move(self, x: Array) -> Array:
         """An array of this library on this device."""
-        return x if compat.device(x) == self.device else compat.to_device(x, self.device)
+        return x if device_of(x) == self.device else compat.to_device(x, self.device)
 
     # Elements
 
@@ -171,6 +183,18 @@ class Namespace:
 
         Bodies that promise the same bits everywhere put this round a product that is added to.
         """
+        return x
+
+    def at_least(self, x: Array, bound: Array) -> Array:
+        """The maximum. Where the two are equal, the bound takes all of a gradient."""
+        return self.maximum(x, bound)
+
+    def at_most(self, x: Array, bound: Array) -> Array:
+        """The minimum. Where the two are equal, the bound takes all of a gradient."""
+        return self.minimum(x, bound)
+
+    def detach(self, x: Array) -> Array:
+        """`x` as something that no gradient passes through."""
         return x
 
     def multiply_add(self, a: Array, b: Array, c: Array) -> Array:
@@ -224,6 +248,9 @@ _namespaces: dict[Any, list[Namespace]] = {}
 def library_of(array: Array) -> Any:
     """The array API module that `array` belongs to."""
     if isinstance(array, _NUMPY_ARRAYS):
+        if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+            hint = "Say what the masked elements stand for, with its method filled."
+            raise InputError("a masked array would lose its mask", hint=hint)
         return np
     if not compat.is_array_api_obj(array):
         raise InputError(
@@ -237,8 +264,16 @@ def namespace_of(*arrays: Array) -> Namespace:
     """The namespace of the first of `arrays` that is not NumPy's."""
     for array in arrays:
         if not isinstance(array, _NUMPY_ARRAYS):
-            return _namespace(library_of(array), compat.device(array))
+            return _namespace(library_of(array), device_of(array))
     return HOST
+
+
+def device_of(array: Array) -> Any:
+    """None for an array that does not say, as MLX's do not."""
+    try:
+        return compat.device(array)
+    except AttributeError:
+        return None
 
 
 def library_name(library: Any) -> str:
@@ -247,7 +282,7 @@ def library_name(library: Any) -> str:
 
 def scattered(arrays: Sequence[Array]) -> BackendError:
     """The error for arrays that are not all of one library and device."""
-    places = {f"{library_name(library_of(x))} on {compat.device(x) or 'any'}" for x in arrays}
+    places = {f"{library_name(library_of(x))} on {device_of(x) or 'any'}" for x in arrays}
     return BackendError(
         f"the arrays are in different places: {', '.join(sorted(places))}",
         hint="Move them to one library and device, or name a backend, which takes any arrays.",
@@ -259,7 +294,10 @@ def _namespace(library: Any, device: Any) -> Namespace:
     for xp in known:
         if xp.device == device:
             return xp
-    known.append(xp := Namespace(library, device))
+    kind = Namespace
+    if (name := library_name(library)) in _BRIDGES:
+        kind = getattr(import_module(f".bridges.{name}", __package__), _BRIDGES[name])
+    known.append(xp := kind(library, device))
     return xp
 
 
@@ -269,5 +307,6 @@ def _plain(x: Array) -> Array:
 
 
 def _is_on_accelerator(x: Array) -> bool:
-    is_exportable = hasattr(x, "__dlpack_device__") and not compat.is_jax_array(x)
+    is_lazy = compat.is_jax_array(x) or compat.is_ndonnx_array(x)
+    is_exportable = hasattr(x, "__dlpack_device__") and not is_lazy
     return is_exportable and x.__dlpack_device__()[0] != _DLPACK_CPU

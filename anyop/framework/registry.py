@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,8 +20,10 @@ from .types import Array
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+_PACKAGE = __name__.rsplit(".", 2)[0]
 # Named after the package, so that a vendored copy never loads another copy's backends.
-GROUP = f"{__name__.rsplit('.', 2)[0]}.backends"
+GROUP = f"{_PACKAGE}.backends"
+_IS_VENDORED = _PACKAGE != "anyop"
 
 _JUST_NUMPY = frozenset({np.ndarray})
 _chosen: ContextVar[str | None] = ContextVar("backend", default=None)
@@ -78,7 +81,8 @@ def use_backend(name: str) -> Iterator[None]:
 
 def requested(name: str | None = None) -> str | None:
     """The backend asked for by argument, else by `use_backend`, else by the environment."""
-    return name or _chosen.get() or os.environ.get("ANYOP_BACKEND") or None
+    name = name or _chosen.get()
+    return name if name or _IS_VENDORED else os.environ.get("ANYOP_BACKEND") or None
 
 
 def select(name: str | None, arrays: Sequence[Array]) -> Backend:
@@ -86,15 +90,23 @@ def select(name: str | None, arrays: Sequence[Array]) -> Backend:
     if name := requested(name):
         return get_backend(name)
     if _JUST_NUMPY.issuperset(map(type, arrays)):
-        return _named_after(np)
+        return default_for(np)
     library, *others = set(map(library_of, arrays))
-    backend = None if others else _named_after(library)
+    backend = None if others else default_for(library)
     if backend is None or not backend.are_together(arrays):
         raise scattered(arrays)
     return backend
 
 
 @cache
-def _named_after(library: Any) -> Backend:
+def default_for(library: Any) -> Backend:
+    """The backend for the arrays of `library`, when none is asked for."""
+    if library is np and missing_for_kernels():
+        return get_backend(Backend.name)
     name = library_name(library)
     return get_backend(name if name in registered() else Backend.name)
+
+
+def missing_for_kernels() -> list[str]:
+    """The packages that the numpy backend needs, and that a light install has left out."""
+    return [name for name in ("llvmlite", "ml_dtypes", "platformdirs") if not find_spec(name)]

@@ -2,24 +2,28 @@
 
 A result has the library and device of the inputs, unless a backend is named. The modules of this
 package hold the op classes, one family each.
+
+Every function also takes `backend`, the name of one. The examples assume `import numpy as np` and
+`from anyop import ops`.
 """
 
-from . import accumulation, attention, blocked, structure  # noqa: F401  (they have no functions)
+from . import accumulation, blocked, structure  # noqa: F401  (they have no functions)
 from .activation import clip, gelu, hard_sigmoid, hard_swish, relu, sigmoid
+from .attention import attention
 from .conv_params import ConvParams, PaddingType, conv_with_params, multiplier_and_shift
 from .convolution import conv, conv_transpose
 from .elementwise import add, cast, divide, erf, multiply, subtract
 from .indexing import concat, pad
 from .integer import integer_conv, integer_matmul, requantize
 from .linear import matmul
-from .normalization import batch_norm, layer_norm, softmax
+from .normalization import batch_norm, group_norm, layer_norm, rms_norm, softmax
 from .pooling import avg_pool, max_pool, min_pool
-from .quantization import dequantize, dynamic_quantize, quantize
+from .quantization import dequantize, dynamic_quantize, fake_quantize, quantize
 from .reduction import reduce_max, reduce_mean, reduce_sum
 from .resampling import resample
 from .resampling.descriptor import MemoryDesc, ResamplingDesc
 from .shape import reshape, transpose
-from .training.activation import (
+from .training.activation_functions import (
     abs_backward,
     clip_backward,
     elu_backward,
@@ -36,20 +40,20 @@ from .training.activation import (
     sqrt_backward,
     tanh_backward,
 )
-from .training.convolution import (
+from .training.layer_functions import (
+    avg_pool_backward,
+    batch_norm_backward,
+    batch_norm_training,
     conv_backward_data,
     conv_backward_weights,
     conv_transpose_backward_data,
     conv_transpose_backward_weights,
-)
-from .training.dropout import dropout
-from .training.normalization import (
-    batch_norm_backward,
-    batch_norm_training,
+    dropout,
     layer_norm_backward,
     layer_norm_training,
+    max_pool_backward,
+    resample_backward,
 )
-from .training.separable import avg_pool_backward, max_pool_backward, resample_backward
 from .warping import grid_sample
 
 __all__ = [
@@ -59,6 +63,7 @@ __all__ = [
     "ResamplingDesc",
     "abs_backward",
     "add",
+    "attention",
     "avg_pool",
     "avg_pool_backward",
     "batch_norm",
@@ -81,9 +86,11 @@ __all__ = [
     "dynamic_quantize",
     "elu_backward",
     "erf",
+    "fake_quantize",
     "gelu",
     "gelu_backward",
     "grid_sample",
+    "group_norm",
     "hard_sigmoid",
     "hard_sigmoid_backward",
     "hard_swish",
@@ -113,6 +120,7 @@ __all__ = [
     "resample",
     "resample_backward",
     "reshape",
+    "rms_norm",
     "sigmoid",
     "sigmoid_backward",
     "softmax",

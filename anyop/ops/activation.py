@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from ..framework import Array, Kind, Namespace, Trait, op
 from ..framework.eager import call, literal, type_of
+from ..framework.opaque import opaque
+from ..framework.types import ArrayT
 from .elementwise import Elementwise, clamp
+
+GeluMode: TypeAlias = Literal["gelu_erf", "gelu_tanh"]
 
 
 @op
@@ -18,7 +22,7 @@ class Relu(Elementwise):
     accepts = Kind.REAL
 
     def compute(self, xp: Namespace, x: Array) -> Array:
-        return xp.maximum(x, 0)
+        return xp.at_least(x, 0)
 
 
 @op
@@ -31,8 +35,8 @@ class Clip(Elementwise):
     def compute(
         self, xp: Namespace, x: Array, low: Array | None = None, high: Array | None = None
     ) -> Array:
-        x = x if low is None else xp.maximum(x, low)
-        return x if high is None else xp.minimum(x, high)
+        x = x if low is None else xp.at_least(x, low)
+        return x if high is None else xp.at_most(x, high)
 
 
 @op
@@ -40,7 +44,10 @@ class PRelu(Elementwise):
     """x where it is not negative, and slope * x elsewhere."""
 
     def compute(self, xp: Namespace, x: Array, slope: Array) -> Array:
-        return xp.where(x < 0, slope * x, x)
+        y = xp.where(x < 0, slope * x, x)
+        if xp.has_autodiff:  # at zero the gradient is the slope, which may not be finite
+            y = xp.where((x == 0) & xp.isfinite(slope), slope * x, y)
+        return y
 
 
 @op
@@ -101,7 +108,7 @@ class HardSwish(Elementwise):
 class Gelu(Elementwise):
     """x times the normal distribution function at x, exactly or by the tanh approximation."""
 
-    mode: Literal["gelu_erf", "gelu_tanh"] = "gelu_erf"
+    mode: GeluMode = "gelu_erf"
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         if self.mode == "gelu_erf":
@@ -110,34 +117,85 @@ class Gelu(Elementwise):
         return x * Sigmoid().compute(xp, math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
 
 
-def relu(x: Array, *, backend: str | None = None) -> Array:
-    """max(x, 0)."""
+@opaque
+def relu(x: ArrayT, *, backend: str | None = None) -> ArrayT:
+    """max(x, 0). NaN passes through, and the gradient at 0 is 0.
+
+    Args:
+        x: Floats or integers.
+
+    >>> ops.relu(np.float32([-1, 2]))
+    array([0., 2.], dtype=float32)
+    """
     return call(Relu(), x, backend=backend)
 
 
-def clip(x: Array, low: Array = None, high: Array = None, *, backend: str | None = None) -> Array:
-    """min(max(x, low), high). Each bound is a number, an array or None."""
+@opaque
+def clip(x: ArrayT, low: Array = None, high: Array = None, *, backend: str | None = None) -> ArrayT:
+    """min(max(x, low), high). On a bound, the gradient of `x` is 0.
+
+    Args:
+        x: Floats or integers.
+        low, high: Numbers, or arrays of the dtype of `x` that broadcast with it. None is no bound.
+
+    >>> ops.clip(np.float32([-1, 3, 9]), 0, 6)
+    array([0., 3., 6.], dtype=float32)
+    """
     dtype = type_of(x).dtype
     return call(Clip(), x, literal(low, dtype), literal(high, dtype), backend=backend)
 
 
-def sigmoid(x: Array, *, backend: str | None = None) -> Array:
-    """1 / (1 + exp(-x))."""
+@opaque
+def sigmoid(x: ArrayT, *, backend: str | None = None) -> ArrayT:
+    """1 / (1 + exp(-x)), which never overflows.
+
+    Args:
+        x: Floats.
+
+    >>> ops.sigmoid(np.float32([0, 1000]))
+    array([0.5, 1. ], dtype=float32)
+    """
     return call(Sigmoid(), x, backend=backend)
 
 
+@opaque
 def hard_sigmoid(
-    x: Array, *, alpha: float = 0.2, beta: float = 0.5, backend: str | None = None
-) -> Array:
-    """alpha * x + beta, clipped to [0, 1]."""
+    x: ArrayT, *, alpha: float = 0.2, beta: float = 0.5, backend: str | None = None
+) -> ArrayT:
+    """alpha * x + beta, clipped to [0, 1].
+
+    Args:
+        x: Floats.
+        alpha, beta: The line. The defaults are ONNX's; torch's `alpha` is 1/6.
+
+    >>> ops.hard_sigmoid(np.float32([-5, 0, 5]))
+    array([0. , 0.5, 1. ], dtype=float32)
+    """
     return call(HardSigmoid(alpha=alpha, beta=beta), x, backend=backend)
 
 
-def hard_swish(x: Array, *, backend: str | None = None) -> Array:
-    """x * clip(x + 3, 0, 6) / 6."""
+@opaque
+def hard_swish(x: ArrayT, *, backend: str | None = None) -> ArrayT:
+    """x * clip(x + 3, 0, 6) / 6.
+
+    Args:
+        x: Floats.
+
+    >>> ops.hard_swish(np.float32([0, 1.5, 4]))
+    array([0.   , 1.125, 4.   ], dtype=float32)
+    """
     return call(HardSwish(), x, backend=backend)
 
 
-def gelu(x: Array, *, mode: str = "gelu_erf", backend: str | None = None) -> Array:
-    """The Gaussian error linear unit: "gelu_erf", or its approximation "gelu_tanh"."""
+@opaque
+def gelu(x: ArrayT, *, mode: GeluMode = "gelu_erf", backend: str | None = None) -> ArrayT:
+    """The Gaussian error linear unit: x times the normal distribution function at x.
+
+    Args:
+        x: Floats.
+        mode: "gelu_erf" is exact, and "gelu_tanh" the approximation.
+
+    >>> ops.gelu(np.float64([0, 1])).round(4)
+    array([0.    , 0.8413])
+    """
     return call(Gelu.of(mode=mode), x, backend=backend)

@@ -9,9 +9,12 @@ from functools import reduce
 from operator import and_
 from typing import Annotated, Literal
 
-from ..framework import AtLeast, Dim, DType, Kind, TensorType, Trait, op
+from ..framework import Array, AtLeast, Dim, DType, Kind, TensorType, Trait, op
+from ..framework.eager import call
 from ..framework.errors import InvalidAttributeError, ShapeError
+from ..framework.opaque import opaque
 from ..framework.types import (
+    ArrayT,
     Shape,
     broadcast,
     common_dtype,
@@ -309,3 +312,36 @@ def _softmax(scores: Term, sinks: Term | None) -> Term:
 
 def _zero_rows(x: Term, is_blind: Term | None) -> Term:
     return is_blind.apply(Select(), x.constant(0), x) if is_blind else x
+
+
+@opaque
+def attention(
+    query: ArrayT,
+    key: Array,
+    value: Array,
+    mask: Array | None = None,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    softcap: float = 0.0,
+    backend: str | None = None,
+) -> ArrayT:
+    """For each head, softmax(scale * query @ transpose(key) + mask) @ value.
+
+    A query that sees no key gives zeros.
+
+    Args:
+        query: [batch, heads, queries, depth].
+        key, value: [batch, heads, keys, depth]. With fewer heads, each serves a run of query heads.
+        mask: It broadcasts to [batch, heads, queries, keys]. Floats are added to the scores, and
+            booleans are true where a key is seen.
+        scale: By default 1 / sqrt(depth).
+        causal: Whether query i sees only the keys up to i, counted from the first, as in torch.
+        softcap: Unless it is 0, a scaled score s becomes softcap * tanh(s / softcap).
+
+    >>> same = np.ones((1, 1, 2, 1), np.float32)
+    >>> ops.attention(same, same, np.float32([[[[2], [4]]]]), causal=True).ravel()
+    array([2., 3.], dtype=float32)
+    """
+    op = MultiHeadAttention.of(scale=scale, softcap=softcap, right_window=0 if causal else None)
+    return call(op, query, key, value, mask, backend=backend)

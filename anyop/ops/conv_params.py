@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,8 @@ from ..framework import Array, AtLeast, DType, Kind
 from ..framework.attributes import attributes_of
 from ..framework.eager import call, literal, type_of
 from ..framework.errors import InvalidAttributeError, ShapeError
-from ..framework.types import require_shape
+from ..framework.opaque import opaque
+from ..framework.types import ArrayT, require_shape
 from .activation import clip
 from .convolution import Conv
 from .integer import IntegerConv, Requantize
@@ -90,7 +91,13 @@ def multiplier_and_shift(
 ) -> tuple[Any, Any]:
     """`output_multiplier` and `output_shift` for input_scale * weights_scale / output_scale.
 
-    The scale is worked out in float64, as in LiteRT 2.4.1. Per-channel scales give lists.
+    The scale is worked out in float64, as in LiteRT 2.4.1.
+
+    Args:
+        input_scale, weights_scale, output_scale: Numbers. Per-channel scales give lists.
+
+    >>> ops.multiplier_and_shift(0.5, 0.25, 1.0)
+    (1073741824, -2)
     """
     with np.errstate(all="ignore"):
         scale = np.multiply(input_scale, weights_scale, dtype=np.float64) / np.asarray(output_scale)
@@ -98,22 +105,32 @@ def multiplier_and_shift(
     return multiplier.tolist(), np.asarray(shift).tolist()
 
 
+@opaque
 def conv_with_params(
     params: ConvParams,
-    x: Array,
+    x: ArrayT,
     weight: Array,
     bias: Array | None = None,
     *,
     output_size: tuple[int, int] | None = None,
-    rounding: str = "double",
+    rounding: Literal["double", "double-up", "single"] = "double",
     backend: str | None = None,
-) -> Array:
-    """Convolve an NHWC `x` with an OHWI `weight`. The result has the dtype of `x`.
+) -> ArrayT:
+    """A convolution, called as those of ruy and LiteRT are. The result has the dtype of `x`.
 
-    The kernels take the padding at the bottom and right from their output's (height, width). That
-    is `output_size`; without it, NONE pads both ends alike. `rounding` is "double", "double-up" or
-    "single". An int16 `x` is summed in int64, which has one rounding of its own, unless the bias
-    is int32.
+    Args:
+        params: The geometry, the quantisation and the activation's bounds.
+        x: NHWC floats or codes. int16 is summed in int64, which has one rounding of its own, unless
+            the bias is int32.
+        weight: OHWI.
+        bias: [outputs].
+        output_size: The result's (height, width), from which the kernels take the padding at the
+            bottom and right. Without it, NONE pads both ends alike.
+        rounding: How the sums of codes are scaled.
+
+    >>> x, weight = np.ones((1, 2, 2, 1), np.float32), np.ones((1, 2, 2, 1), np.float32)
+    >>> ops.conv_with_params(ops.ConvParams(float_activation_max=3), x, weight)
+    array([[[[3.]]]], dtype=float32)
     """
     dtype = type_of(x).dtype
     geometry = _geometry(params, type_of(x).sizes, type_of(weight).sizes, output_size)

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from ..framework import Array, Dim, DType, Kind, Namespace, TensorType, op
 from ..framework.eager import call
 from ..framework.errors import InvalidAttributeError, ShapeError
-from ..framework.types import common_dtype, differ, product
+from ..framework.opaque import opaque
+from ..framework.types import ArrayT, common_dtype, differ, product
 from .support.slicing import along, convert_layout, pad_axis, with_size
 from .support.vocabulary import (
     Amounts,
+    AutoPad,
     Count,
     DataFormat,
     Ints,
@@ -195,8 +197,9 @@ def _scatter_from_tap(xp: Namespace, x: Array, axis: int, slide: Slide, tap: int
     return pad_axis(xp, spread, axis, first, slide.size - first - length)
 
 
+@opaque
 def conv(
-    x: Array,
+    x: ArrayT,
     weight: Array,
     bias: Array | None = None,
     *,
@@ -205,13 +208,33 @@ def conv(
     pads: Ints = (),
     pads_begin: Ints = (),
     pads_end: Ints = (),
-    auto_pad: str = "none",
+    auto_pad: AutoPad = "none",
     groups: int = 1,
-    data_format: str = "NCX",
-    weights_format: str = "OIX",
+    data_format: DataFormat = "NCX",
+    weights_format: WeightsFormat = "OIX",
     backend: str | None = None,
-) -> Array:
-    """Convolve `x` with `weight`. `pads` pads both ends of each spatial axis alike."""
+) -> ArrayT:
+    """The cross-correlation of `x` with `weight`, along any number of spatial axes.
+
+    The kernel is not flipped. Each option for the spatial axes is a number for each, or one for
+    all.
+
+    Args:
+        x: Floats or complex numbers, as [batch, channels, *spatial].
+        weight: [outputs, channels / groups, *kernel], of the dtype of `x`.
+        bias: [outputs].
+        strides, dilations: The steps of the kernel, and between its taps. Both default to 1.
+        pads: Zeros at both ends of an axis. By default there are none.
+        pads_begin, pads_end: Instead of `pads`, zeros at each end.
+        auto_pad: Instead of those, "same_upper" and "same_lower" pad so that there are ceil(length
+            / stride) outputs, with an odd zero last or first.
+        groups: Each of this many groups of outputs reads only its own group of channels.
+        data_format: "NXC" has the channels last, in `x` and in the result.
+        weights_format: The order of the weight's outputs (O), channels (I) and kernel (X).
+
+    >>> ops.conv(np.float32([[[1, 2, 4, 8]]]), np.float32([[[-1, 1]]]))
+    array([[[1., 2., 4.]]], dtype=float32)
+    """
     op = Conv.of(
         strides=strides,
         dilations=dilations,
@@ -224,8 +247,9 @@ def conv(
     return call(op, x, weight, bias, backend=backend)
 
 
+@opaque
 def conv_transpose(
-    x: Array,
+    x: ArrayT,
     weight: Array,
     bias: Array | None = None,
     *,
@@ -234,15 +258,29 @@ def conv_transpose(
     pads: Ints = (),
     pads_begin: Ints = (),
     pads_end: Ints = (),
-    auto_pad: str = "none",
+    auto_pad: AutoPad = "none",
     output_padding: Ints = (),
     sizes: Ints = (),
     groups: int = 1,
-    data_format: str = "NCX",
-    weights_format: str = "IOX",
+    data_format: DataFormat = "NCX",
+    weights_format: WeightsFormat = "IOX",
     backend: str | None = None,
-) -> Array:
-    """The adjoint of `conv`. Pads crop the output, and `sizes` sets its spatial lengths."""
+) -> ArrayT:
+    """The adjoint of `conv`: each element of `x` adds a scaled kernel into the result.
+
+    Args:
+        x: [batch, channels, *spatial].
+        weight: [channels, outputs / groups, *kernel].
+        bias: [outputs].
+        strides, dilations, groups, data_format, weights_format: As for `conv`.
+        pads, pads_begin, pads_end: What to crop from the result.
+        auto_pad: "same_upper" and "same_lower" crop it to length * stride.
+        output_padding: What to add to the end of each of its spatial axes.
+        sizes: Instead of pads, its spatial lengths.
+
+    >>> ops.conv_transpose(np.float32([[[1, 2]]]), np.float32([[[1, 1]]]), strides=2)
+    array([[[1., 1., 2., 2.]]], dtype=float32)
+    """
     op = ConvTranspose.of(
         strides=strides,
         dilations=dilations,

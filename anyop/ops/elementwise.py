@@ -12,7 +12,8 @@ import numpy as np
 from ..framework import Array, DType, Kind, Namespace, Op, TensorType, Trait, op
 from ..framework.eager import call, literal, type_of
 from ..framework.errors import DTypeError, UnsupportedError
-from ..framework.types import broadcast, common_dtype
+from ..framework.opaque import opaque, opaque_converting
+from ..framework.types import ArrayT, broadcast, common_dtype
 
 
 class Elementwise(Op):
@@ -336,7 +337,7 @@ class Cast(Elementwise):
 
 def clamp(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
     """Unlike `xp.clip`, this is defined when low > high, and alike in every library."""
-    return xp.minimum(xp.maximum(x, low), high)
+    return xp.at_most(xp.at_least(x, low), high)
 
 
 def to_integer(xp: Namespace, x: Array, dtype: DType) -> Array:
@@ -364,31 +365,82 @@ def _binary(op: Op, a: Any, b: Any, backend: str | None) -> Array:
     return call(op, literal(a, dtype), literal(b, dtype), backend=backend)
 
 
-def add(a: Array, b: Array, *, backend: str | None = None) -> Array:
-    """a + b, for operands of one dtype."""
+@opaque
+def add(a: ArrayT | complex, b: ArrayT | complex, *, backend: str | None = None) -> ArrayT:
+    """a + b. Integers wrap.
+
+    Args:
+        a, b: Arrays of one dtype that broadcast. One may be a number, which takes that dtype.
+
+    >>> ops.add(np.uint8([1, 255]), 1)
+    array([2, 0], dtype=uint8)
+    """
     return _binary(Add(), a, b, backend)
 
 
-def subtract(a: Array, b: Array, *, backend: str | None = None) -> Array:
-    """a - b, for operands of one dtype."""
+@opaque
+def subtract(a: ArrayT | complex, b: ArrayT | complex, *, backend: str | None = None) -> ArrayT:
+    """a - b. Integers wrap.
+
+    Args:
+        a, b: Arrays of one dtype that broadcast. One may be a number, which takes that dtype.
+
+    >>> ops.subtract(10, np.int8([1, 2]))
+    array([9, 8], dtype=int8)
+    """
     return _binary(Subtract(), a, b, backend)
 
 
-def multiply(a: Array, b: Array, *, backend: str | None = None) -> Array:
-    """a * b, for operands of one dtype."""
+@opaque
+def multiply(a: ArrayT | complex, b: ArrayT | complex, *, backend: str | None = None) -> ArrayT:
+    """a * b. Integers wrap.
+
+    Args:
+        a, b: Arrays of one dtype that broadcast. One may be a number, which takes that dtype.
+
+    >>> ops.multiply(np.float32([1, 2]), 0.5)
+    array([0.5, 1. ], dtype=float32)
+    """
     return _binary(Multiply(), a, b, backend)
 
 
-def divide(a: Array, b: Array, *, backend: str | None = None) -> Array:
-    """a / b, for operands of one dtype. Integers are truncated toward zero."""
+@opaque
+def divide(a: ArrayT | complex, b: ArrayT | complex, *, backend: str | None = None) -> ArrayT:
+    """a / b. A quotient of integers is truncated toward zero, and is 0 where b is 0.
+
+    Args:
+        a, b: Arrays of one dtype that broadcast. One may be a number, which takes that dtype.
+
+    >>> ops.divide(np.int8([7, -7]), 2)
+    array([ 3, -3], dtype=int8)
+    """
     return _binary(Divide(), a, b, backend)
 
 
-def erf(x: Array, *, backend: str | None = None) -> Array:
-    """The error function."""
+@opaque
+def erf(x: ArrayT, *, backend: str | None = None) -> ArrayT:
+    """The error function.
+
+    Args:
+        x: Floats.
+
+    >>> ops.erf(np.float64([0, 1])).round(4)
+    array([0.    , 0.8427])
+    """
     return call(Erf(), x, backend=backend)
 
 
-def cast(x: Array, dtype: object, *, saturate: bool = False, backend: str | None = None) -> Array:
-    """`x` in another dtype. A library that lacks a narrow dtype gets its values in a wider one."""
+@opaque_converting
+def cast(x: ArrayT, dtype: object, *, saturate: bool = False, backend: str | None = None) -> ArrayT:
+    """`x` in another dtype. Floats become integers by truncation and saturate, with NaN as 0.
+
+    Args:
+        x: Any array.
+        dtype: A name, or any library's dtype. A library that lacks a narrow type, such as int4,
+            gets its values in a wider one.
+        saturate: Whether a float that overflows becomes the largest finite one.
+
+    >>> ops.cast(np.float32([1.9, 300, np.nan]), "uint8")
+    array([  1, 255,   0], dtype=uint8)
+    """
     return call(Cast.of(dtype=dtype, saturate=saturate), x, backend=backend)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import accumulate
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -15,11 +15,14 @@ from ..framework.eager import call, literal, type_of
 from ..framework.errors import InvalidAttributeError, ShapeError
 from ..framework.limits import Limit
 from ..framework.op import normalize_axis
-from ..framework.types import Shape, common_dtype, differ, format_shape, unify
+from ..framework.opaque import opaque
+from ..framework.types import ArrayT, Shape, common_dtype, differ, format_shape, unify
 from .addressing import wrapped
 from .shape import vector_length
 from .support.slicing import Selection, pad_axis, slice_axis
 from .support.vocabulary import Amounts, Count, Ints, per_axis
+
+PadMode: TypeAlias = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
 
 
 @op
@@ -204,7 +207,7 @@ class Pad(Op):
     pads_begin: tuple[int, ...] = ()
     pads_end: tuple[int, ...] = ()
     axes: Axes | None = None
-    mode: Literal["constant", "reflect", "symmetric", "edge", "wrap"] = "constant"
+    mode: PadMode = "constant"
 
     traits = Trait.MOVES_DATA | Trait.AXISWISE
     host = ("pads_begin", "pads_end", "axes")
@@ -277,22 +280,43 @@ class Gather(Op):
         return xp.reshape(taken, self.infer(TensorType.of(x), TensorType.of(indices)).sizes)
 
 
-def concat(parts: Sequence[Array], axis: int = 0, *, backend: str | None = None) -> Array:
-    """`parts` joined along `axis`."""
+@opaque
+def concat(parts: Sequence[ArrayT], axis: int = 0, *, backend: str | None = None) -> ArrayT:
+    """`parts` joined along `axis`.
+
+    Args:
+        parts: Arrays of one dtype, whose other axes agree.
+        axis: Any of their axes.
+
+    >>> ops.concat([np.int8([1]), np.int8([2, 3])])
+    array([1, 2, 3], dtype=int8)
+    """
     return call(Concat(axis=axis), *parts, backend=backend)
 
 
+@opaque
 def pad(
-    x: Array,
+    x: ArrayT,
     pads_begin: Ints,
     pads_end: Ints,
     *,
     axes: Ints | None = None,
-    mode: str = "constant",
+    mode: PadMode = "constant",
     value: Array = None,
     backend: str | None = None,
-) -> Array:
-    """Pad `axes`, by default all, in mode "constant", "reflect", "symmetric", "edge" or "wrap"."""
+) -> ArrayT:
+    """`x` lengthened at both ends of some axes.
+
+    Args:
+        x: Any array.
+        pads_begin, pads_end: An amount for each of `axes`, or one for all. A negative one crops.
+        axes: By default all of them.
+        mode: What fills the new places. The names are those of `numpy.pad`.
+        value: For "constant", a number or a 0-d array. By default zero.
+
+    >>> ops.pad(np.int8([1, 2, 3]), 2, 1, mode="symmetric")
+    array([2, 1, 1, 2, 3, 3], dtype=int8)
+    """
     op = Pad.of(pads_begin=pads_begin, pads_end=pads_end, axes=axes, mode=mode)
     if value is not None and op.mode != "constant":
         raise InvalidAttributeError(f"mode {mode!r} takes no value").at(op.name)

@@ -11,13 +11,14 @@ import numpy as np
 from ..framework import Array, Dim, DType, Kind, Namespace, Op, TensorType, op
 from ..framework.eager import Literal, call, literal, type_of
 from ..framework.errors import DTypeError, InvalidAttributeError, ShapeError
-from ..framework.types import broadcast, common_dtype, differ
+from ..framework.opaque import opaque_converting
+from ..framework.types import ArrayT, broadcast, common_dtype, differ
 from .convolution import Conv, Convolution, ConvTranspose
 from .elementwise import Elementwise, clamp
 from .linear import MatMul, product_shape
 from .support.fixed_point import Rounding, rescale, split_scale
 from .support.slicing import along, convert_layout, slice_axis
-from .support.vocabulary import Amounts, Ints, WeightsFormat, rearranged
+from .support.vocabulary import Amounts, AutoPad, DataFormat, Ints, WeightsFormat, rearranged
 from .support.window import Slide, padding
 
 #: This many products of at most 255 * 255 stay below 2**24, so float32 sums them exactly.
@@ -294,8 +295,9 @@ class _WithExactMatmul:
         return exact_matmul(self.xp, a, b)
 
 
+@opaque_converting
 def integer_conv(
-    x: Array,
+    x: ArrayT,
     weight: Array,
     bias: Array | None = None,
     *,
@@ -306,13 +308,24 @@ def integer_conv(
     pads: Ints = (),
     pads_begin: Ints = (),
     pads_end: Ints = (),
-    auto_pad: str = "none",
+    auto_pad: AutoPad = "none",
     groups: int = 1,
-    data_format: str = "NCX",
-    weights_format: str = "OIX",
+    data_format: DataFormat = "NCX",
+    weights_format: WeightsFormat = "OIX",
     backend: str | None = None,
-) -> Array:
-    """`conv` of 8-bit codes less their zero points, plus an int32 bias, exactly, in int32."""
+) -> ArrayT:
+    """`conv` of 8-bit codes less their zero points, exactly, in int32.
+
+    Args:
+        x, weight: int8 or uint8, in any mix. Padding is real zero, that is, the code `x_zp`.
+        bias: int32, as [outputs].
+        x_zp, weight_zp: Numbers or 0-d arrays. The weight may have one for each output.
+        strides, dilations, groups, data_format, weights_format: As for `conv`.
+        pads, pads_begin, pads_end, auto_pad: As for `conv`.
+
+    >>> ops.integer_conv(np.uint8([[[128, 130, 255]]]), np.int8([[[1, 2]]]), x_zp=128)
+    array([[[  4, 256]]], dtype=int32)
+    """
     op = IntegerConv.of(
         strides=strides,
         dilations=dilations,
@@ -326,28 +339,47 @@ def integer_conv(
     return call(op, x, weight, bias, *zps, backend=backend)
 
 
+@opaque_converting
 def integer_matmul(
-    a: Array, b: Array, *, a_zp: Array = None, b_zp: Array = None, backend: str | None = None
-) -> Array:
-    """(a - a_zp) @ (b - b_zp) for 8-bit codes, exactly, in int32."""
+    a: ArrayT, b: Array, *, a_zp: Array = None, b_zp: Array = None, backend: str | None = None
+) -> ArrayT:
+    """(a - a_zp) @ (b - b_zp), exactly, in int32.
+
+    Args:
+        a, b: int8 or uint8, in any mix.
+        a_zp, b_zp: Numbers, or arrays that broadcast to their operand.
+
+    >>> ops.integer_matmul(np.uint8([[255, 255]]), np.int8([[127], [127]]), a_zp=1)
+    array([[64516]], dtype=int32)
+    """
     zps = literal(a_zp, type_of(a).dtype), literal(b_zp, type_of(b).dtype)
     return call(IntegerMatMul(), a, b, *zps, backend=backend)
 
 
+@opaque_converting
 def requantize(
-    sums: Array,
+    sums: ArrayT,
     scales: Array,
     zps: Array = None,
     *,
     dtype: object = "int8",
-    rounding: str = "fp32",
+    rounding: Rounding = "fp32",
     low: int | None = None,
     high: int | None = None,
     backend: str | None = None,
-) -> Array:
-    """round(sums * scales) + zps, clamped to `dtype` and to [low, high]. All three broadcast.
+) -> ArrayT:
+    """round(sums * scales) + zps, clamped: the way from the sums of a layer back to codes.
 
-    Every rounding but "fp32" splits `scales` into integers first, which happens on the host.
+    Args:
+        sums: int32.
+        scales, zps: Numbers, or arrays that broadcast with `sums`.
+        dtype: That of the codes.
+        rounding: Whose arithmetic to use. All but "fp32" first split `scales` into integers, which
+            happens on the host.
+        low, high: Bounds within those of `dtype`, such as a fused activation's.
+
+    >>> ops.requantize(np.int32([100, 10000]), 0.05, 3)
+    array([  8, 127], dtype=int8)
     """
     op = Requantize.of(rounding=rounding, dtype=dtype, low=low, high=high)
     if op.rounding == "fp32":

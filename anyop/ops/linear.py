@@ -7,7 +7,8 @@ import math
 from ..framework import Array, Kind, Namespace, Op, TensorType, op
 from ..framework.eager import call
 from ..framework.errors import ShapeError, UnsupportedError
-from ..framework.types import Shape, broadcast, common_dtype, differ
+from ..framework.opaque import opaque
+from ..framework.types import ArrayT, Shape, broadcast, common_dtype, differ
 from .normalization import Softmax
 from .support.composite import Composite
 from .support.terms import Term
@@ -125,6 +126,14 @@ def _transposed(shape: Shape | None) -> Shape | None:
     return shape and (*shape[:-2], *reversed(shape[-2:]))
 
 
-def matmul(a: Array, b: Array, *, backend: str | None = None) -> Array:
-    """a @ b. Half types accumulate in float32."""
+@opaque
+def matmul(a: ArrayT, b: Array, *, backend: str | None = None) -> ArrayT:
+    """a @ b, by NumPy's rules. Half types accumulate in float32.
+
+    Args:
+        a, b: Arrays of one dtype, whose leading axes broadcast.
+
+    >>> ops.matmul(np.float32([[1, 2]]), np.float32([[3], [4]]))
+    array([[11.]], dtype=float32)
+    """
     return call(MatMul(), a, b, backend=backend)

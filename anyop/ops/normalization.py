@@ -1,21 +1,23 @@
-"""Batch, layer, RMS and local response normalisation, and softmax."""
+"""Batch, layer, group, RMS and local response normalisation, and softmax."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Annotated
 
 from ..framework import Array, AtLeast, Axis, Kind, Namespace, Op, TensorType, Trait, op
 from ..framework.eager import call
 from ..framework.errors import ShapeError
-from ..framework.types import common_dtype, differ, format_shape, stretches
+from ..framework.opaque import opaque
+from ..framework.types import ArrayT, common_dtype, differ, format_shape, stretches
 from .elementwise import Pow, Sqrt
 from .pooling import AvgPool
 from .reduction import ReduceMean
 from .shape import Squeeze
 from .support.composite import Composite
 from .support.slicing import along
-from .support.terms import Term
+from .support.terms import Term, formula, relaid
 from .support.vocabulary import Count, DataFormat, channel_axis
 
 
@@ -184,36 +186,142 @@ class LogSoftmax(_Shares):
         return shifted - xp.log1p(excess)
 
 
+@opaque
 def batch_norm(
-    x: Array,
+    x: ArrayT,
     gamma: Array,
     beta: Array,
     mean: Array,
     variance: Array,
     *,
     epsilon: float = 1e-5,
-    data_format: str = "NCX",
+    data_format: DataFormat = "NCX",
     backend: str | None = None,
-) -> Array:
-    """Normalise each channel with the given statistics, then scale and shift it."""
+) -> ArrayT:
+    """gamma * (x - mean) / sqrt(variance + epsilon) + beta, with given statistics.
+
+    Args:
+        x: Floats, as [batch, channels, ...].
+        gamma, beta, mean, variance: [channels].
+        epsilon: What keeps the divisor from zero.
+        data_format: "NXC" has the channels last.
+
+    >>> gamma, beta, mean, variance = np.float32([[2], [1], [3], [4]])
+    >>> ops.batch_norm(np.float32([[[1, 5]]]), gamma, beta, mean, variance, epsilon=0)
+    array([[[-1.,  3.]]], dtype=float32)
+    """
     op = BatchNorm.of(epsilon=epsilon, data_format=data_format)
     return call(op, x, gamma, beta, mean, variance, backend=backend)
 
 
+@opaque
 def layer_norm(
-    x: Array,
+    x: ArrayT,
     gamma: Array | None = None,
     beta: Array | None = None,
     *,
     begin_norm_axis: int = -1,
     epsilon: float = 1e-5,
     backend: str | None = None,
-) -> Array:
-    """Normalise over the axes from `begin_norm_axis` on, then scale and shift."""
+) -> ArrayT:
+    """`x` with a mean of 0 and a biased variance of 1, then scaled and shifted.
+
+    Args:
+        x: Floats.
+        gamma, beta: The scale and the shift, which broadcast to the normalised axes.
+        begin_norm_axis: The first of the axes that are normalised together.
+        epsilon: What is added to the variance.
+
+    >>> ops.layer_norm(np.float32([[1, 3]]), epsilon=0)
+    array([[-1.,  1.]], dtype=float32)
+    """
     op = LayerNorm(begin_norm_axis=begin_norm_axis, epsilon=epsilon)
     return call(op, x, gamma, beta, backend=backend)
 
 
-def softmax(x: Array, axis: int = -1, *, backend: str | None = None) -> Array:
-    """exp(x), scaled to sum to 1 along `axis`."""
+@opaque
+def rms_norm(
+    x: ArrayT,
+    gamma: Array | None = None,
+    *,
+    begin_norm_axis: int = -1,
+    epsilon: float = 1e-5,
+    backend: str | None = None,
+) -> ArrayT:
+    """x / sqrt(mean(x * x) + epsilon) * gamma.
+
+    Args:
+        x: Floats. Half types are squared in float32.
+        gamma: The scale, which broadcasts to `x`.
+        begin_norm_axis: The first of the axes that the mean is over.
+        epsilon: What is added to the mean.
+
+    >>> ops.rms_norm(np.float32([[1, 7]]), epsilon=0)
+    array([[0.2, 1.4]], dtype=float32)
+    """
+    op = RMSNorm.of(begin_norm_axis=begin_norm_axis, epsilon=epsilon)
+    return call(op, x, gamma, backend=backend)
+
+
+@opaque
+def group_norm(
+    x: ArrayT,
+    gamma: Array | None = None,
+    beta: Array | None = None,
+    *,
+    groups: int,
+    epsilon: float = 1e-5,
+    data_format: DataFormat = "NCX",
+    backend: str | None = None,
+) -> ArrayT:
+    """`x` with a mean of 0 and a variance of 1 in each group of channels, then scaled and shifted.
+
+    Args:
+        x: Floats, as [batch, channels, ...].
+        gamma, beta: The scale and the shift, as [channels].
+        groups: How many runs of channels there are. With one for each, it is an instance norm.
+        epsilon: What is added to the biased variance.
+        data_format: "NXC" has the channels last.
+
+    >>> ops.group_norm(np.float32([[1, 3, 20, 10]]), groups=2, epsilon=0)
+    array([[-1.,  1.,  1., -1.]], dtype=float32)
+    """
+    options = {"groups": groups, "epsilon": epsilon, "data_format": data_format}
+    return _group_norm(x, gamma, beta, **options, backend=backend)
+
+
+@formula
+def _group_norm(
+    x: Term,
+    gamma: Term | None = None,
+    beta: Term | None = None,
+    *,
+    groups: int,
+    epsilon: float,
+    data_format: str,
+) -> Term:
+    by_channel = BatchNorm.of(data_format=data_format)  # whose operands have the same shapes
+    by_channel.infer(x.type, *(each.type for each in (gamma, beta) if each))
+    x = relaid(x, by_channel.data_format, "NCX")
+    batch, channels, *sizes = x.sizes
+    if not hasattr(groups, "__index__") or groups < 1 or channels % groups:
+        raise ShapeError(f"{channels} channels do not make {groups!r} groups")
+    rows = x.reshape((batch, groups, channels // groups * math.prod(sizes)))
+    y = rows.apply(LayerNorm.of(epsilon=epsilon)).reshape(x.sizes)
+    y = y * gamma.along(1, x.rank) if gamma else y
+    y = y + beta.along(1, x.rank) if beta else y
+    return relaid(y, "NCX", by_channel.data_format)
+
+
+@opaque
+def softmax(x: ArrayT, axis: int = -1, *, backend: str | None = None) -> ArrayT:
+    """exp(x), scaled to sum to 1. It never overflows.
+
+    Args:
+        x: Floats.
+        axis: The one along which the result sums to 1.
+
+    >>> ops.softmax(np.float32([1000, 1000]))
+    array([0.5, 0.5], dtype=float32)
+    """
     return call(Softmax(axis=axis), x, backend=backend)

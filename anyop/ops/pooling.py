@@ -15,9 +15,17 @@ from ..framework.eager import call
 from ..framework.errors import DTypeError, InvalidAttributeError
 from ..framework.lengths import larger, smaller
 from ..framework.namespace import MissingDTypeError
+from ..framework.opaque import opaque
 from ..framework.types import ArrayT, common_dtype
 from .support.slicing import convert_layout
-from .support.vocabulary import AutoPad, Counts, DataFormat, Ints, RoundingType, rearranged
+from .support.vocabulary import (
+    AutoPad,
+    Counts,
+    DataFormat,
+    Ints,
+    RoundingType,
+    rearranged,
+)
 from .support.window import Slide, Windowed, pad_for, padding, under_tap
 
 
@@ -62,8 +70,9 @@ class Pool(Windowed):
     def reduce_windows(
         self, xp: Namespace, x: Array, combine: Callable[[Array, Array], Array], fill: float
     ) -> Array:
-        first = self.data_format.index("X")
-        for axis, slide in enumerate(self.slides(x.shape, self.kernel), start=first):
+        slides = list(enumerate(self.slides(x.shape, self.kernel), self.data_format.index("X")))
+        # With the last axis first, the first of equal extremes in row-major order has the gradient.
+        for axis, slide in slides[::-1] if Trait.KEEPS_MAGNITUDES in self.traits else slides:
             padded = pad_for(xp, x, axis, slide, fill)
             x = reduce(combine, (under_tap(padded, axis, slide, k) for k in range(slide.kernel)))
         return xp.copy(x) if max(self.kernel) == 1 else x
@@ -93,8 +102,8 @@ class MaxPool(_Extreme):
     padding_value = -np.inf
 
     def compute(self, xp: Namespace, x: Array) -> Array:
-        larger = xp.logical_or if DType.of(x.dtype) is DType.bool else xp.maximum
-        return self.reduce_windows(xp, x, larger, xp.lowest(x))
+        pick = xp.logical_or if DType.of(x.dtype) is DType.bool else xp.at_least
+        return self.reduce_windows(xp, x, lambda best, met: pick(met, best), xp.lowest(x))
 
 
 @op
@@ -104,8 +113,8 @@ class MinPool(_Extreme):
     padding_value = np.inf
 
     def compute(self, xp: Namespace, x: Array) -> Array:
-        smaller = xp.logical_and if DType.of(x.dtype) is DType.bool else xp.minimum
-        return self.reduce_windows(xp, x, smaller, xp.highest(x))
+        pick = xp.logical_and if DType.of(x.dtype) is DType.bool else xp.at_most
+        return self.reduce_windows(xp, x, lambda best, met: pick(met, best), xp.highest(x))
 
 
 @op
@@ -162,6 +171,7 @@ class AvgPool(Pool):
         return np.asarray(np.sum((positions >= -low) & (positions < slide.size + high), axis=1))
 
 
+@opaque
 def max_pool(
     x: ArrayT,
     kernel: Ints,
@@ -200,6 +210,7 @@ def max_pool(
     return call(op, x, backend=backend)
 
 
+@opaque
 def min_pool(
     x: ArrayT,
     kernel: Ints,
@@ -236,6 +247,7 @@ def min_pool(
     return call(op, x, backend=backend)
 
 
+@opaque
 def avg_pool(
     x: ArrayT,
     kernel: Ints,

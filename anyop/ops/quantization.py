@@ -1,6 +1,6 @@
 """Between real numbers and codes: real = (code - zp) * scale.
 
-Scales and zero points simply broadcast, so both ops are elementwise, and fuse. Per-channel
+Scales and zero points simply broadcast, so the ops are elementwise, and fuse. Per-channel
 parameters are reshaped first, by the plain functions or by a loader. With a `group_shape` an op is
 instead a composite, made of reshapes round the elementwise form.
 """
@@ -9,12 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from ..framework import Array, DType, Kind, Namespace, TensorType, Trait, op
 from ..framework.eager import call, literal, type_of
 from ..framework.errors import DTypeError
-from ..framework.types import common_dtype
+from ..framework.opaque import opaque, opaque_converting
+from ..framework.types import ArrayT, common_dtype
 from .elementwise import (
     Cast,
     Elementwise,
@@ -30,10 +31,12 @@ from .support.granularity import Granularity, in_groups, require_groups
 from .support.terms import ArrayTerm, Term
 from .support.vocabulary import Counts, Ints
 
+Ties: TypeAlias = Literal["even", "away"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Grouped(Elementwise):
-    """What Quantize and Dequantize share: parameters that may serve whole blocks of elements."""
+    """What the ops here share: parameters that may serve whole blocks of elements."""
 
     #: The shape of a block, with an entry for each axis. The last block of an axis may be short.
     #: The scales and zero points then broadcast to the number of blocks along each axis.
@@ -55,16 +58,12 @@ class _Grouped(Elementwise):
         return in_groups(replace(self, group_shape=None), self.group_shape, x, scales, zps)
 
 
-@op
-class Quantize(_Grouped):
-    """round(x / scales) + zps, saturated to the integer `dtype`. NaN becomes the zero point.
-
-    For a float8 `dtype` it is x / scales + zps, cast as Cast does with `saturate`. A quotient of
-    half types is kept in float32, unless `precision` names that half type.
-    """
+@dataclass(frozen=True, kw_only=True)
+class _Coding(_Grouped):
+    """How real numbers become codes."""
 
     dtype: DType = DType.int8
-    ties: Literal["even", "away"] = "even"
+    ties: Ties = "even"
     saturate: bool = True
     precision: DType | None = None
     #: "affine" is oneDNN's round(x * (1 / scales) + zps), which breaks some ties the other way.
@@ -96,9 +95,8 @@ class Quantize(_Grouped):
         real = self.precision or x.dtype  # which the operands had before they were widened
         return super().decompose(x.cast(real), scales.cast(real), zps)
 
-    def compute(self, xp: Namespace, x: Array, scales: Array, zps: Array | None = None) -> Array:
-        if self.group_shape is not None:
-            return run_decomposition(self, xp, x, scales, zps)
+    def steps(self, xp: Namespace, x: Array, scales: Array, zps: Array | None) -> Array:
+        """The codes as floats, before they are saturated."""
         if self.arithmetic == "affine":
             steps = xp.rounded(x * xp.divide(xp.filled((), 1, scales), scales))
         else:
@@ -110,12 +108,28 @@ class Quantize(_Grouped):
             if self.arithmetic == "affine" and zps is not None:
                 steps, zps = steps + xp.astype(zps, x.dtype), None
             steps = xp.round(steps) if self.ties == "even" else _round_ties_away(xp, steps)
-        codes = steps if zps is None else steps + xp.astype(zps, x.dtype)
+        return steps if zps is None else steps + xp.astype(zps, x.dtype)
+
+    def saturated(self, xp: Namespace, steps: Array) -> Array:
         if self.dtype.bits == 32:
-            return to_integer(xp, codes, self.dtype)
-        codes = clamp(xp, codes, *map(float, self.dtype.limits)) if self.saturate else codes
+            return to_integer(xp, steps, self.dtype)
+        codes = clamp(xp, steps, *map(float, self.dtype.limits)) if self.saturate else steps
         is_float = self.dtype.kind is Kind.FLOAT
         return codes if is_float else xp.astype(codes, xp.storage(self.dtype.carrier))
+
+
+@op
+class Quantize(_Coding):
+    """round(x / scales) + zps, saturated to the integer `dtype`. NaN becomes the zero point.
+
+    For a float8 `dtype` it is x / scales + zps, cast as Cast does with `saturate`. A quotient of
+    half types is kept in float32, unless `precision` names that half type.
+    """
+
+    def compute(self, xp: Namespace, x: Array, scales: Array, zps: Array | None = None) -> Array:
+        if self.group_shape is not None:
+            return run_decomposition(self, xp, x, scales, zps)
+        return self.saturated(xp, self.steps(xp, x, scales, zps))
 
 
 @op
@@ -135,6 +149,37 @@ class Dequantize(_Grouped):
             return run_decomposition(self, xp, codes, scales, zps)
         steps = xp.astype(codes, scales.dtype)
         return xp.rounded((steps if zps is None else steps - xp.astype(zps, steps.dtype)) * scales)
+
+
+@op
+class FakeQuantize(_Coding):
+    """Dequantize of Quantize, with the derivatives that it would have if nothing were rounded.
+
+    That of x is 1 where the code is not saturated, and 0 elsewhere. That of a scale is the learned
+    step size's: the rounding error in steps, or where the code is saturated, code - zp.
+    """
+
+    def result_dtype(
+        self, x: TensorType, scales: TensorType, zps: TensorType | None = None
+    ) -> DType:
+        super().result_dtype(x, scales, zps)
+        return x.dtype
+
+    def compute(self, xp: Namespace, x: Array, scales: Array, zps: Array | None = None) -> Array:
+        if self.group_shape is not None:
+            return run_decomposition(self, xp, x, scales, zps)
+        steps = self.steps(xp, xp.detach(x), xp.detach(scales), zps)
+        codes = self.saturated(xp, steps)
+        if self.dtype.kind is Kind.FLOAT:
+            codes = xp.widen(xp.narrow(codes, self.dtype))
+        y = Dequantize().compute(xp, codes, scales, zps)
+        if not xp.has_autodiff:
+            return y
+        low, high = map(float, self.dtype.limits)
+        passed = xp.where((steps >= low) & (steps <= high) & xp.isfinite(x), x, 0.0)
+        slopes = passed - scales * xp.detach(passed / scales)
+        nothing = slopes - xp.detach(slopes)  # but for its derivatives, or where it overflows
+        return y + xp.where(xp.isnan(nothing), 0.0, nothing)
 
 
 def _check_zero_points(codes: DType, zps: TensorType | None) -> None:
@@ -165,26 +210,67 @@ def measure_parameters(
     return scales, (-low).apply(Quantize(dtype=dtype), scales, origin)
 
 
+@opaque_converting
 def quantize(
-    x: Array,
+    x: ArrayT,
     scales: Array,
     zps: Array = None,
     *,
     dtype: object = "int8",
     axis: int | None = None,
     group_shape: Ints | None = None,
-    ties: str = "even",
+    ties: Ties = "even",
     saturate: bool = True,
     backend: str | None = None,
-) -> Array:
-    """round(x / scales) + zps, saturated to `dtype`.
+) -> ArrayT:
+    """round(x / scales) + zps, saturated to `dtype`. NaN becomes the zero point.
 
-    Scales and zero points broadcast to x. With `axis` they are vectors along it. With
-    `group_shape` they have the rank of x, and one entry for each block of that shape.
+    Args:
+        x: Floats.
+        scales, zps: Numbers, or arrays that broadcast to `x`.
+        dtype: An integer type of 2 to 32 bits, or a float8 type.
+        axis: Makes the scales and zero points vectors along this axis.
+        group_shape: Gives them the rank of `x`, and one entry for each block of this shape.
+        ties: Whether a half goes to the even code, or away from zero.
+        saturate: For float8, whether what overflows becomes the largest finite code.
+
+    >>> ops.quantize(np.float32([0.25, 0.75, 100]), scales=0.5, zps=3)
+    array([  3,   5, 127], dtype=int8)
     """
     op = Quantize.of(dtype=dtype, ties=ties, saturate=saturate)
-    dtype_of_x = common_dtype(type_of(x), kind=Kind.FLOAT)
-    granularity = Granularity(type_of(x), axis, group_shape, backend)
+    return _code(op, x, scales, zps, Granularity(type_of(x), axis, group_shape, backend))
+
+
+@opaque
+def fake_quantize(
+    x: ArrayT,
+    scales: Array,
+    zps: Array = None,
+    *,
+    dtype: object = "int8",
+    axis: int | None = None,
+    group_shape: Ints | None = None,
+    ties: Ties = "even",
+    backend: str | None = None,
+) -> ArrayT:
+    """`dequantize` of `quantize`, in the dtype of `x`, for quantisation-aware training.
+
+    The gradient passes straight through to each element whose code is not saturated. That of a
+    scale is the learned step size's (Esser et al., 2020), without that paper's constant factor.
+
+    Args:
+        x, scales, zps, dtype, axis, group_shape, ties: As for `quantize`.
+
+    >>> ops.fake_quantize(np.float32([0.3, 100]), scales=0.5)
+    array([ 0.5, 63.5], dtype=float32)
+    """
+    op = FakeQuantize.of(dtype=dtype, ties=ties)
+    y = _code(op, x, scales, zps, Granularity(type_of(x), axis, group_shape, backend))
+    return ArrayTerm(y, backend).cast(type_of(x).dtype).value
+
+
+def _code(op: _Coding, x: Array, scales: Array, zps: Array, granularity: Granularity) -> Array:
+    dtype_of_x, backend = common_dtype(type_of(x), kind=Kind.FLOAT), granularity.backend
     scales = granularity.spread("scales", literal(scales, dtype_of_x.carrier))
     zps = granularity.spread("zps", literal(zps, op.dtype))
     if dtype_of_x.is_narrow and type_of(scales).dtype is DType.float32:
@@ -194,18 +280,24 @@ def quantize(
     return call(op, x, scales, zps, backend=backend)
 
 
+@opaque_converting
 def dequantize(
-    codes: Array,
+    codes: ArrayT,
     scales: Array,
     zps: Array = None,
     *,
     axis: int | None = None,
     group_shape: Ints | None = None,
     backend: str | None = None,
-) -> Array:
+) -> ArrayT:
     """(codes - zps) * scales, in the dtype of `scales`: float32 for plain numbers.
 
-    `axis` and `group_shape` are as for `quantize`.
+    Args:
+        codes: Integers, or float8.
+        scales, zps, axis, group_shape: As for `quantize`.
+
+    >>> ops.dequantize(np.int8([3, 5]), scales=0.5, zps=3)
+    array([0., 1.], dtype=float32)
     """
     granularity = Granularity(type_of(codes), axis, group_shape, backend)
     scales = granularity.spread("scales", literal(scales, DType.float32))
@@ -213,6 +305,7 @@ def dequantize(
     return call(Dequantize.of(group_shape=granularity.blocks), codes, scales, zps, backend=backend)
 
 
+@opaque
 def dynamic_quantize(
     x: Array,
     *,
@@ -222,10 +315,18 @@ def dynamic_quantize(
     symmetric: bool = False,
     backend: str | None = None,
 ) -> tuple[Array, Array, Array]:
-    """Codes, float32 scales and zero points that span zero and the range of x.
+    """Codes, with the float32 scales and the zero points that span zero and the range of `x`.
 
-    There is one scale in all, one for each index of `axis`, or one for each block of
-    `group_shape`. With `symmetric`, and always for float8, the zero points are None.
+    Args:
+        x: Floats.
+        dtype: That of the codes.
+        axis, group_shape: There is one scale in all, one for each index of `axis`, or one for each
+            block of `group_shape`.
+        symmetric: With this, and always for float8, the zero points are None.
+
+    >>> codes, scale, zp = ops.dynamic_quantize(np.float32([-51, 0, 459]))
+    >>> codes.tolist(), float(scale), int(zp)
+    ([0, 26, 255], 2.0, 26)
     """
     codes = Quantize.of(dtype=dtype).dtype
     if symmetric and codes.kind is Kind.UNSIGNED:

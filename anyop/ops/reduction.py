@@ -23,7 +23,8 @@ from ..framework import (
 from ..framework.eager import call
 from ..framework.errors import GraphError, ShapeError
 from ..framework.op import normalize_axis
-from ..framework.types import broadcast, common_dtype
+from ..framework.opaque import opaque
+from ..framework.types import ArrayT, broadcast, common_dtype
 from .support.composite import Composite
 from .support.slicing import slice_axis
 from .support.terms import Term
@@ -256,22 +257,48 @@ def reduced(x: TensorType, axes: tuple[int, ...] | None, keep_dims: bool) -> Ten
     return x.reshaped(dim for axis, dim in enumerate(x.shape) if axis not in axes)
 
 
+@opaque
 def reduce_sum(
-    x: Array, axes: Ints | None = None, *, keep_dims: bool = False, backend: str | None = None
-) -> Array:
-    """The sum over `axes`, in the dtype of `x`. Half types accumulate in float32."""
+    x: ArrayT, axes: Ints | None = None, *, keep_dims: bool = False, backend: str | None = None
+) -> ArrayT:
+    """The sum, in the dtype of `x`. Half types accumulate in float32, and integers wrap.
+
+    Args:
+        x: Numbers.
+        axes: By default all of them.
+        keep_dims: Whether those axes stay, with a length of 1.
+
+    >>> ops.reduce_sum(np.float32([[1, 2], [3, 4]]), 0)
+    array([4., 6.], dtype=float32)
+    """
     return call(ReduceSum.of(axes=axes, keep_dims=keep_dims), x, backend=backend)
 
 
+@opaque
 def reduce_mean(
-    x: Array, axes: Ints | None = None, *, keep_dims: bool = False, backend: str | None = None
-) -> Array:
-    """The mean over `axes`. Half types accumulate in float32."""
+    x: ArrayT, axes: Ints | None = None, *, keep_dims: bool = False, backend: str | None = None
+) -> ArrayT:
+    """The mean, in the dtype of `x`. Half types accumulate in float32.
+
+    Args:
+        x, axes, keep_dims: As for `reduce_sum`.
+
+    >>> ops.reduce_mean(np.float32([[1, 2], [3, 4]]), -1)
+    array([1.5, 3.5], dtype=float32)
+    """
     return call(ReduceMean.of(axes=axes, keep_dims=keep_dims), x, backend=backend)
 
 
+@opaque
 def reduce_max(
-    x: Array, axes: Ints | None = None, *, keep_dims: bool = False, backend: str | None = None
-) -> Array:
-    """The largest element over `axes`."""
+    x: ArrayT, axes: Ints | None = None, *, keep_dims: bool = False, backend: str | None = None
+) -> ArrayT:
+    """The largest element, or NaN if there is one.
+
+    Args:
+        x, axes, keep_dims: As for `reduce_sum`.
+
+    >>> ops.reduce_max(np.int8([[1, 2], [3, 4]]), 1)
+    array([2, 4], dtype=int8)
+    """
     return call(ReduceMax.of(axes=axes, keep_dims=keep_dims), x, backend=backend)

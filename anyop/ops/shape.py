@@ -14,7 +14,8 @@ from ..framework import Array, AtLeast, Axes, Dim, DType, Namespace, Op, TensorT
 from ..framework.eager import call
 from ..framework.errors import InvalidAttributeError, ShapeError
 from ..framework.op import normalize_axis
-from ..framework.types import broadcast, differ, format_shape, product, require_rank
+from ..framework.opaque import opaque
+from ..framework.types import ArrayT, broadcast, differ, format_shape, product, require_rank
 from .support.vocabulary import Amounts, Ints
 
 
@@ -254,11 +255,29 @@ def _of_rank(x: TensorType, rank: int | None) -> TensorType:
     return x.reshaped(None if rank is None else (None,) * rank)
 
 
-def reshape(x: Array, shape: Ints, *, backend: str | None = None) -> Array:
-    """A copy of `x` in `shape`, one size of which may be -1."""
+@opaque
+def reshape(x: ArrayT, shape: Ints, *, backend: str | None = None) -> ArrayT:
+    """A copy of `x` in another shape.
+
+    Args:
+        x: Any array, which is read in row-major order.
+        shape: One of its lengths may be -1, for what is left.
+
+    >>> ops.reshape(np.int8([[1, 2], [3, 4]]), -1)
+    array([1, 2, 3, 4], dtype=int8)
+    """
     return call(Reshape.of(shape=shape), x, backend=backend)
 
 
-def transpose(x: Array, order: Ints | None = None, *, backend: str | None = None) -> Array:
-    """A copy of `x` with its axes in `order`, or reversed."""
+@opaque
+def transpose(x: ArrayT, order: Ints | None = None, *, backend: str | None = None) -> ArrayT:
+    """A copy of `x` with its axes in another order.
+
+    Args:
+        x: Any array.
+        order: Which axis of `x` each axis of the result is. By default they are reversed.
+
+    >>> ops.transpose(np.zeros((1, 2, 3)), (0, 2, 1)).shape
+    (1, 3, 2)
+    """
     return call(Transpose.of(order=order), x, backend=backend)

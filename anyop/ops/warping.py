@@ -16,6 +16,7 @@ from ..framework.eager import call
 from ..framework.errors import InputError, ShapeError
 from ..framework.limits import Limit
 from ..framework.namespace import HOST
+from ..framework.opaque import opaque
 from ..framework.types import ArrayT, common_dtype, require_shape
 from ..framework.types import product as product_of_dims
 from .addressing import wrapped
@@ -326,6 +327,7 @@ class RoiMaxPool(RegionPool):
         return xp.where(xp.constant(is_filled), image, 0.0)
 
 
+@opaque
 def grid_sample(
     x: ArrayT,
     grid: Array,

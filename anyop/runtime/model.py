@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..framework import Array, Backend, Builder, Graph, Kind, Namespace, NodeReport, Value
+from ..framework import Array, Backend, Graph, Namespace, NodeReport, Value
 from ..framework.errors import AnyopError, InputError, InvalidAttributeError, LimitError
 from ..framework.namespace import HOST, library_of
+from ..framework.opaque import is_being_compiled, record, register
 from ..framework.preparing import preparing
 from ..framework.registry import get_backend, requested, select
 from ..framework.variables import Port, expose_variables
@@ -20,10 +21,12 @@ from ..passes import MixedPrecision, Pipeline, default_pipeline
 from ..passes.trial import Feeds
 from .caches import find_growth, in_place
 from .heap import trim_after
+from .parameters import Role, parameters_of, roles_of, with_inputs
 from .program import Program
-from .segments import decides_shapes
 from .signature import PlainCall, admit, arrange, guess, map_tensors, require_arrays, tensors
 from .streams import InPlace, Stream
+
+_RECENT_SETS_OF_WEIGHTS = 4  # for which `apply` keeps a compiled model
 
 
 def compile(
@@ -81,11 +84,15 @@ class Model:
         self._programs: dict[Backend, Program] = {}
         self._by_defaults_fed: dict[frozenset[str], Model] = {}
         self._in_place: dict[Hashable, InPlace | None] = {}
+        self._by_weights_fed: dict[tuple[str, ...], Model] = {}
+        self._key = register(self._replay)
         self._plain_call = PlainCall(graph)
         self._on_the_host: set[Backend] = set()  # seen to take NumPy's arrays as they are
         trim_after(self, graph)
 
     def __call__(self, /, *positional: Array, **named: Array) -> dict[str, Array]:
+        if is_being_compiled():
+            return self._record(None, positional, named)
         if self.graph.defaults and (model := self._taking(named)) is not self:
             return model(*positional, **named)
         if (inputs := self._plain_call.inputs(positional, named)) is not None:
@@ -98,29 +105,49 @@ class Model:
 
     @cached_property
     def params(self) -> dict[str, Array]:
-        """Copies of the floating-point weights, named and laid out as in the source file."""
+        """The floating-point weights, named and laid out as in the source file.
+
+        They are copies, which the model never reads. Changes count where they are passed on, to
+        `apply` or to `save`.
+        """
         backend = get_backend(self.backend or Backend.name)
         with backend.scope([]):
             return {name: backend.adopt(np.array(v.constant)) for name, v in self._weights.items()}
 
-    def apply(self, params: Mapping[str, Array], inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The model as a pure function of its weights, none of which is folded into another.
+    @property
+    def roles(self) -> dict[str, Role]:
+        """What each of `params` is: a "weight", a norm's "statistic", a "scale" or a "constant".
 
-        A weight that `params` omits is taken from `self.params`.
+        Constants are the bounds of a Clip, and scalars such as an epsilon.
         """
+        return roles_of(self.graph)
+
+    @property
+    def trainable(self) -> dict[str, Array]:
+        """Those of `params` whose role is "weight"."""
+        return {name: self.params[name] for name, role in self.roles.items() if role == "weight"}
+
+    def apply(self, params: Mapping[str, Array], inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """The model as a pure function of some weights. The others keep the file's values.
+
+        Gradients pass straight through each Quantize-Dequantize pair, as in `ops.fake_quantize`.
+        """
+        if is_being_compiled():
+            return self._record(params, (), inputs)
         for name in params:
             if name not in self._weights:
                 fact = f"the model has no weight named {name!r}{guess(name, self._weights)}"
                 raise InputError(fact, hint="Its weights are the keys of model.params.")
         if (model := self._taking(inputs)) is not self:
             return model.apply({k: x for k, x in params.items() if k not in inputs}, inputs)
-        given = self._arranged((), inputs)
-        weights = [params[name] if name in params else self.params[name] for name in self._weights]
-        require_arrays(self._unfolded.graph, [*given, *weights])
+        names = tuple(name for name in self._weights if name in params)
+        given, weights = self._arranged((), inputs), [params[name] for name in names]
+        unfolded = self._unfolded(names)
+        require_arrays(unfolded.graph, [*given, *weights])
         # Weights on the host go wherever the other arrays are.
         placed = [x for x in weights if library_of(x) is not np]
         backend = select(self.backend, [*tensors(given), *placed])
-        return self._unfolded._run(backend, [*given, *weights])
+        return unfolded._run(backend, [*given, *weights])
 
     def stream(
         self, carry: Mapping[str, str] | None = None, *, initial: Mapping[str, Array] | None = None
@@ -223,20 +250,30 @@ class Model:
 
     @cached_property
     def _weights(self) -> dict[str, Value]:
-        fixed = decides_shapes(self.graph.nodes) | {
-            v.initial for v in self.graph.variables.values()
-        }
-        return {v.name: v for v in self.graph.values() if _is_weight(v) and v not in fixed}
+        return parameters_of(self.graph)
 
-    @cached_property
-    def _unfolded(self) -> Model:
-        build = Builder()
-        inputs = (*self.graph.inputs, *self._weights.values())
-        renamed = {value: build.input(value.name, value.type) for value in inputs}
-        build.extend([node for node in self.graph.nodes if node.output not in renamed], renamed)
-        outputs = {name: renamed[value] for name, value in self.graph.outputs.items()}
-        weights = {name: value.constant for name, value in self._weights.items()}
-        return self._with_more_inputs(build.finish(outputs, self.graph.name), weights)
+    def _unfolded(self, names: tuple[str, ...]) -> Model:
+        """A model that takes these weights as its last inputs."""
+        if (model := self._by_weights_fed.get(names)) is None:
+            graph = with_inputs(self.graph, [self._weights[name] for name in names])
+            usual = {name: self._weights[name].constant for name in names}
+            model = self._with_more_inputs(graph, usual)
+            recent = list(self._by_weights_fed.items())[1 - _RECENT_SETS_OF_WEIGHTS :]
+            self._by_weights_fed = dict([*recent, (names, model)])
+        return model
+
+    def _record(self, *call: Any) -> dict[str, Array]:
+        """Have `torch.compile` take a call whole, as one of `_replay`."""
+        return dict(zip(self.graph.outputs, record(self._key, call, {}), strict=True))
+
+    def _replay(
+        self,
+        params: Mapping[str, Array] | None,
+        positional: Sequence[Array],
+        named: Mapping[str, Array],
+    ) -> list[Array]:
+        outputs = self(*positional, **named) if params is None else self.apply(params, named)
+        return list(outputs.values())
 
     @cached_property
     def _exposed(self) -> tuple[Model, dict[str, Port]]:
@@ -251,13 +288,6 @@ class Model:
         if precision:
             precision = replace(precision, samples=[{**x, **constants} for x in precision.feeds])
         return Model(graph, self.backend, self.threads, self._passes, precision)
-
-
-def _is_weight(value: Value) -> bool:
-    """A scalar that a node of the file makes is part of a formula: an epsilon, an exponent."""
-    if not (value.name and value.producer and value.constant is not None):
-        return False
-    return value.dtype.kind in Kind.INEXACT and bool(value.rank or not value.producer.sources)
 
 
 def _with_outputs(graph: Graph, names: Sequence[str]) -> Graph:

@@ -7,6 +7,7 @@ import dataclasses
 import inspect
 import re
 import sys
+import textwrap
 from collections.abc import Iterator
 from enum import Enum
 from functools import cache
@@ -103,6 +104,20 @@ def _member_lines(path: str, module: str, kind: type, definition: ast.ClassDef) 
         yield f"- `{title}`" + (f": {about}" if about else "")
 
 
+def _as_markdown(docstring: str) -> str:
+    """The arguments become a list, and an example an indented block."""
+
+    def paragraph(text: str) -> str:
+        if text.startswith(">>>"):
+            return "For example:\n\n" + textwrap.indent(text, "    ")
+        if not text.startswith("Args:"):
+            return text
+        entries = re.sub(r"\n {8}", " ", text).splitlines()[1:]
+        return "\n".join("- `{}`: {}".format(*each.strip().split(": ", 1)) for each in entries)
+
+    return "\n\n".join(map(paragraph, docstring.split("\n\n")))
+
+
 def _paragraphs(public: str, name: str, found: object) -> Iterator[str]:
     module, statement = _definition(public, name)
     about = _about(module, statement)
@@ -113,7 +128,7 @@ def _paragraphs(public: str, name: str, found: object) -> Iterator[str]:
         yield f"`{_signature(statement)}`"
     if not about and isinstance(statement, ast.FunctionDef | ast.ClassDef):
         raise LookupError(f"{public}.{name} is public, and has no docstring")
-    yield about
+    yield _as_markdown(about)
     if isinstance(statement, ast.ClassDef):
         yield "\n".join(_member_lines(f"{public}.{name}", module, found, statement))
 

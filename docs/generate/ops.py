@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from onnx import defs
 
 from anyop.backends.jax import JaxBackend
+from anyop.backends.torch import TorchBackend
 from anyop.codegen.lowering import LOWERINGS
 from anyop.formats.onnx import load, save, source  # noqa: F401  (they fill the tables)
 from anyop.formats.onnx.functions import has_body
@@ -34,9 +35,10 @@ def op_rows() -> Iterable[str]:
     for name, kind in sorted(REGISTRY.items()):
         if kind.__module__.startswith("anyop.") and kind not in (Constant, Deferred):
             on_jax = "`lax`" if kind in JaxBackend.overrides else "definition"
+            on_torch = "operator" if kind in TorchBackend.overrides else "definition"
             saved = "standard" if kind in WRITERS else "native only"
             module = kind.__module__.split(".")[2]
-            yield f"| {name} | `{module}` | {on_numpy(kind)} | {on_jax} | {saved} |"
+            yield f"| {name} | `{module}` | {on_numpy(kind)} | {on_jax} | {on_torch} | {saved} |"
 
 
 def page() -> str:
@@ -50,12 +52,12 @@ def page() -> str:
 ## anyop's ops
 
 Every op runs on every backend, by its definition in `anyop/ops/` unless the table names something
-faster. A kernel or `lax` form takes the common dtypes and attributes, and leaves the rest to the
+faster. A kernel, `lax` form or operator takes the common cases, and leaves the rest to the
 definition; `anyop inspect` says what each node of a model gets. A standard writer refuses by name
 the attribute values that ONNX cannot express.
 
-| Op | Module | numpy and cupy | jax | Saved as ONNX |
-|---|---|---|---|---|
+| Op | Module | numpy and cupy | jax | torch | Saved as ONNX |
+|---|---|---|---|---|---|
 {rows}
 
 ## ONNX, default domain, up to opset {defs.onnx_opset_version()}

@@ -23,7 +23,7 @@ _MODULES: dict[str, list[str] | None] = {
 #: The public methods and attributes of each class, beyond a record's fields and an enum's members.
 MEMBERS = {
     "anyop.Graph": "metadata",
-    "anyop.Model": "__call__ params apply stream",
+    "anyop.Model": "__call__ params roles trainable apply stream",
     "anyop.Stream": "__call__ state reset",
     "anyop.ops.MemoryDesc": "shape",
     "anyop.ops.ResamplingDesc": "forward backward",

@@ -33,6 +33,8 @@ NXC = {"data_format": "NXC"}
 #: "function name[, what is special]": (function of the arrays, arrays).
 DIFFERENTIABLE = {
     "add": calling(ops.add, X, real(6)),
+    "attention": calling(ops.attention, X, real(2, 2, 3, 6), real(2, 2, 3, 4), causal=True),
+    "attention, masked": calling(ops.attention, X, X / 2, DY, real(5, 5)),
     "avg_pool": calling(ops.avg_pool, X, kernel=3, strides=2, pads=1, rounding_type="ceil"),
     "batch_norm": calling(ops.batch_norm, X, real(4), real(4), real(4), positive(4)),
     "batch_norm_training": (
@@ -57,6 +59,7 @@ DIFFERENTIABLE = {
     "erf": calling(ops.erf, X),
     "gelu": calling(ops.gelu, X),
     "grid_sample": calling(ops.grid_sample, X, real(2, 3, 4, 2), padding_mode="reflection"),
+    "group_norm": calling(ops.group_norm, X, real(6), real(6), groups=3, **NXC),
     "hard_sigmoid": calling(ops.hard_sigmoid, X),
     "hard_swish": calling(ops.hard_swish, X),
     "layer_norm": calling(ops.layer_norm, X, real(6), real(6)),
@@ -74,7 +77,10 @@ DIFFERENTIABLE = {
     "relu": calling(ops.relu, X),
     "resample": calling(ops.resample, X, factors=(2, 0.5), mode="linear"),
     "resample, cubic": calling(ops.resample, X, sizes=(3, 4), mode="cubic", antialias=True),
+    "resample, doubled": calling(ops.resample, X, factors=2, mode="linear"),
+    "resample, sinc": calling(ops.resample, X, sizes=4, axes=3, mode="sinc"),
     "reshape": calling(ops.reshape, X, shape=(2, -1)),
+    "rms_norm": calling(ops.rms_norm, X, real(6)),
     "sigmoid": calling(ops.sigmoid, X),
     "softmax": calling(ops.softmax, X, axis=1),
     "subtract": calling(ops.subtract, X, real(6)),
@@ -114,6 +120,7 @@ FORWARD = DIFFERENTIABLE | {
     "cast": calling(ops.cast, X * 100, dtype="int8"),
     "conv, complex": calling(ops.conv, X + 1j * real(6), real(3, 4, 2, 2) * (1 - 2j), pads=1),
     "dynamic_quantize": calling(ops.dynamic_quantize, X, axis=0),
+    "fake_quantize": calling(ops.fake_quantize, X, positive(4) / 50, zps=3, axis=1),
     "grid_sample, bytes": calling(
         ops.grid_sample, codes(np.uint8, 2, 3, 5, 6), real(2, 9, 9, 2), mode="cubic"
     ),

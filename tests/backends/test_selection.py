@@ -47,7 +47,7 @@ def python(source, **environment):
 
 @pytest.mark.parametrize(
     ("library", "backend"),
-    [("numpy", "numpy"), ("jax", "jax"), ("torch", "portable"), ("strict", "portable")],
+    [("numpy", "numpy"), ("jax", "jax"), ("torch", "torch"), ("strict", "portable")],
 )
 def test_by_default_the_arrays_decide(library, backend):
     assert select(None, [LIBRARIES[library](X)]).name == backend
@@ -135,14 +135,16 @@ def test_arrays_in_different_places_need_a_named_backend(a, b, listed):
     assert type(ops.add(a, b, backend="portable")) is type(b)
 
 
-@pytest.mark.parametrize(("backend", "kind"), [("numpy", np.ndarray), ("jax", jax.Array)])
+@pytest.mark.parametrize(
+    ("backend", "kind"), [("numpy", np.ndarray), ("jax", jax.Array), ("torch", torch.Tensor)]
+)
 def test_a_named_backend_takes_any_arrays_and_returns_its_own(backend, kind):
     y = ops.concat([convert(X) for convert in LIBRARIES.values()], backend=backend)
     assert isinstance(y, kind)
     assert_array_equal(y, np.tile(X, (4, 1)))
 
 
-@pytest.mark.parametrize("backend", ["numpy", "jax", "portable"])
+@pytest.mark.parametrize("backend", ["numpy", "jax", "torch", "portable"])
 @pytest.mark.parametrize(
     "x",
     [

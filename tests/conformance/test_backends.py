@@ -21,8 +21,9 @@ BEYOND_ONNX = {
     "Pad": ["no symmetric padding"],
     "Deferred": ["no symmetric padding"],
     "Resample": [
-        "nothing like (mode='area'|byte_arithmetic|length_rounding|nearest_arithmetic"
-        "|recompute_scale|coordinate_transformation_mode='tf_half_pixel_for_nn')"
+        "nothing like (mode='(area|lanczos|sinc)'|byte_arithmetic|length_rounding"
+        "|nearest_arithmetic|recompute_scale"
+        "|coordinate_transformation_mode='tf_half_pixel_for_nn')"
     ],
     "SerialMatMul": ["leaves its accumulator to the runtime"],
 }

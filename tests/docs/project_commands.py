@@ -20,6 +20,9 @@ def check_instead(line, command):
         case ["pip", "install", wanted] if found := re.fullmatch(r"(?:\.|anyop)\[(.*)\]", wanted):
             project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
             assert set(found[1].split(",")) <= set(project["optional-dependencies"]), line
+        case ["pip", "install", "--no-deps", ".", *packages]:
+            project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+            assert set(packages) <= {each.split(">=")[0] for each in project["dependencies"]}, line
         case ["micromamba", "create", *_, package]:
             assert package in (ROOT / ".ci" / "run").read_text(), line
         case ["python" | ".venv/bin/python", "-m", module, *_] if _is_ours(module):

@@ -1,3 +1,4 @@
+import cv2
 import jax
 import numpy as np
 import pytest
@@ -164,3 +165,21 @@ def test_bad_options_are_named(options, message):
 def test_a_bare_image_needs_axes():
     with pytest.raises(AnyopError, match=r"axes=\(0, 1\)"):
         ops.resample(np.zeros((4, 4)), factors=2)
+
+
+@pytest.mark.parametrize(("tone", "low", "high"), [(3_000, -0.1, 0.1), (10_000, -np.inf, -55)])
+def test_a_windowed_sinc_keeps_speech_and_stops_what_would_alias(tone, low, high):
+    x = np.sin(2 * np.pi * tone * np.arange(4410) / 44_100)
+    y = ops.resample(x, sizes=1600, axes=0, mode="sinc")[160:-160]
+    assert low < 10 * np.log10(2 * np.mean(y * y)) < high
+
+
+@pytest.mark.parametrize("sizes", [(17, 9), (50, 61)])
+def test_lanczos_is_that_of_pillow_and_opencv(sizes):
+    x = np.random.default_rng(0).integers(0, 256, (31, 40), np.uint8)
+    options = {"sizes": sizes, "axes": (0, 1), "mode": "lanczos"}
+    by_pillow = Image.fromarray(x).resize(sizes[::-1], Image.Resampling.LANCZOS)
+    np.testing.assert_array_equal(ops.resample(x, **options, like="pillow"), by_pillow)
+    by_opencv = cv2.resize(np.float32(x), sizes[::-1], interpolation=cv2.INTER_LANCZOS4)
+    got = ops.resample(np.float32(x), **options, like="opencv")
+    np.testing.assert_allclose(got, by_opencv, atol=2e-3)

@@ -162,12 +162,13 @@ def test_params_are_the_unfolded_weights_and_nothing_else():
     assert list(anyop.compile(graph).params) == ["w"]
 
 
-def test_writing_to_params_changes_apply_but_not_the_model():
+def test_writing_to_params_counts_only_where_they_are_passed():
     model = anyop.compile(unet())
     want = anyop.compile(unet())(IMAGE)["mask"]
     model.params["b3"] += 1
     assert_agree(model(IMAGE)["mask"], want)
     assert_agree(model.apply(model.params, {"image": IMAGE})["mask"], want + 1)
+    assert_agree(model.apply({}, {"image": IMAGE})["mask"], want)
 
 
 @pytest.mark.parametrize("convert", [np.asarray, jnp.asarray, torch.asarray])

@@ -16,7 +16,8 @@ from jax.core import Tracer, eval_context
 from jax.sharding import Sharding
 from numpy.typing import ArrayLike
 
-from ...framework import Array, DType, Kind, Namespace
+from ...framework import Array, DType, Kind
+from ...framework.bridges.jax import JaxBridge
 from ...framework.emulation import ScanBody
 from ...framework.errors import DTypeError, UnsupportedError
 from ...framework.namespace import SHORTER_INDEX
@@ -59,7 +60,7 @@ def committed_sharding(x: Array) -> Sharding | None:
     return x.sharding if is_fixed else None
 
 
-class JaxNamespace(Namespace):
+class JaxNamespace(JaxBridge):
     """`jax.numpy`, with or without its 64-bit types. Constants go to `placement`, if given."""
 
     def __init__(self, has_x64: bool, placement: Sharding | None) -> None:

@@ -21,8 +21,10 @@ from ...framework import (
     Trait,
     Type,
 )
+from ...framework.errors import BackendError
 from ...framework.evaluate import apply, is_static
 from ...framework.namespace import HOST, namespace_of
+from ...framework.registry import missing_for_kernels
 
 #: An eager call on fewer elements than this, operands and result together, runs its portable body.
 EAGER_THRESHOLD = 1 << 16
@@ -35,6 +37,11 @@ class NumpyBackend(Backend):
     name = "numpy"
     caveats = frozenset({"transforms convolutions"})
     preferences = PREFERENCES
+
+    def __init__(self) -> None:
+        if missing := " ".join(missing_for_kernels()):
+            hint = f"Install it with: pip install {missing}. Until then NumPy arrays use portable."
+            raise BackendError(f"the numpy backend is unavailable without {missing}", hint=hint)
 
     def describe(self) -> str:
         from .native.pool import available_threads

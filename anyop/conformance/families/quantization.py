@@ -1,15 +1,16 @@
-"""Quantize and Dequantize."""
+"""Quantize, Dequantize, and the two in one."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...framework import DType, Kind
-from ...ops.quantization import Dequantize, Quantize
+from ...ops.quantization import Dequantize, FakeQuantize, Quantize
 from . import Call, Data, Draw, Fixed, Sized, cases, dtypes_of, edges, large, oracle, sized
 
 BYTES = (DType.uint8, DType.int8)
@@ -62,6 +63,12 @@ def real_value(op: Dequantize, codes: np.ndarray, scales: np.ndarray, zps: Any =
     return (codes.astype(scales.dtype) - (0 if zps is None else zps.astype(scales.dtype))) * scales
 
 
+@oracle(FakeQuantize, raw=True)
+def nearest_real_value(op: Any, x: np.ndarray, scales: np.ndarray, zps: Any = None) -> Any:
+    codes = nearest_code(op, x, scales, zps).astype(op.dtype.numpy)
+    return real_value(op, codes, scales, zps)
+
+
 def _parameters(draw: Draw, shape: tuple[int, ...], codes: DType) -> tuple[Any, Any]:
     """Scales that make ties or that do not, and perhaps zero points."""
     shape = draw.stretchable(shape) if draw.maybe(True) else ()
@@ -71,10 +78,10 @@ def _parameters(draw: Draw, shape: tuple[int, ...], codes: DType) -> tuple[Any, 
 
 
 @cases(Quantize, share=2)
-def any_codes(draw: Draw) -> Call:
+def any_codes(draw: Draw, kind: type[Quantize | FakeQuantize] = Quantize) -> Call:
     shape, codes = draw.shape(), draw.choice(_CODES)
     is_float = codes.kind is Kind.FLOAT
-    op = Quantize(
+    op = kind(
         dtype=codes,
         ties="away" if not is_float and draw.one_in(3) else "even",
         saturate=not (is_float and draw.one_in(2)),
@@ -101,11 +108,15 @@ def _groups(draw: Draw, codes: DType) -> tuple[tuple[int, ...], tuple[int, ...],
 
 
 @cases(Quantize)
-def in_blocks(draw: Draw) -> Call:
+def in_blocks(draw: Draw, kind: type[Quantize | FakeQuantize] = Quantize) -> Call:
     codes = draw.choice((*_INTEGERS, DType.float8_e4m3fn))
     shape, group_shape, parameters = _groups(draw, codes)
-    op = Quantize(dtype=codes, precision=draw.maybe(draw.dtype), group_shape=group_shape)
+    op = kind(dtype=codes, precision=draw.maybe(draw.dtype), group_shape=group_shape)
     return Call(op, draw.array(shape), *parameters)
+
+
+cases(FakeQuantize, share=2, name="any_codes")(partial(any_codes, kind=FakeQuantize))
+cases(FakeQuantize, share=0.5, name="in_blocks")(partial(in_blocks, kind=FakeQuantize))
 
 
 @cases(Dequantize, name="in_blocks")
@@ -125,9 +136,12 @@ def _sized_coding(draw: Sized) -> tuple[tuple[int, ...], DType, Any, tuple[Any, 
 
 
 @sized(Quantize, between=2)
-def many_values(draw: Sized) -> Call:
+def many_values(draw: Sized, kind: type[Quantize | FakeQuantize] = Quantize) -> Call:
     shape, codes, group_shape, parameters = _sized_coding(draw)
-    return Call(Quantize(dtype=codes, group_shape=group_shape), draw.array(shape), *parameters)
+    return Call(kind(dtype=codes, group_shape=group_shape), draw.array(shape), *parameters)
+
+
+sized(FakeQuantize)(partial(many_values, kind=FakeQuantize))
 
 
 @sized(Dequantize, between=2)

@@ -112,10 +112,26 @@ def pick(op: Resample, line: Line, o: int) -> int:
     return min(max(index, 0), line.n - 1)
 
 
+def windowed_sinc(op: Resample, d: Fraction, lobes: int) -> Fraction:
+    def sinc(t: Fraction) -> float:
+        return math.sin(math.pi * (t % 2)) / (math.pi * t) if t % 1 else float(t == 0)
+
+    if d >= lobes:
+        return Fraction(0)
+    if op.mode == "lanczos":
+        return Fraction(sinc(d) * sinc(d / lobes))
+    quarter = op.kaiser_beta**2 * float(1 - (d / lobes) ** 2) / 4
+    return Fraction(sinc(d) * sum(quarter**k / math.factorial(k) ** 2 for k in range(30)))
+
+
 def kernel_shares(op: Resample, line: Line, o: int) -> dict[int, Fraction]:
+    radius = {"lanczos": op.lobes or 3, "sinc": op.lobes or 10}.get(op.mode, 2)
+
     def kernel(d: Fraction) -> Fraction:
         if op.mode == "linear":
             return max(1 - d, Fraction(0))
+        if op.mode != "cubic":
+            return windowed_sinc(op, d, radius)
         a = Fraction(op.cubic_coeff_a)
         if d < 1:
             return (a + 2) * d**3 - (a + 3) * d**2 + 1
@@ -123,7 +139,7 @@ def kernel_shares(op: Resample, line: Line, o: int) -> dict[int, Fraction]:
 
     at = position(op, line, Fraction(o))
     shrink = min(line.scale, Fraction(1)) if op.antialias else Fraction(1)
-    near = range(math.floor(at - 2 / shrink), math.ceil(at + 2 / shrink) + 1)
+    near = range(math.floor(at - radius / shrink), math.ceil(at + radius / shrink) + 1)
     return {j: kernel(abs(j - at) * shrink) for j in near}
 
 
@@ -270,7 +286,8 @@ def draw_resample(draw: Draw, mode: str, **given: Any) -> Call:
         given["roi"] = [draw.choice((0, 1, 0.4, 0.75, -0.2, 1.3)) for _ in range(2 * count)]
         given["extrapolation_value"] = draw.choice((0, 2.5, -300))
     given["cubic_coeff_a"] = draw.choice((-0.75, -0.5, -1))
-    op = draw.op(Resample, axes=axes, mode=mode, **{"nearest_arithmetic": "exact"} | given)
+    usual = {"nearest_arithmetic": "exact", "lobes": None, "kaiser_beta": 5.0}
+    op = draw.op(Resample, axes=axes, mode=mode, **usual | given)
     hosted = [name for name in Resample.host if getattr(op, name) and draw.one_in(4)]
     return Call(op, draw.array(shape) if mode == "nearest" else draw.terms(shape), hosted=hosted)
 
@@ -304,6 +321,13 @@ def rough_ties(draw: Draw) -> Call:
 @cases(Resample, (*FLOATS, DType.float32, DType.complex64, *IMAGES), share=2)
 def interpolating(draw: Draw) -> Call:
     return draw_resample(draw, draw.choice(("linear", "cubic")))
+
+
+@cases(Resample, (DType.float32, DType.float16), share=0.5)
+def with_a_sinc(draw: Draw) -> Call:
+    window = {"lobes": draw.choice((None, 2, 4)), "kaiser_beta": draw.choice((5.0, 8.6))}
+    mode = draw.in_turn(("lanczos", "sinc"), "mode")
+    return draw_resample(draw, mode, **window, coordinate_transformation_mode="half_pixel")
 
 
 @cases(Resample, (DType.float32, DType.uint8, DType.float64), share=0.5)

@@ -251,7 +251,7 @@ def _normalization(draw: Draw, *, is_batch: bool, is_backward: bool) -> Formula:
     x, gamma = draw.weights(shape), draw.weights(per_gamma)
     statistics = [draw.weights(per_statistic), draw.uniform(per_statistic, 0.5, 2)]
     if is_backward:
-        function = ops.batch_norm_backward if is_batch else ops.layer_norm_backward
+        function: Any = ops.batch_norm_backward if is_batch else ops.layer_norm_backward
         operands = [x, draw.weights(shape), *statistics, gamma]
         return Formula(partial(function, epsilon=epsilon, **attributes), operands, backward)
     function = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from ...framework import TensorType
 from ...framework.errors import InvalidAttributeError, UnsupportedError
@@ -12,6 +12,7 @@ from ..support.vocabulary import per_axis
 from .op import Resample
 
 Attributes = Mapping[str, Any]
+Library: TypeAlias = Literal["torch", "pillow", "opencv", "jax", "onednn"]
 
 _LEFT = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 _CENTRE = {"nearest_mode": "round_prefer_ceil"}
@@ -35,6 +36,7 @@ _CONVENTIONS: dict[str, tuple[Attributes, Mapping[str, Attributes]]] = {
             "linear": _SMOOTH,
             "cubic": _SMOOTH,
             "area": {"area_mode": "box"},
+            "lanczos": _SMOOTH,
         },
     ),
     "opencv": (
@@ -44,6 +46,7 @@ _CONVENTIONS: dict[str, tuple[Attributes, Mapping[str, Attributes]]] = {
             "linear": {},
             "cubic": {},
             "area": {},
+            "lanczos": {"lobes": 4},
         },
     ),
     "jax": (
@@ -53,6 +56,7 @@ _CONVENTIONS: dict[str, tuple[Attributes, Mapping[str, Attributes]]] = {
             "linear": _SMOOTH,
             "cubic": _SMOOTH,
             "area": {},
+            "lanczos": _SMOOTH,
         },
     ),
     "onednn": (

@@ -11,9 +11,8 @@ from ...framework.attributes import Attribute, attributes_of
 from ...framework.errors import DTypeError, InvalidAttributeError, ShapeError
 from ...framework.registry import select
 from ...framework.types import common_dtype, require_shape
-from ..support.terms import ArrayTerm, Term
+from ..support.terms import ArrayTerm, Term, relaid
 from ..support.vocabulary import Amounts, rearranged
-from ..training.convolution import relaid
 from ..training.separable import resample_backward
 from .function import resample_op
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache, reduce
 from operator import add
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from ..elementwise import clamp, filtering_type, to_integer
 from ..support.slicing import along
 from ..support.vocabulary import Amounts, per_axis
 from .taps import HALF, WHOLE, Sampling, Span, build_taps
+
+AspectPolicy: TypeAlias = Literal["stretch", "not_larger", "not_smaller"]
 
 _LONGEST = 2**53  # positions are float64
 _EXACT_IN_FLOAT32 = 2**24
@@ -47,7 +49,7 @@ class Resample(Sampling):
     factors: tuple[float, ...] = ()
     axes: Axes | None = None
     #: Other than "stretch", `sizes` bound the result, and one scale serves all the axes.
-    keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch"
+    keep_aspect_ratio_policy: AspectPolicy = "stretch"
     #: How a size times a factor becomes a length. The product is float64 unless the name says so.
     length_rounding: Literal["floor", "floor_float32", "round"] = "floor"
     #: Factors only choose the lengths, and the ratio of the lengths places the outputs.
@@ -94,7 +96,9 @@ class Resample(Sampling):
 
     def infer(self, x: TensorType) -> TensorType:
         common_dtype(x, kind=Kind.ANY if self.mode == "nearest" else Kind.NUMBER)
-        if x.dtype.bits < 8 and (self.mode == "cubic" or self.extrapolation_value):
+        if x.dtype.bits < 8 and (
+            self.mode == "cubic" or self.is_windowed_sinc or self.extrapolation_value
+        ):
             raise DTypeError(f"the result may not fit {x.dtype}", hint="Cast x to 8 bits first.")
         if x.shape is None:
             return x

@@ -9,16 +9,35 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...framework import Op
+from ...framework import AtLeast, Op
 from ...framework.errors import InvalidAttributeError
 
 HALF = Fraction(1, 2)
 #: The start and end of a region of interest that is the whole axis.
 WHOLE = (Fraction(0), Fraction(1))
+
+Mode: TypeAlias = Literal["nearest", "linear", "cubic", "area", "lanczos", "sinc"]
+Coordinates: TypeAlias = Literal[
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+]
+NearestMode: TypeAlias = Literal[
+    "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "simple"
+]
+
+#: How many samples each kernel reaches to either side, before it is stretched.
+_RADII = {"linear": 1, "cubic": 2, "lanczos": 3, "sinc": 10}
+_MOST_LOBES = 1024
+_LARGEST_BETA = 100.0
 
 #: Consecutive indices for each output, and their weights.
 Taps: TypeAlias = tuple[np.ndarray, np.ndarray]
@@ -60,20 +79,10 @@ class Placement(NamedTuple):
 class Sampling(Op):
     """The attributes that turn a `Span` into weights. Names and defaults are ONNX's."""
 
-    mode: Literal["nearest", "linear", "cubic", "area"] = "nearest"
-    coordinate_transformation_mode: Literal[
-        "half_pixel",
-        "half_pixel_symmetric",
-        "pytorch_half_pixel",
-        "align_corners",
-        "asymmetric",
-        "tf_half_pixel_for_nn",
-        "tf_crop_and_resize",
-    ] = "half_pixel"
+    mode: Mode = "nearest"
+    coordinate_transformation_mode: Coordinates = "half_pixel"
     #: "simple" is ceil on an axis that shrinks and floor on one that grows.
-    nearest_mode: Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "simple"] = (
-        "round_prefer_floor"
-    )
+    nearest_mode: NearestMode = "round_prefer_floor"
     #: Libraries find positions in floating point, and so break some ties the other way.
     nearest_arithmetic: Literal[
         "exact", "float32", "float32_reciprocal", "float64", "float64_running_sum"
@@ -82,10 +91,22 @@ class Sampling(Op):
     #: "box" all whose centres it covers; "two_taps" gives the second all but the first's overlap.
     area_mode: Literal["overlap", "adaptive", "box", "two_taps"] = "overlap"
     cubic_coeff_a: float = -0.75
-    #: Stretch the linear or cubic kernel over an axis that shrinks.
+    #: Stretch the kernel over an axis that shrinks.
     antialias: bool = False
     #: Share the weight that falls beyond an edge among the rest, instead of repeating the edge.
     exclude_outside: bool = False
+    #: The lobes of a sinc on each side: by default 3 for "lanczos", and 10 for "sinc".
+    lobes: Annotated[int, AtLeast(1)] | None = None
+    #: The shape of the Kaiser window of "sinc". A larger one damps more, and cuts off less sharply.
+    kaiser_beta: Annotated[float, AtLeast(0)] = 5.0
+
+    @property
+    def is_windowed_sinc(self) -> bool:
+        return self.mode in ("lanczos", "sinc")
+
+    @property
+    def radius(self) -> int:
+        return self.lobes if self.lobes and self.is_windowed_sinc else _RADII[self.mode]
 
     def validate(self) -> None:
         coordinates = self.coordinate_transformation_mode
@@ -93,6 +114,9 @@ class Sampling(Op):
             raise InvalidAttributeError(f"an area needs half_pixel coordinates, not {coordinates}")
         if not math.isfinite(self.cubic_coeff_a):
             raise InvalidAttributeError(f"cubic_coeff_a must be finite, not {self.cubic_coeff_a}")
+        if (self.lobes or 0) > _MOST_LOBES or self.kaiser_beta > _LARGEST_BETA:
+            limits = f"lobes can be up to {_MOST_LOBES}, and kaiser_beta up to {_LARGEST_BETA:g}"
+            raise InvalidAttributeError(limits)
 
     def place(self, span: Span) -> Placement:
         size, length, scale, (start, end) = span
@@ -172,7 +196,7 @@ def _nearest_positions(sampling: Sampling, span: Span) -> np.ndarray:
 
 def _interpolate(sampling: Sampling, span: Span) -> Taps:
     stretch = 1 / span.scale if sampling.antialias and span.scale < 1 else Fraction(1)
-    radius = (1 if sampling.mode == "linear" else 2) * stretch
+    radius = sampling.radius * stretch
     numerators, divisor = sampling.place(span).fractions(span.length)
     # Only a crop reaches further out, and those outputs are filled in afterwards.
     numerators = np.clip(numerators, -divisor, float(span.size * divisor))[:, None]
@@ -182,7 +206,23 @@ def _interpolate(sampling: Sampling, span: Span) -> Taps:
     distances = gaps * float(stretch.denominator) / float(stretch.numerator * divisor)
     if sampling.mode == "linear":
         return indices, np.maximum(1 - distances, 0)
-    return indices, _keys_cubic(distances, sampling.cubic_coeff_a)
+    if sampling.mode == "cubic":
+        return indices, _keys_cubic(distances, sampling.cubic_coeff_a)
+    # A long signal repeats the same few phases, and a window is slow to evaluate.
+    _, firsts, phases = np.unique(
+        first[:, 0] * divisor - numerators[:, 0], return_index=True, return_inverse=True
+    )
+    return indices, _windowed_sinc(distances[firsts], sampling)[phases]
+
+
+def _windowed_sinc(d: np.ndarray, sampling: Sampling) -> np.ndarray:
+    reach = np.minimum(d / sampling.radius, 1)
+    if sampling.mode == "lanczos":
+        window = np.sinc(reach)
+    else:
+        window = np.i0(sampling.kaiser_beta * np.sqrt(1 - reach * reach))
+    is_zero = (reach == 1) | ((d % 1 == 0) & (d > 0))  # where the sine is only nearly so
+    return np.where(is_zero, 0.0, np.sinc(d) * window)
 
 
 def _keys_cubic(d: np.ndarray, a: float) -> np.ndarray:

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 from ...framework import Array, Builder, Graph, Kind, Namespace, Op, TensorType, Trait, Type, Value
-from ...framework.evaluate import evaluate
+from ...framework.evaluate import Runner, apply, evaluate
 from ...framework.op import check
 from .terms import GraphTerm, Term
 
@@ -58,10 +58,12 @@ def decomposition(op: Op, types: Sequence[Type | None], sources: tuple[str, ...]
     return build.finish({str(i): value for i, value in enumerate(results)})
 
 
-def run_decomposition(op: Op, xp: Namespace, *operands: Array) -> tuple[Array, ...]:
-    """The portable body of an op that has the trait COMPOSITE."""
+def run_decomposition(
+    op: Op, xp: Namespace, *operands: Array, run: Runner = apply
+) -> tuple[Array, ...]:
+    """The portable body of an op that has the trait COMPOSITE. `run` runs each of its pieces."""
     types = tuple(None if x is None else TensorType.of(x) for x in operands)
-    return evaluate(_body(op, types), xp, [x for x in operands if x is not None])
+    return evaluate(_body(op, types), xp, [x for x in operands if x is not None], run)
 
 
 @lru_cache(maxsize=256)

@@ -70,9 +70,10 @@ def rescale(
 
 def shift_right(xp: Namespace, a: Array, count: Array, *, ties_away: bool) -> Array:
     """a / 2**count to the nearest integer, with ties up or away from zero."""
-    mask = xp.filled((), _INT32_MAX, a) >> (31 - count)
-    threshold = (mask >> 1) - (a >> DType.of(a.dtype).bits - 1) if ties_away else mask >> 1
-    floor = a >> count
+    mask = xp.bitwise_right_shift(xp.filled((), _INT32_MAX, a), 31 - count)
+    sign = xp.bitwise_right_shift(a, DType.of(a.dtype).bits - 1) if ties_away else None
+    threshold = mask >> 1 if sign is None else (mask >> 1) - sign
+    floor = xp.bitwise_right_shift(a, count)
     return xp.where((a & mask) > threshold, floor + 1, floor)
 
 
@@ -84,7 +85,7 @@ def require_int64(xp: Namespace, what: str) -> None:
 
 def _shift_left(xp: Namespace, a: Array, count: Array) -> Array:
     count = clamp(xp, count, 0, 31)
-    most = xp.filled((), _INT32_MAX, a) >> count
+    most = xp.bitwise_right_shift(xp.filled((), _INT32_MAX, a), count)
     return clamp(xp, a, ~most, most) << count
 
 
@@ -94,7 +95,8 @@ def _round_as_float64(xp: Namespace, a: Array, head: Array, shift: Array, tail: 
     negative = xp.minimum(a, -a)  # unlike a magnitude, this always fits
     tail = tail << (31 - _TAIL_BITS)
     middle = ((negative * head) & _INT32_MAX) + xp.multiply_q31(negative, tail, rounds=False)
-    whole = ~(xp.multiply_q31(negative, head, rounds=False) + (middle >> 31))
+    borrow = xp.bitwise_right_shift(middle, 31)
+    whole = ~(xp.multiply_q31(negative, head, rounds=False) + borrow)
     # The product's magnitude is whole + 1 - gap / 2**53. A gap above 2**30 need not be exact.
     gap = xp.minimum(middle & _INT32_MAX, 511) << _TAIL_BITS
     gap = gap + (((negative * tail) & _INT32_MAX) >> (31 - _TAIL_BITS))

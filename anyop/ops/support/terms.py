@@ -39,6 +39,7 @@ from ..indexing import Concat, Slice
 from ..logic import Logical
 from ..shape import Reshape, ShapeOf, Transpose, Unsqueeze
 from .slicing import along
+from .vocabulary import layout_order
 
 #: The length of an axis: a number, or else an int64 vector of one element that the graph computes.
 #: Arithmetic works on both.
@@ -247,6 +248,10 @@ class GraphTerm(Term):
         return self.build.constant(values)
 
 
+def relaid(x: Term, source: str, target: str) -> Term:
+    return x if source == target else x.apply(Transpose(order=layout_order(source, target, x.rank)))
+
+
 def formula(function: Callable[..., Any]) -> Callable[..., Any]:
     """Let a function of float terms take arrays too, and a `backend` for them.
 
@@ -271,13 +276,10 @@ def formula(function: Callable[..., Any]) -> Callable[..., Any]:
                     given[name] = term.wide
             made = function(*bound.args, **bound.kwargs)
         except AnyopError as error:
-            error.where = function.__name__
+            error.where = function.__name__.lstrip("_")
             raise
         first, *others = made if isinstance(made, tuple) else (made,)
         results = [each.value if is_eager else each for each in (first.cast(dtypes[0]), *others)]
         return tuple(results) if others else results[0]
 
-    backend = inspect.Parameter("backend", inspect.Parameter.KEYWORD_ONLY, default=None)
-    public = sorted([*parameters, backend], key=lambda each: each.kind)
-    run.__signature__ = signature.replace(parameters=public)  # type: ignore[attr-defined]
     return run

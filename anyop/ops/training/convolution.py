@@ -13,8 +13,8 @@ from ...framework.types import require_shape
 from ..convolution import Conv, Convolution, ConvTranspose
 from ..indexing import Slice
 from ..shape import Expand, Transpose
-from ..support.terms import Term, formula
-from ..support.vocabulary import Ints, layout_order
+from ..support.terms import Term, formula, relaid
+from ..support.vocabulary import Ints
 from ..support.window import Slide, padding
 
 
@@ -26,10 +26,6 @@ def exchanged(weights_format: str) -> str:
 def shaped(like: Term, shape: Ints) -> TensorType:
     """The type of an operand that a backward op knows only by its shape."""
     return like.type.reshaped(Expand.of(shape=shape).shape)
-
-
-def relaid(x: Term, source: str, target: str) -> Term:
-    return x if source == target else x.apply(Transpose(order=layout_order(source, target, x.rank)))
 
 
 def with_padding(

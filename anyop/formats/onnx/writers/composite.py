@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from ....framework import DType, Kind
+from ....framework import Builder, DType, Kind
 from ....framework.errors import UnsupportedError
 from ....ops.attention import MultiHeadAttention, RotaryEmbedding, UpdateCache
 from ....ops.blocked import BlockGather, BlockMatMul, UnpackCodes
@@ -12,7 +12,7 @@ from ....ops.linear import Attention, Gemm, MatMul
 from ....ops.normalization import LocalResponseNorm, RMSNorm
 from ....ops.reduction import Mean, Sum
 from ....ops.support.composite import decomposition
-from ....ops.support.terms import UnknownRankError
+from ....ops.support.terms import GraphTerm, Term, UnknownRankError
 from ..target import TargetNode, writes
 
 
@@ -24,6 +24,13 @@ def decomposed(node: TargetNode) -> Sequence[str]:
     except UnknownRankError:
         raise UnsupportedError("it cannot be written without the ranks of its inputs") from None
     return node.out.inline(body, list(filter(None, node.inputs)))
+
+
+def spelt_as(node: TargetNode, formula: Callable[..., Term]) -> Sequence[str]:
+    """Write the nodes that `formula` makes of the op and its operands."""
+    build = Builder()
+    operands = [GraphTerm(build.input("", value.type), build) for value in node.node.operands]
+    return node.out.inline(build.finish({"y": formula(node.op, *operands).value}), node.inputs)
 
 
 @writes(Gemm)

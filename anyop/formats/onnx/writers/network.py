@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from ....framework import Builder, DType, Kind
+from ....framework import DType, Kind
 from ....framework.errors import UnsupportedError
 from ....ops.activation import Clip
 from ....ops.convolution import Conv, Convolution, ConvTranspose
@@ -16,12 +16,13 @@ from ....ops.linear import Determinant, MatMul
 from ....ops.normalization import BatchNorm, LayerNorm, LogSoftmax, Softmax
 from ....ops.patches import ArgMaxPool, Col2Im, LpPool
 from ....ops.pooling import AvgPool, MaxPool, MinPool
-from ....ops.support.terms import GraphTerm, Term
+from ....ops.support.terms import Term
 from ....ops.support.vocabulary import per_axis, rearranged
 from ....ops.support.window import Slide, Windowed
 from ....ops.warping import DeformConv, GridSample, RoiAlign, RoiMaxPool
 from ..readers.network import AUTO_PADS
 from ..target import TargetNode, writes
+from .composite import spelt_as
 
 _AUTO_PADS = {ours: theirs for theirs, ours in AUTO_PADS.items()}
 
@@ -77,13 +78,6 @@ def convolution(node: TargetNode) -> str:
     return node.convert_layout(y, "NCX", op.data_format)
 
 
-def _spelt_as(node: TargetNode, formula: Callable[..., Term]) -> Sequence[str]:
-    """Write the nodes that `formula` makes of the op and its operands."""
-    build = Builder()
-    operands = [GraphTerm(build.input("", value.type), build) for value in node.node.operands]
-    return node.out.inline(build.finish({"y": formula(node.op, *operands).value}), node.inputs)
-
-
 def _largest_of_mirrored(op: MinPool, x: Term) -> Term:
     def mirrored(x: Term) -> Term:
         if x.dtype is DType.bool:
@@ -106,16 +100,16 @@ def _rounded_mean(op: AvgPool, x: Term) -> Term:
 
 @writes(MinPool)
 def min_pool(node: TargetNode) -> Sequence[str]:
-    return _spelt_as(node, _largest_of_mirrored)
+    return spelt_as(node, _largest_of_mirrored)
 
 
 @writes(MaxPool, ArgMaxPool, AvgPool, LpPool)
 def pool(node: TargetNode) -> str | Sequence[str]:
     dtype = node.node.input(0).dtype
     if dtype is DType.bool:
-        return _spelt_as(node, _largest_of_bytes)
+        return spelt_as(node, _largest_of_bytes)
     if isinstance(node.op, AvgPool) and dtype.kind in Kind.INTEGER:
-        return _spelt_as(node, _rounded_mean)
+        return spelt_as(node, _rounded_mean)
     op, attributes = node.op, window(node)
     is_ceil = op.rounding_type == "ceil" and not op.auto_pad.startswith("same")
     attributes |= {"kernel_shape": op.kernel, "ceil_mode": int(is_ceil)}
@@ -161,7 +155,7 @@ def grid_sample(node: TargetNode) -> str | Sequence[str]:
     """Runtimes truncate an interpolated integer, so the rounding is spelt out."""
     if node.node.input(0).dtype.kind is Kind.FLOAT or node.op.mode == "nearest":
         return same(node)
-    return _spelt_as(node, _rounded_samples)
+    return spelt_as(node, _rounded_samples)
 
 
 def _rounded_samples(op: GridSample, x: Term, grid: Term) -> Term:

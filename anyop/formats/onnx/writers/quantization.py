@@ -10,11 +10,12 @@ import numpy as np
 from ....framework import DType, Kind, Value
 from ....framework.graph import produced_by
 from ....framework.types import Shape
-from ....ops.quantization import Dequantize, Quantize
+from ....ops.quantization import Dequantize, FakeQuantize, Quantize
 from ....ops.shape import Reshape
+from ....ops.support.terms import Term
 from ..target import TargetNode, writes
 from ..tensors import write_dtype
-from .composite import decomposed
+from .composite import decomposed, spelt_as
 
 _REALS = (DType.float32, DType.float16, DType.bfloat16)
 _OPSETS = {DType.float4_e2m1fn: 23, DType.int2: 25, DType.uint2: 25}
@@ -75,6 +76,15 @@ def dequantize(node: TargetNode) -> str | Sequence[str]:
     steps = node("Sub", steps, node.input_as(2, real.carrier)) if node.optional(2) else steps
     y = node("Mul", steps, node.input_as(1, real.carrier))
     return node.cast(y, real) if real.is_narrow else y
+
+
+@writes(FakeQuantize)
+def fake_quantize(node: TargetNode) -> Sequence[str]:
+    def pair(op: FakeQuantize, x: Term, *parameters: Term) -> Term:
+        codes = x.apply(Quantize(**op.attributes), *parameters)
+        return codes.apply(Dequantize(group_shape=op.group_shape), *parameters)
+
+    return spelt_as(node, pair)
 
 
 def require_codes(node: TargetNode, dtype: DType) -> None:

@@ -1,0 +1,5 @@
+"""The torch backend."""
+
+from .backend import TorchBackend
+
+__all__ = ["TorchBackend"]
