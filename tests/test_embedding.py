@@ -56,7 +56,7 @@ def use(x: NDArray[np.float32], mine: Mine) -> None:
     d: int = ops.relu(mine)  # type: ignore[assignment]
     ops.resample(x, factors=2, mode="bilinear")  # type: ignore[arg-type]
     ops.quantize(x, 0.5, ties="up")  # type: ignore[call-overload]
-    ops.max_pool_backward(x, x, kernel=2, stride=2)  # type: ignore[call-arg]
+    ops.max_pool_backward(x, x, kernel=2, stride=2)  # type: ignore[arg-type]
 """
 
 FUNCTIONS = [name for name in ops.__all__ if inspect.isfunction(getattr(ops, name))]

@@ -9,13 +9,14 @@ from typing import Any
 
 import torch
 
-from ...framework import Array, Backend, DType, Namespace, Op, Trait, Type
+from ...framework import Array, Backend, DType, Namespace, Op, Session, Trait, Type
 from ...framework.bridges.torch import autocast_type
 from ...framework.evaluate import apply
 from ...framework.namespace import namespace_of
 from ...ops.support.composite import run_decomposition
 from .layers import LAYERS
 from .resampling import RESAMPLING
+from .session import TorchSession
 from .unsigned import UNSIGNED, InWiderIntegers
 from .windows import WINDOWED
 
@@ -61,3 +62,6 @@ class TorchBackend(Backend):
     def wait(self, arrays: Sequence[Array]) -> None:
         for device in {x.device for x in arrays if not (x.is_cpu or x.is_meta)}:
             torch.accelerator.synchronize(device)
+
+    def session(self, xp: Namespace, threads: int | None) -> Session:
+        return TorchSession(self, xp)

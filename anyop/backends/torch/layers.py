@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch.nn import functional
@@ -26,8 +27,10 @@ def _plainly(function: Callable[..., Array]) -> Override:
     return Override(lambda op, xp, *operands: function(*operands), are_floats)
 
 
-def clip(op: Clip, xp: Namespace, x: Array, low: Array, high: Array) -> Array:
-    return functional.hardtanh(x, host_number(low), host_number(high))
+def clip(
+    op: Clip, xp: Namespace, x: Array, low: Array, high: Array, inplace: bool = False
+) -> Array:
+    return functional.hardtanh(x, host_number(low), host_number(high), inplace)
 
 
 def has_known_bounds(op: Clip, xp: Namespace, x: Array, *bounds: Array) -> bool:
@@ -111,4 +114,10 @@ LAYERS: dict[type[Op], Override] = {
     BatchNorm: Override(batch_norm, has_fixed_statistics),
     LayerNorm: Override(layer_norm, are_floats),
     RMSNorm: Override(rms_norm, are_floats),
+}
+
+#: For a first operand that nothing else will read.
+IN_PLACE: dict[type[Op], Override] = {
+    Relu: _plainly(torch.relu_),
+    Clip: Override(partial(clip, inplace=True), has_known_bounds),
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import torch
 from torch.nn import functional
@@ -21,14 +22,23 @@ _MOST_TAPS_AT_ONCE = 16
 
 
 def conv(op: Conv, xp: Namespace, x: Array, weight: Array, bias: Array = None) -> Array:
-    slides = op.slides(x.shape, op.kernel(weight.shape))
+    slides, pads = _geometry(op, x.shape, weight.shape)
     x = convert_layout(xp, x, op.data_format, "NCX")
     weight = convert_layout(xp, weight, op.weights_format, "OIX")
-    pads = [slide.before for slide in slides]
-    if any(slide.before != slide.after for slide in slides):
+    if pads is None:
         x, pads = _padded(x, slides, 0), [0] * len(slides)
     y = _convolve(op, x, weight, bias, pads, is_transposed=False)
     return convert_layout(xp, y, "NCX", op.data_format)
+
+
+@lru_cache(maxsize=1024)
+def _geometry(
+    op: Conv, shape: tuple[int, ...], weight_shape: tuple[int, ...]
+) -> tuple[list[Slide], list[int] | None]:
+    """The slides, and their padding if torch can do it: that is, if both ends have the same."""
+    slides = op.slides(shape, op.kernel(weight_shape))
+    is_even = all(slide.before == slide.after for slide in slides)
+    return slides, [slide.before for slide in slides] if is_even else None
 
 
 def conv_transpose(

@@ -1,8 +1,12 @@
-"""The plain functions for the formulas of convolutions, pools, resampling, norms and dropout."""
+"""The plain functions for the formulas of convolutions, pools, resampling, norms and dropout.
+
+Where they take `attributes`, those reach the op class at run time, but a type checker refuses them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Never
 
 from ...framework import Array
 from ...framework.opaque import opaque
@@ -31,6 +35,7 @@ def conv_backward_data(
     data_format: DataFormat = "NCX",
     weights_format: WeightsFormat = "OIX",
     backend: str | None = None,
+    **attributes: Never,
 ) -> ArrayT:
     """The gradient of `conv` for its input.
 
@@ -57,6 +62,7 @@ def conv_backward_data(
         data_format=data_format,
         weights_format=weights_format,
         backend=backend,
+        **attributes,
     )
 
 
@@ -76,6 +82,7 @@ def conv_backward_weights(
     data_format: DataFormat = "NCX",
     weights_format: WeightsFormat = "OIX",
     backend: str | None = None,
+    **attributes: Never,
 ) -> ArrayT:
     """The gradient of `conv` for its weight.
 
@@ -103,6 +110,7 @@ def conv_backward_weights(
         data_format=data_format,
         weights_format=weights_format,
         backend=backend,
+        **attributes,
     )
 
 
@@ -124,6 +132,7 @@ def conv_transpose_backward_data(
     data_format: DataFormat = "NCX",
     weights_format: WeightsFormat = "IOX",
     backend: str | None = None,
+    **attributes: Never,
 ) -> ArrayT:
     """The gradient of `conv_transpose` for its input.
 
@@ -153,6 +162,7 @@ def conv_transpose_backward_data(
         data_format=data_format,
         weights_format=weights_format,
         backend=backend,
+        **attributes,
     )
 
 
@@ -174,6 +184,7 @@ def conv_transpose_backward_weights(
     data_format: DataFormat = "NCX",
     weights_format: WeightsFormat = "IOX",
     backend: str | None = None,
+    **attributes: Never,
 ) -> ArrayT:
     """The gradient of `conv_transpose` for its weight.
 
@@ -203,6 +214,7 @@ def conv_transpose_backward_weights(
         data_format=data_format,
         weights_format=weights_format,
         backend=backend,
+        **attributes,
     )
 
 
@@ -222,6 +234,7 @@ def avg_pool_backward(
     exclude_pad: bool = True,
     data_format: DataFormat = "NCX",
     backend: str | None = None,
+    **attributes: Never,
 ) -> ArrayT:
     """The gradient of `avg_pool`.
 
@@ -248,6 +261,7 @@ def avg_pool_backward(
         exclude_pad=exclude_pad,
         data_format=data_format,
         backend=backend,
+        **attributes,
     )
 
 
@@ -266,6 +280,7 @@ def max_pool_backward(
     rounding_type: RoundingType = "floor",
     data_format: DataFormat = "NCX",
     backend: str | None = None,
+    **attributes: Never,
 ) -> ArrayT:
     """The gradient of `max_pool`. Of equal maxima, the first in row-major order takes it all.
 
@@ -290,6 +305,7 @@ def max_pool_backward(
         rounding_type=rounding_type,
         data_format=data_format,
         backend=backend,
+        **attributes,
     )
 
 
@@ -316,6 +332,7 @@ def resample_backward(
     lobes: int | None = None,
     kaiser_beta: float | None = None,
     backend: str | None = None,
+    **attributes: Never,
 ) -> ArrayT:
     """The gradient of `resample`.
 
@@ -349,6 +366,7 @@ def resample_backward(
         lobes=lobes,
         kaiser_beta=kaiser_beta,
         backend=backend,
+        **attributes,
     )
 
 

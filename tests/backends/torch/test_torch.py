@@ -132,3 +132,11 @@ def test_the_functions_that_torch_also_has_mean_the_same():
         tensor, tensor[:, :2, :3], tensor[:, 2:4, :3], is_causal=True, enable_gqa=True
     )
     assert_agree(ops.attention(x, x[:, :2, :3], x[:, 2:4, :3], causal=True), want)
+
+
+def test_weights_that_were_first_needed_inside_a_transform_serve_outside_it():
+    model, x = anyop.compile(unet()), torch.asarray(real(1, 3, 4, 4))
+    inside = torch.func.grad(lambda x: model(x)["mask"].sum())(x)
+    assert_all_agree(model(x)["mask"], model(x.numpy())["mask"])
+    outside = torch.autograd.grad(model(x.requires_grad_())["mask"].sum(), x)
+    assert_all_agree(outside, inside.numpy())
