@@ -86,9 +86,10 @@ def _is_local(node: Node) -> bool:
         return False
     if not (op.data_format == "NXC" and window.output.rank == 4 and _bytes(node.output)):
         return False
-    rows = _slides(window)[0]
+    rows, columns = _slides(window)
     # Winograd's tiles, and so its roundings, would depend on the strips.
-    is_for_winograd = type(op) is Conv and (rows.kernel, rows.stride, op.groups) == (3, 1, 1)
+    is_long = max(rows.kernel, columns.kernel) >= 3 and rows.stride == columns.stride == 1
+    is_for_winograd = type(op) is Conv and op.groups == 1 and is_long
     return not is_for_winograd and rows.extent <= 7 and rows.before < rows.extent > rows.reach
 
 

@@ -126,13 +126,50 @@ def integer_conv(s):
     return _convolution(s, kind, *dtypes, depthwise=s.one_of(False, False, True))
 
 
+def _long_window(s, inputs, dtype):
+    """The attributes, the input and the shape of the weight of a convolution."""
+    kernel = s.one_of((3, 3), (3, 3), (3,), (7,), (5, 4), (1, 7), (5, 1))
+    dilations = s.one_of((1,) * len(kernel), s.ints(1, 3, len(kernel)))
+    pads = [tuple(min(s.one_of(1, 0, 2), k - 1) for k in kernel) for _ in range(2)]
+    sizes = [(k - 1) * d + s.one_of(13, 1, 5, 22) for k, d in zip(kernel, dilations, strict=True)]
+    op = {"pads_begin": pads[0], "pads_end": pads[1], "dilations": dilations}
+    x = s.input((s.one_of(1, 2), inputs, *sizes), dtype, specials=True)
+    return op, x, (s.one_of(16, 24, 48, 70), inputs, *kernel)
+
+
 def winograd(s):
-    inputs, outputs = s.one_of(32, 40, 64), s.one_of(16, 24, 48, 70)
-    x = s.input((s.one_of(1, 2), inputs, *s.ints(5, 23, 2)))
-    op = Conv(pads_begin=s.ints(0, 2, 2), pads_end=s.ints(0, 2, 2))
+    attributes, x, shape = _long_window(s, s.one_of(32, 40, 64), "float32")
     # Scaled as trained weights are: a clip after large sums would hide how large their terms were.
-    weight = s.values((outputs, inputs, 3, 3), "float32") / (9 * inputs) ** 0.5
-    return s.epilogue(s.build(op, x, s.build.constant(weight), s.constant([outputs])))
+    weight = s.build.constant(s.values(shape, "float32") / np.sqrt(np.prod(shape[1:]), dtype="f"))
+    return s.epilogue(s.build(Conv(**attributes), x, weight, s.constant(shape[:1])))
+
+
+def integer_layer(s):
+    """Weights are bell-shaped, as trained ones are, so that few pairs of them could saturate."""
+    dtype = s.one_of("uint8", "int8")
+    attributes, x, shape = _long_window(s, s.one_of(128, 7, 64), dtype)
+    weight = np.clip(s.rng.normal(0, s.one_of(30, 200), shape), -128, 127).astype("int8")
+    op = IntegerConv(strides=(s.one_of(1, 2),), **attributes)
+    return s.build(op, x, s.build.constant(weight), None, s.constant((), dtype))
+
+
+def atrous(s):
+    """Most taps lie in the padding."""
+    dilation, groups, inputs = s.one_of(6, 12), s.one_of(1, 2), s.one_of(1, 17, 64)
+    pads = {"pads_begin": (dilation,), "pads_end": (dilation,), "strides": (s.one_of(1, 2),)}
+    x = s.input((s.one_of(1, 2), groups * inputs, *s.ints(1, 20, 2)), specials=True)
+    weight = s.weight((groups * s.one_of(*CHANNELS), inputs, 3, 3))
+    return s.epilogue(s.build(Conv(dilations=(dilation,), groups=groups, **pads), x, weight))
+
+
+def few_columns(s):
+    columns, depth = s.one_of(1, 2), s.one_of(64, 70)
+    if s.one_of(True, False):
+        x = s.input((s.one_of(1, 37), s.one_of(1, 3), depth), specials=True)
+        return s.epilogue(s.build(MatMul(), x, s.weight((depth, columns))))
+    op = Conv(**s.window(2))
+    x = s.image(depth, 2, op.data_format)
+    return s.epilogue(s.build(op, x, s.weight((columns, depth, *s.ints(1, 3, 2)))))
 
 
 def _matrices(s):
@@ -298,6 +335,9 @@ FAMILIES = {
     depthwise: "window",
     transposed: "gemm",
     integer_conv: "gemm",
+    integer_layer: "gemm",
+    atrous: "gemm",
+    few_columns: "dots",
     winograd: "winograd",
     matmul: "gemm",
     integer_matmul: "gemm",

@@ -106,7 +106,7 @@ class FewRowsByBlocks(_BlockGemm):
     """Each weight is made in a register, and used at once by all the rows."""
 
     def sums(
-        self, f: KernelFunction, unit: Unit, row: Register, inputs: Sequence[Pointer]
+        self, f: KernelFunction, unit: Unit, rows: Sequence[Register], inputs: Sequence[Pointer]
     ) -> list[Register]:
         format, zero = self.format, f.constant(0, DType.float32, f.lanes)
         zeros = [zero] * (len(inputs) * VECTORS)
@@ -156,15 +156,15 @@ class BytesByBlocks(_BlockGemm):
     """
 
     def sums(
-        self, f: KernelFunction, unit: Unit, row: Register, inputs: Sequence[Pointer]
+        self, f: KernelFunction, unit: Unit, rows: Sequence[Register], inputs: Sequence[Pointer]
     ) -> list[Register]:
         format, zero = self.format, f.constant(0, DType.float32, f.lanes)
         with f.loop(0, f.integer("codes.blocks"), carry=[zero] * (len(inputs) * VECTORS)) as blocks:
             start = self.first_record(f, unit) + blocks.index * self.record_words(f)
-            rows = [each + blocks.index * words_of_bytes(format.block_size) for each in inputs]
+            sources = [each + blocks.index * words_of_bytes(format.block_size) for each in inputs]
             record = format.read(f, start)
-            dots = self._dots(f, record, rows)
-            for r, words in enumerate(rows):
+            dots = self._dots(f, record, sources)
+            for r, words in enumerate(sources):
                 numbers = (words + format.block_size // 4).of(DType.float32)
                 scale, negated_sum = numbers[0], numbers[1]
                 for v in range(VECTORS):

@@ -1,7 +1,6 @@
-"""A few rows times a matrix whose depth is adjacent, such as a query times a cache of keys.
+"""Products with a few rows or a few columns, whose vectors lie along the depth.
 
-Packing the matrix would cost more than the product. So vectors lie along the depth instead, and
-each result is a dot product whose lanes are added up at the end.
+Each result is a dot product, whose lanes are added up at the end.
 """
 
 from __future__ import annotations
@@ -19,7 +18,11 @@ _AT_ONCE = 4  # columns that share a loop over the depth
 
 @dataclass(frozen=True)
 class Dots:
-    """A unit is one vector of a matrix's `columns`, for each of the matrix's `rows`."""
+    """A few rows times a matrix whose depth is adjacent, such as a query times a cache of keys.
+
+    Packing that would cost more than the product. A unit is one vector of a matrix's `columns`, for
+    each of the matrix's `rows`.
+    """
 
     dtype: DType  # of the weights
     has_ragged_depth: bool
@@ -39,24 +42,63 @@ class Dots:
                     # Columns past the end repeat the last one, and are not stored.
                     chosen = ((left + first + i).lesser(columns - 1) for i in range(_AT_ONCE))
                     starts = [weights + each * f.integer("weights.column") for each in chosen]
-                    sums += self._products(f, self.source.row(f, rows.index), starts)
+                    zeros = [f.constant(0, self.dtype.carrier, f.lanes)] * _AT_ONCE
+                    row = self.source.row(f, rows.index)
+                    sums += _add_products(f, zeros, row, starts, self.has_ragged_depth)
                 mask = f.first_lanes(columns - left)
                 self.epilogue.finish(f, _totals(sums), rows.index, left, mask)
 
-    def _products(
-        self, f: KernelFunction, row: Pointer, columns: Sequence[Pointer]
-    ) -> list[Register]:
-        wide, depth = self.dtype.carrier, f.integer("depth")
-        with f.loop(
-            0, depth, f.lanes, carry=[f.constant(0, wide, f.lanes)] * len(columns)
-        ) as along:
-            mask = f.first_lanes(depth - along.index) if self.has_ragged_depth else None
-            x, *weights = ((each + along.index).load(f.lanes, mask) for each in (row, *columns))
-            along.carried = [
-                f.math("fmuladd", x.to(wide), weight.to(wide), total)
-                for weight, total in zip(weights, along.carried, strict=True)
-            ]
-        return along.carried
+
+@dataclass(frozen=True)
+class FewColumns:
+    """A product whose columns would leave a vector nearly empty. A unit is one vector of `rows`.
+
+    A row is `run.count` runs of `depth` elements, at the offsets in `runs`. The `weights` are
+    [column, run, element], and the result is transposed.
+    """
+
+    dtype: DType  # of the weights
+    has_ragged_depth: bool
+    source: Access
+    epilogue: EpilogueCode
+
+    family = "dots"
+
+    def generate(self, f: KernelFunction) -> None:
+        count, runs = f.integer("rows"), f.integer("run.count")
+        zeros = [f.constant(0, self.dtype.carrier, f.lanes)] * min(f.lanes, 2 * _AT_ONCE)
+        with f.loop(f.begin, f.end) as units, f.loop(0, f.integer("columns")) as columns:
+            top, sums = units.index * f.lanes, []
+            for first in range(0, f.lanes, len(zeros)):
+                # Rows past the end repeat the last one, and are not stored.
+                chosen = ((top + first + i).lesser(count - 1) for i in range(len(zeros)))
+                rows = [self.source.row(f, each) for each in chosen]
+                with f.loop(0, runs, carry=zeros) as each_run:
+                    offset = (columns.index * runs + each_run.index) * f.integer("depth")
+                    weights = f.pointer("weights", self.dtype) + offset
+                    starts = [row + f.pointer("runs")[each_run.index] for row in rows]
+                    each_run.carried = _add_products(
+                        f, each_run.carried, weights, starts, self.has_ragged_depth
+                    )
+                sums += each_run.carried
+            self.epilogue.finish(f, _totals(sums), columns.index, top, f.first_lanes(count - top))
+
+
+def _add_products(
+    f: KernelFunction,
+    totals: Sequence[Register],
+    shared: Pointer,
+    others: Sequence[Pointer],
+    is_ragged: bool,
+) -> list[Register]:
+    """Each total plus, lane by lane, `depth` elements of `shared` times those of one other."""
+    wide, depth = totals[0].dtype, f.integer("depth")
+    with f.loop(0, depth, f.lanes, carry=totals) as along:
+        mask = f.first_lanes(depth - along.index) if is_ragged else None
+        x, *ys = ((each + along.index).load(f.lanes, mask).to(wide) for each in (shared, *others))
+        pairs = zip(ys, along.carried, strict=True)
+        along.carried = [f.math("fmuladd", x, y, total) for y, total in pairs]
+    return along.carried
 
 
 def _totals(vectors: Sequence[Register]) -> Register:

@@ -86,6 +86,14 @@ def prefetch(ahead: Pointer, turn: int, step: Index) -> None:
         (ahead + offset).prefetch()
 
 
+class Run(NamedTuple):
+    """Some depth of a tile: the elements from `start` to `end` after each of `sources`."""
+
+    sources: Sequence[Pointer]
+    start: Register
+    end: Register
+
+
 class Unit(NamedTuple):
     """One unit of work: a block of rows against one panel."""
 
@@ -178,7 +186,7 @@ class Gemm:
     def _tile(self, f: KernelFunction, unit: Unit, rows: list[Register]) -> None:
         vectors = self.tile.vectors
         inputs = [self.source.row(f, row) + unit.input for row in rows]
-        totals = self.sums(f, unit, rows[0], inputs)
+        totals = self.sums(f, unit, rows, inputs)
         for v in range(vectors):  # so that one vector's operands at a time take up registers
             mask, column = self._mask(f, unit, v), unit.column + v * f.lanes
             for r, row in enumerate(rows):
@@ -204,29 +212,38 @@ class Gemm:
         ahead = weights + (share < step // _PREFETCH_WORDS).where(offset, unit.panel)
         return Panel(line, ahead), Pace(step, _PREFETCH_WORDS, self.unroll, whole)
 
+    def run(
+        self,
+        f: KernelFunction,
+        index: Register,
+        rows: Sequence[Register],
+        inputs: Sequence[Pointer],
+    ) -> Run:
+        start = f.pointer("runs")[index]
+        return Run(inputs, start, start + f.integer("run"))
+
     def sums(
-        self, f: KernelFunction, unit: Unit, row: Register, inputs: Sequence[Pointer]
+        self, f: KernelFunction, unit: Unit, rows: Sequence[Register], inputs: Sequence[Pointer]
     ) -> list[Register]:
-        """The vectors of the tile that starts at `row`, a row at a time."""
-        panel, pace = self._start(f, unit, row)
-        zeros = [f.constant(0, self.arithmetic.word, f.lanes)] * (len(inputs) * self.tile.vectors)
+        """The vectors of a tile, a row at a time. `inputs` are where its rows begin."""
+        (first_line, ahead), pace = self._start(f, unit, rows[0])
+        arithmetic, run_words = self.arithmetic, f.integer("run") // self.arithmetic.elements
+        zeros = [f.constant(0, arithmetic.word, f.lanes)] * (len(rows) * self.tile.vectors)
         wide = WideTotals(f, len(zeros)) if self.is_deep else None
-        with f.loop(0, f.integer("run.count"), carry=[*panel, *([] if wide else zeros)]) as runs:
-            panel, totals = Panel(*runs.carried[:2]), runs.carried[2:]
-            start = f.pointer("runs")[runs.index]
-            end = start + f.integer("run")
+        with f.loop(0, f.integer("run.count"), carry=[ahead, *([] if wide else zeros)]) as runs:
+            ahead, *totals = runs.carried
+            panel = Panel(first_line + runs.index * run_words * pace.step, ahead)
+            sources, start, end = self.run(f, runs.index, rows, inputs)
             if wide:
                 with f.loop(start, end, BLOCK, carry=panel) as blocks:
-                    span, panel = (
-                        (blocks.index, (blocks.index + BLOCK).lesser(end)),
-                        Panel(*blocks.carried),
-                    )
-                    sums, panel = multiply_run(f, self.arithmetic, zeros, inputs, span, panel, pace)
+                    span = blocks.index, end.lesser(blocks.index + BLOCK)
+                    panel = Panel(*blocks.carried)
+                    sums, panel = multiply_run(f, arithmetic, zeros, sources, span, panel, pace)
                     wide.add(sums)
                     blocks.carried = list(panel)
-                runs.carried = blocks.carried
+                panel = Panel(*blocks.carried)
             else:
                 span = start, end
-                totals, panel = multiply_run(f, self.arithmetic, totals, inputs, span, panel, pace)
-                runs.carried = [*panel, *totals]
-        return wide.rounded() if wide else runs.carried[2:]
+                totals, panel = multiply_run(f, arithmetic, totals, sources, span, panel, pace)
+            runs.carried = [panel.ahead, *totals]
+        return wide.rounded() if wide else runs.carried[1:]

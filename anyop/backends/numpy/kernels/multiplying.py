@@ -49,6 +49,10 @@ class Arithmetic:
         widths = range(1, (4 if target.registers > 16 else 3) // each + 1)
         return [Tile(min(free // (each * n) - 1, _MOST_ROWS), n) for n in widths]
 
+    def cost(self, target: Target) -> float:
+        """The time for each element of depth, where a float32 multiply-add takes 1."""
+        return 1.0
+
     def spare_registers(self, target: Target) -> int:
         """Those that a step needs beside its sums and its weights."""
         return 2 if target.registers > 16 else 1
@@ -96,6 +100,9 @@ class ShortPairs(_Integers):
 
     elements = 2
 
+    def cost(self, target: Target) -> float:
+        return 2.0 if target.is_arm else 0.7
+
     def accumulate(self, f: KernelFunction, total: Register, x: Register, w: Register) -> Register:
         return total + _dot_shorts(f, x.bits_as(DType.int16), w.bits_as(DType.int16))
 
@@ -106,11 +113,25 @@ class ByteQuads(_Integers):
 
     elements = 4
 
+    def cost(self, target: Target) -> float:
+        return 0.25
+
     def prepare(self, word: Register) -> Register:
         return word ^ 0x80808080 if self.shift else word
 
     def accumulate(self, f: KernelFunction, total: Register, x: Register, w: Register) -> Register:
         return dot_bytes(f, total, x, w)
+
+
+@dataclass(frozen=True)
+class SplitQuads(ByteQuads):
+    """For an instruction that could saturate. `split_bytes.py` says how it is kept from that."""
+
+    def cost(self, target: Target) -> float:
+        return 0.55
+
+    def spare_registers(self, target: Target) -> int:
+        return 3
 
 
 def dot_bytes(f: KernelFunction, total: Register, left: Register, right: Register) -> Register:
@@ -168,5 +189,7 @@ CHOICES = (
     Choice((_I8,), (_I8,), "vpdpbusd", ByteQuads(shift=128)),
     Choice((_I8,), (_I8,), "sdot", ByteQuads()),
     Choice((_U8,), (_I8,), "sdot", ByteQuads(shift=-128)),
+    Choice((_U8,), (_I8,), "pmaddubsw", SplitQuads()),
+    Choice((_I8,), (_I8,), "pmaddubsw", SplitQuads(shift=128)),
     Choice((_I8, _U8, _I16), (_I8, _I16), "", ShortPairs(), reads=_I16),
 )

@@ -1,8 +1,11 @@
-"""3x3 convolution by Winograd's minimal filtering.
+"""Convolution at stride 1 by Winograd's minimal filtering, along one axis or two.
 
 A unit takes a block of tiles. It transforms their inputs into scratch; then, for each of its panels
 of output channels, it does one small matrix product for each point of the transform, and transforms
 the products back. Everything between the input and the output stays in this thread's cache.
+
+A window that is longer than the filter is cut into *pieces*, which are summed as channels are. With
+a dilation, a tile's inputs and outputs lie that far apart.
 
 The transforms mix all the inputs of a tile, so one NaN or infinity would spoil all of its outputs.
 A tile whose outputs are not all finite is therefore done again by direct convolution.
@@ -10,8 +13,10 @@ A tile whose outputs are not all finite is therefore done again by direct convol
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import reduce
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ....framework import DType
@@ -19,7 +24,7 @@ from ..native.compiler import KernelFunction
 from ..native.ir import Pointer, Register
 from .epilogue import EpilogueCode
 from .gemm import Pace, Panel, multiply_run
-from .minimal_filter import TAPS, MinimalFilter, in_two_dimensions
+from .minimal_filter import MinimalFilter, SquareFilter
 from .multiplying import Arithmetic, Tile
 
 _UNROLL = 4
@@ -35,26 +40,37 @@ class Square(NamedTuple):
 
     corner: Pointer  # of its inputs
     row: Register  # of the result, at its corner
-    height: Register  # less than the filter's outputs at the image's edge
+    height: Register  # less than the filter's outputs at the image's edge, and perhaps 0
     width: Register
 
 
 @dataclass(frozen=True)
 class Winograd:
-    """Weights are [panel, point, channel, column].
+    """Weights are [panel, point, word of depth, column], and the depth is [piece, channel].
 
-    Each thread's scratch has the inputs as [point, vector of channels, tile, lane], then the
-    products as [tile, point, column], then one tile of the result.
+    Each thread's scratch has the inputs as [point, vector of depth, tile, lane], then the products
+    as [tile, point, column], then one tile of the result. Arguments that differ by axis are named
+    `y.…` and `x.…`.
     """
 
-    filter: MinimalFilter
+    filter: SquareFilter
+    arithmetic: Arithmetic
     tile: Tile
-    dtype: DType  # of the source and the taps
+    dtype: DType  # of the source, and of a real convolution's taps
     has_ragged_channels: bool
     has_ragged_columns: bool
     epilogue: EpilogueCode
 
     family = "winograd"
+
+    @property
+    def _is_exact(self) -> bool:
+        return self.arithmetic.word is DType.int32
+
+    @property
+    def _element(self) -> DType:
+        """The type in which inputs are transformed."""
+        return DType.int16 if self._is_exact else DType.float32
 
     def generate(self, f: KernelFunction) -> None:
         """Units count through the `blocks` of tiles, and within each through `shares` of panels."""
@@ -72,54 +88,61 @@ class Winograd:
                 square = self._square(f, first + tiles.index.lesser(count - 1))
                 self._transform_input(f, square, tiles.index)
             with f.loop(share * panels // shares, (share + 1) * panels // shares) as own:
-                with f.loop(0, self.filter.inputs**2) as points:
+                with f.loop(0, self.filter.points) as points:
                     self._multiply(f, count, own.index, points.index)
                 with f.loop(0, count) as tiles:
                     self._transform_output(f, first + tiles.index, tiles.index, own.index)
                     self._finish(f, self._square(f, first + tiles.index), own.index)
 
     def _square(self, f: KernelFunction, number: Register) -> Square:
-        offset, row, below, beside = (
-            f.pointer(f"square.{name}")[number] for name in ("inputs", "rows", "heights", "widths")
-        )
-        corner, side = f.pointer("source", self.dtype) + offset, self.filter.outputs
-        return Square(corner, row, below.lesser(side), beside.lesser(side))
+        def outputs(axis: str, filter: MinimalFilter) -> Register:
+            left, spacing = f.pointer(f"{axis}.left")[number], f.integer(f"{axis}.dilation")
+            inside = ((spacing * i < left).to(DType.int64) for i in range(filter.outputs))
+            return reduce(operator.add, inside)
+
+        height, width = map(outputs, "yx", self.filter)
+        offset = (height * width > 0).where(f.pointer("square.inputs")[number], 0)
+        corner = f.pointer("source", self.dtype) + offset
+        return Square(corner, f.pointer("square.rows")[number], height, width)
 
     def _scratch(self, f: KernelFunction, part: str) -> Pointer:
-        own = f.pointer("scratch", DType.float32, writes=True) + f.thread * f.integer(
-            "scratch.size"
-        )
-        return own + f.integer(f"scratch.{part}")
+        scratch = f.pointer("scratch", self.arithmetic.word, writes=True)
+        return scratch + (f.thread * f.integer("scratch.size") + f.integer(f"scratch.{part}"))
 
     def _products(self, f: KernelFunction, tile: Register, point: Register | int) -> Pointer:
         width = self.tile.vectors * f.lanes
-        return self._scratch(f, "products") + (tile * self.filter.inputs**2 + point) * width
+        return self._scratch(f, "products") + (tile * self.filter.points + point) * width
 
     def _transform_input(self, f: KernelFunction, square: Square, tile: Register) -> None:
-        size, pixel, line = self.filter.inputs, f.integer("source.pixel"), f.integer("source.line")
-        # Past the image's edge a tile repeats its last inputs, which reach no output that is kept.
-        lefts = [
-            pixel * (x if x < TAPS else (square.width + (TAPS - 2)).lesser(x)) for x in range(size)
-        ]
-        downs = [
-            line if y < TAPS else (square.height + (TAPS - 1) > y).where(line, 0)
-            for y in range(1, size)
-        ]
-        with f.loop(0, f.integer("channels"), f.lanes) as channels:
-            left = f.integer("channels") - channels.index
-            mask = f.first_lanes(left) if self.has_ragged_channels else None
-            corner = square.corner + channels.index
+        def offsets(
+            axis: str, filter: MinimalFilter, piece: Register, outputs: Register
+        ) -> list[Register]:
+            """Past the last input that a tile needs, it repeats that one."""
+            last = outputs.greater(1) + f.integer(f"{axis}.taps") - 2
+            places = ((piece * filter.taps + i).lesser(last) for i in range(filter.inputs))
+            return [place * f.integer(f"{axis}.source") for place in places]
 
-            def column(x: int) -> list[Register]:
-                places = accumulate(downs, Pointer.step, initial=corner.step(lefts[x]))
-                return [place.load(f.lanes, mask).to(DType.float32) for place in list(places)]
+        lanes = f.lanes * self.arithmetic.elements
+        first = self._scratch(f, "inputs") + tile * f.lanes
+        with f.loop(0, f.integer("y.pieces")) as down, f.loop(0, f.integer("x.pieces")) as across:
+            piece = down.index * f.integer("x.pieces") + across.index
+            tops = offsets("y", self.filter.down, down.index, square.height)
+            lefts = offsets("x", self.filter.across, across.index, square.width)
+            steps = [below - above for above, below in pairwise(tops)]
+            start = first + piece * f.integer("piece")
+            with f.loop(0, f.integer("channels"), lanes, carry=[start]) as channels:
+                left = f.integer("channels") - channels.index
+                mask = f.first_lanes(left) if self.has_ragged_channels else None
+                corner, (target,) = square.corner + (tops[0] + channels.index), channels.carried
 
-            target = self._scratch(f, "inputs") + (
-                channels.index * f.integer("block") + tile * f.lanes
-            )
-            for value in in_two_dimensions(f, self.filter.transform_input, size, column):
-                target.store(value)
-                target = target.step(f.integer("point"))
+                def column(x: int) -> list[Register]:
+                    places = accumulate(steps, Pointer.step, initial=corner.step(lefts[x]))
+                    return [place.load(lanes, mask).to(self._element) for place in list(places)]
+
+                channels.carried = [target + f.integer("block") * f.lanes]
+                for value in self.filter.transform_input(f, column):
+                    target.store(value.bits_as(self.arithmetic.word))
+                    target = target.step(f.integer("point"))
 
     def _multiply(
         self, f: KernelFunction, tiles: Register, panel: Register, point: Register
@@ -127,12 +150,10 @@ class Winograd:
         """Rows past the last tile are computed too, from copies of it, and never read."""
         tall, short = self.tile, self.tile._replace(rows=short_rows(self.tile))
         size = f.integer("depth") * (tall.vectors * f.lanes)
-        weights = (
-            f.pointer("weights", DType.float32) + (panel * self.filter.inputs**2 + point) * size
-        )
-        with f.loop(
-            0, tiles - (tall.rows - short.rows), tall.rows, carry=[weights + size]
-        ) as whole:
+        weights = f.pointer("weights", self.arithmetic.word)
+        weights += (panel * self.filter.points + point) * size
+        end = tiles - (tall.rows - short.rows)
+        with f.loop(0, end, tall.rows, carry=[weights + size]) as whole:
             whole.carried = [self._tile(f, tall, whole.index, point, weights, *whole.carried)]
         with f.loop(whole.index, tiles, short.rows, whole.carried) as rest:
             rest.carried = [self._tile(f, short, rest.index, point, weights, *rest.carried)]
@@ -146,80 +167,79 @@ class Winograd:
         weights: Pointer,
         ahead: Pointer,
     ) -> Pointer:
+        arithmetic, width = self.arithmetic, tile.vectors * f.lanes
         inputs = self._scratch(f, "inputs") + (point * f.integer("point") + first * f.lanes)
-        zeros = [f.constant(0, DType.float32, f.lanes)] * (tile.rows * tile.vectors)
+        zeros = [f.constant(0, arithmetic.word, f.lanes)] * (tile.rows * tile.vectors)
         with f.loop(0, f.integer("depth"), f.lanes, carry=[weights, ahead, *zeros]) as runs:
             weights, ahead, *totals = runs.carried
             start = inputs + runs.index * f.integer("block")
-            rows = [start + r * f.lanes for r in range(tile.rows)]
-            pace = Pace(
-                tile.vectors * f.lanes, f.integer("prefetch"), _UNROLL, [None] * tile.vectors
-            )
-            span, panel = (0, f.lanes), Panel(weights, ahead)
-            totals, panel = multiply_run(f, Arithmetic(), totals, rows, span, panel, pace)
+            rows = [(start + r * f.lanes).of(self._element) for r in range(tile.rows)]
+            pace = Pace(width, f.integer("prefetch"), _UNROLL, [None] * tile.vectors)
+            span, panel = (0, f.lanes * arithmetic.elements), Panel(weights, ahead)
+            totals, panel = multiply_run(f, arithmetic, totals, rows, span, panel, pace)
             runs.carried = [*panel, *totals]
         reached: Pointer = runs.carried[1]
         target = self._products(f, first, point)
         for i, total in enumerate(runs.carried[2:]):
             r, v = divmod(i, tile.vectors)
-            (target + (r * self.filter.inputs**2 * tile.vectors + v) * f.lanes).store(total)
+            (target + (r * self.filter.points * width + v * f.lanes)).store(total)
         return reached
 
     def _transform_output(
         self, f: KernelFunction, number: Register, tile: Register, panel: Register
     ) -> None:
-        size, width = self.filter.inputs, self.tile.vectors * f.lanes
+        (down, across), width = self.filter, self.tile.vectors * f.lanes
         with f.loop(0, width, f.lanes) as columns:
             products = self._products(f, tile, 0) + columns.index
             results = self._scratch(f, "results") + columns.index
 
             def column(x: int) -> list[Register]:
-                return [(products + (y * size + x) * width).load(f.lanes) for y in range(size)]
+                points = range(x, down.inputs * across.inputs, across.inputs)
+                return [(products + point * width).load(f.lanes) for point in points]
 
             probes = [f.constant(0, DType.float32, f.lanes)] * 2  # x * 0 is NaN unless x is finite
-            for i, value in enumerate(
-                in_two_dimensions(f, self.filter.transform_output, size, column)
-            ):
+            for i, value in enumerate(self.filter.transform_output(f, column)):
+                if self._is_exact:
+                    value >>= self.filter.integer_shift
+                else:
+                    probes[i % 2] = f.math("fmuladd", value, 0.0, probes[i % 2])
                 (results + i * width).store(value)
-                probes[i % 2] = f.math("fmuladd", value, 0.0, probes[i % 2])
-            with f.when(probes[0].differs(probes[1]).any()):
-                self._directly(f, self._square(f, number), results, panel * width + columns.index)
+            if not self._is_exact:
+                with f.when(probes[0].differs(probes[1]).any()):
+                    square = self._square(f, number)
+                    self._directly(f, square, results, panel * width + columns.index)
 
     def _directly(
         self, f: KernelFunction, square: Square, results: Pointer, column: Register
     ) -> None:
         """One vector of a tile's results from the `taps`, which are the weights as they came."""
-        side, width = self.filter.outputs, self.tile.vectors * f.lanes
-        line, pixel = f.integer("source.line"), f.integer("source.pixel")
+        side, width = self.filter.across.outputs, self.tile.vectors * f.lanes
+        line, pixel = f.integer("y.source"), f.integer("x.source")
         columns = (f.constant(range(f.lanes)) + column) * f.integer("taps.o")
         mask = f.first_lanes(f.integer("columns") - column)
-        with f.loop(0, side * side) as places:
+        with f.loop(0, self.filter.outputs) as places:
             (results + places.index * width).store(f.constant(0, DType.float32, f.lanes))
-        with f.loop(0, TAPS * TAPS) as taps, f.loop(0, f.integer("channels")) as channels:
-            down, across = taps.index // TAPS, taps.index % TAPS
-            offset = down * f.integer("taps.y") + across * f.integer("taps.x")
-            offset += channels.index * f.integer("taps.c")
-            weights = (
-                (f.pointer("taps", self.dtype) + offset).gather(columns, mask).to(DType.float32)
-            )
-            corner = square.corner + (down * line + across * pixel + channels.index)
+        with (
+            f.loop(0, f.integer("y.taps")) as down,
+            f.loop(0, f.integer("x.taps")) as across,
+            f.loop(0, f.integer("channels")) as channels,
+        ):
+            offset = down.index * f.integer("taps.y") + across.index * f.integer("taps.x")
+            taps = f.pointer("taps", self.dtype) + (offset + channels.index * f.integer("taps.c"))
+            weights = taps.gather(columns, mask).to(DType.float32)
+            corner = square.corner + (down.index * line + across.index * pixel + channels.index)
             with f.loop(0, square.height) as ys, f.loop(0, square.width) as xs:
                 total = results + (ys.index * side + xs.index) * width
                 x = corner[ys.index * line + xs.index * pixel].to(DType.float32)
                 total.store(f.math("fmuladd", x, weights, total.load(f.lanes)))
 
     def _finish(self, f: KernelFunction, square: Square, panel: Register) -> None:
-        width = self.tile.vectors * f.lanes
+        side, width = self.filter.across.outputs, self.tile.vectors * f.lanes
         with f.loop(0, square.height) as ys, f.loop(0, square.width) as xs:
-            row = square.row + ys.index * f.integer("line") + xs.index
-            results = (
-                self._scratch(f, "results") + (ys.index * self.filter.outputs + xs.index) * width
-            )
+            row = square.row + ys.index * f.integer("y.rows") + xs.index * f.integer("x.rows")
+            results = self._scratch(f, "results") + (ys.index * side + xs.index) * width
             for offset in range(0, width, f.lanes):
                 column = panel * width + offset
-                mask = (
-                    f.first_lanes(f.integer("columns") - column)
-                    if self.has_ragged_columns
-                    else None
-                )
+                left = f.integer("columns") - column
+                mask = f.first_lanes(left) if self.has_ragged_columns else None
                 self.epilogue.finish(f, (results + offset).load(f.lanes), row, column, mask)

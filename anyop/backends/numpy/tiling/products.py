@@ -3,45 +3,41 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from ....codegen.emitter import DeclinedError, Launch
 from ....codegen.epilogue import Epilogue
-from ....codegen.moves import copy, elementwise, offsets, with_adjacent_columns
-from ....codegen.padding import padded
+from ....codegen.moves import elementwise
 from ....codegen.tasks import LONGEST_PLAIN_SUM, ProductTask
-from ....codegen.views import View
 from ....codegen.zero_points import corrected
-from ....framework import DType, Kind
+from ....framework import DType
 from ....framework.lengths import ceil_div, fixed, larger, smaller, surely_at_most, surely_equal
 from ..emitter import Arguments, CpuEmitter
-from ..kernels.dots import Dots
 from ..kernels.gemm import Gemm
-from ..kernels.multiplying import CHOICES, Arithmetic, Choice, Tile
+from ..kernels.multiplying import CHOICES, Arithmetic, Choice, SplitQuads, Tile
+from ..kernels.skipping import SkippingGemm
+from ..kernels.split_bytes import SplitGemm
 from ..native.target import Target, cache_share
-from . import winograd
-from .packing import narrowest_dtype, packed
-from .windows import windows_of
+from . import dots, winograd
+from .packing import narrowest_dtype, packed, share_of_extras, split
+from .patches import is_mostly_padding, patches_of, unpadded_patches
 
 _FULLY_UNROLLED = 8  # words: the runs of an image's first layer are as short as this
-_FEW_CHANNELS = 4  # an image's: it is read where it lies, since a product takes any layout
+_MOST_EXTRAS = 0.45  # for each vector of split bytes; with more, 16-bit pairs are quicker
 _FEW_ROWS = 4  # that one tile can have
 _MANY_ROWS = 64  # from which a product is bound by arithmetic, not by reading its weights
 #: Tiles in a block of rows. Weights that outgrow the cache are read again for each block.
 _BLOCK_OF_CACHED, _BLOCK_OF_COLD = 8, 48
 
 
-class _Runs(NamedTuple):
-    """How the depth of a row lies in memory."""
-
-    starts: View
-    length: int
-    weights: View  # with their depth in that order
-
-
 def tile_product(emitter: CpuEmitter, task: ProductTask) -> None:
-    if filter := winograd.choose_filter(emitter, task):
+    direct = _choose_arithmetic(emitter.target, task, _MANY_ROWS).arithmetic
+    with suppress(DeclinedError), emitter.attempt():
+        dots.tile_few_columns(emitter, task)
+        return
+    if not is_mostly_padding(task) and (filter := winograd.choose_filter(emitter, task, direct)):
         winograd.convolve(emitter, task, filter)
         return
     columns, epilogue = task.weights.shape[-1], task.epilogue
@@ -64,27 +60,31 @@ def product_launch(
     choice = _choose_arithmetic(target, task, rows)
     arithmetic, few = choice.arithmetic, few_rows(rows)
     is_plain_array = few and not task.windows and task.weights.values is None
-    if is_plain_array and _suits_dots(task.weights):
-        return _dots_launch(emitter, task, rows)
+    if is_plain_array and dots.suits_few_rows(task.weights):
+        return dots.few_rows_launch(emitter, task, rows)
 
-    patches, channel_stride = _patches(emitter, task, choice.reads or task.source.dtype)
-    row_axes = task.source.ndim - 1
-    runs = _in_runs(emitter, patches, row_axes, task.weights)
-    run_words = ceil_div(runs.length, arithmetic.elements)
-    depth = runs.starts.size * run_words
+    kind: type[Gemm] = Gemm
+    arguments: Arguments = {}
+    reads = choice.reads or task.source.dtype
+    if is_mostly_padding(task):
+        kind, (patches, arguments) = SkippingGemm, unpadded_patches(emitter, task, reads)
+    else:
+        patches = patches_of(emitter, task, reads)
+    run_words = ceil_div(patches.run, arithmetic.elements)
+    depth = patches.starts.size * run_words
     tile = tile or _choose_tile(target, arithmetic, columns, depth)
     width = tile.vectors * target.lanes
     panels = ceil_div(columns, width)
-    arguments: Arguments = {
+    arguments |= {
         "rows": rows,
         "columns": columns,
         "groups": groups,
         "panels": panels,
-        "runs": runs.starts,
-        "run.count": runs.starts.size,
+        "runs": patches.starts,
+        "run.count": patches.starts.size,
         "run": run_words * arithmetic.elements,
         "depth": depth,
-        "source.group": patches.shape[-1] * channel_stride,
+        "source.group": patches.group_stride,
     }
     reading: Any = "streamed" if few and few <= tile.rows else "cached"
     is_as_packed = task.weights.is_adjacent() and task.weights.dtype is arithmetic.stored
@@ -92,7 +92,7 @@ def product_launch(
         reading, weights = "in place", task.weights
         arguments |= {"weights.panel": width, "weights.line": weights.strides[1]}
     else:
-        weights = packed(emitter, runs.weights, runs.length, arithmetic, tile.vectors)
+        weights = packed(emitter, patches.weights, patches.run, arithmetic, tile.vectors)
         arguments["weights.panel"] = weights.strides[1]
     arguments |= {"weights": weights, "weights.matrix": weights.strides[0]}
 
@@ -103,14 +103,16 @@ def product_launch(
         blocks = count_blocks(emitter.threads, granules, matrices * panels, is_cached)
     arguments |= {"granule": granule, "granules": granules, "blocks": blocks}
 
-    kernel = Gemm(
+    if isinstance(arithmetic, SplitQuads):
+        kind, arguments = SplitGemm, arguments | split(weights, int(run_words), target.lanes)
+    kernel = kind(
         arithmetic,
         tile if reading == "cached" else Tile(few, tile.vectors),
         reading,
-        unroll=_choose_unrolling(run_words, runs.starts.size),
+        unroll=_choose_unrolling(run_words, patches.starts.size),
         is_ragged=not surely_equal(columns % width, 0),
         is_deep=arithmetic.word is DType.float32 and depth > LONGEST_PLAIN_SUM,
-        source=emitter.row_starts("source", patches, row_axes, arguments),
+        source=emitter.row_starts("source", patches.source, task.source.ndim - 1, arguments),
         epilogue=emitter.epilogue_code(
             corrected(emitter, task, arithmetic.shift), task.head, arguments
         ),
@@ -136,42 +138,12 @@ def _choose_arithmetic(target: Target, task: ProductTask, rows: int) -> Choice:
     stored = narrowest_dtype(weights) if may_wait else weights.dtype
     for each in CHOICES:
         is_runnable = not each.instruction or target.has(each.instruction)
-        if is_runnable and source in each.sources and stored in each.weights:
+        if not (is_runnable and source in each.sources and stored in each.weights):
+            continue
+        is_split = isinstance(each.arithmetic, SplitQuads)
+        if not is_split or share_of_extras(weights, target.lanes) < _MOST_EXTRAS:
             return each
     raise DeclinedError(f"a product of {source} has no kernel")
-
-
-def _patches(emitter: CpuEmitter, task: ProductTask, dtype: DType) -> tuple[View, int]:
-    """The source as [*row, *depth], with one group's channels; and the stride of all channels."""
-    x, depth, windows = task.source, task.weights.shape[-2], task.windows
-    if not windows:
-        stored = x.distinct if surely_equal(x.distinct.shape[-1], depth) else x
-        stored = padded(emitter, stored, [(0, 0)] * x.ndim, stored, dtype)
-        return _readable_in_words(emitter, stored).broadcast_to(x.shape), 1
-    any_order = surely_at_most(depth, _FEW_CHANNELS)
-    whole = padded(emitter, x, windows.pads, windows.fill, dtype, any_order=any_order)
-    whole = _readable_in_words(emitter, whole)
-    return windows_of(whole, windows).narrow(-1, 0, depth), whole.strides[-1]
-
-
-def _readable_in_words(emitter: CpuEmitter, x: View) -> View:
-    """A run of codes may end inside a word, so `x` needs slack, which only the arena can give."""
-    if x.dtype.kind is Kind.FLOAT:
-        return x
-    if not x.buffer.is_in_arena:
-        x = emitter.once(("in arena", x.key), lambda: copy(emitter, x, View.new(x.shape, x.dtype)))
-    x.buffer.slack = 4
-    return x
-
-
-def _in_runs(emitter: CpuEmitter, patches: View, row_axes: int, weights: View) -> _Runs:
-    order = patches.memory_order(range(row_axes, patches.ndim))
-    outer, length = [axis for axis in order if not surely_equal(patches.shape[axis], 1)], 1
-    while outer and surely_equal(patches.strides[outer[-1]], length):
-        length *= patches.shape[outer.pop()]
-    shape, strides = ([each[axis] for axis in outer] for each in (patches.shape, patches.strides))
-    ordered = weights.transpose((0, *(axis - row_axes + 1 for axis in order), weights.ndim - 1))
-    return _Runs(offsets(emitter, shape, strides), length, ordered)
 
 
 def _choose_tile(target: Target, arithmetic: Arithmetic, columns: int, depth: int) -> Tile:
@@ -197,33 +169,3 @@ def count_blocks(threads: int, tiles: int, panels: int, is_cached: bool) -> int:
     """Blocks of rows: enough for the cache, and for each thread to have two units."""
     blocks = ceil_div(tiles, _BLOCK_OF_CACHED if is_cached else _BLOCK_OF_COLD)
     return blocks if threads == 1 else larger(blocks, smaller(ceil_div(2 * threads, panels), tiles))
-
-
-def _suits_dots(weights: View) -> bool:
-    depth = weights.shape[1]
-    return surely_equal(weights.strides[1], 1) and surely_at_most(depth, LONGEST_PLAIN_SUM)
-
-
-def _dots_launch(emitter: CpuEmitter, task: ProductTask, rows: int) -> Launch:
-    weights, lanes = task.weights, emitter.target.lanes
-    matrices, depth, columns = weights.shape
-    vectors = ceil_div(columns, lanes)
-    arguments: Arguments = {
-        "rows": rows,
-        "columns": columns,
-        "vectors": vectors,
-        "depth": depth,
-        "weights": weights,
-        "weights.matrix": weights.strides[0],
-        "weights.column": weights.strides[2],
-    }
-    x = with_adjacent_columns(emitter, task.source)
-    kernel = Dots(
-        weights.dtype,
-        has_ragged_depth=not surely_equal(depth % lanes, 0),
-        source=emitter.row_starts("source", x, x.ndim - 1, arguments),
-        epilogue=emitter.epilogue_code(task.epilogue, task.head, arguments),
-    )
-    return Launch(
-        kernel, arguments, matrices * vectors, 4 * matrices * vectors * rows * (depth + 16)
-    )

@@ -1,10 +1,11 @@
-"""When Winograd's filtering pays for a 3x3 convolution, and how its work is cut up."""
+"""When Winograd's filtering pays for a convolution, and how its work is cut up."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -13,11 +14,21 @@ from ....codegen.moves import offsets
 from ....codegen.padding import padded
 from ....codegen.tasks import LONGEST_PLAIN_SUM, ProductTask
 from ....codegen.views import View
+from ....codegen.zero_points import corrected
 from ....framework import DType
-from ....framework.lengths import ceil_div, fixed, larger, round_up, size_class, smaller
+from ....framework.lengths import (
+    ceil_div,
+    fixed,
+    larger,
+    round_up,
+    size_class,
+    smaller,
+    surely_at_most,
+)
+from ....ops.support.window import Slide
 from ..emitter import LINE, Arguments, CpuEmitter
-from ..kernels.minimal_filter import F2, F4, TAPS, MinimalFilter
-from ..kernels.multiplying import Tile
+from ..kernels.minimal_filter import DIRECT, F2, F4, MinimalFilter, SquareFilter
+from ..kernels.multiplying import Arithmetic, ShortPairs, Tile
 from ..kernels.winograd import Winograd, short_rows
 from ..native.target import Target, cache_share
 from .windows import windows_of
@@ -29,57 +40,113 @@ _CYCLES_PER_POINT = 4  # to transform one vector, in or out
 
 _MANY_PLACES = 1024  # from here on the weights' traffic no longer counts
 _FEW_WEIGHTS = 1 << 17  # so few that no choice costs much, however small the image
+_LONGEST_WINDOW = 32
+_ONE_LINE = Slide(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, places=1)
 
 
-def choose_filter(emitter: CpuEmitter, task: ProductTask) -> MinimalFilter | None:
-    """The filter that should beat direct convolution by the most, if any should."""
-    weights = task.weights.values
-    if not (emitter.allows_winograd and task.windows) or weights is None:
+def choose_filter(
+    emitter: CpuEmitter, task: ProductTask, direct: Arithmetic
+) -> SquareFilter | None:
+    """The filter that should beat direct convolution in `direct` by the most, if any should."""
+    if not (emitter.allows_winograd and _is_eligible(task)):
         return None
-    slides, (groups, *_, channels, columns) = task.windows.slides, weights.shape
-    is_plain = [(s.kernel, s.stride, s.dilation) for s in slides] == [(TAPS, 1, 1)] * 2
-    if not (is_plain and groups == 1 and channels <= LONGEST_PLAIN_SUM):
+    target, slides, (*_, channels, columns) = emitter.target, _slides(task), task.weights.shape
+    arithmetic, lanes = _arithmetic(task), target.lanes
+    if task.head is DType.int32 and (channels % (2 * lanes) or not _fits_int32(task.weights)):
         return None
-    if task.head is not DType.float32 or task.windows.is_phase:
-        return None
-    lanes, lengths = emitter.target.lanes, task.epilogue.shape[:-1]
     inputs, outputs = ceil_div(channels, lanes), ceil_div(columns, lanes)
     # The choice changes bits, so it must follow from the size alone, though only roughly.
+    lengths = task.epilogue.shape[:-1]
     free = math.prod(n for n in lengths if fixed(n) is None)
     if fixed(free) is None:
-        free = _MANY_PLACES if weights.size <= _FEW_WEIGHTS else size_class(free, 4, _MANY_PLACES)
+        has_few = task.weights.size <= _FEW_WEIGHTS
+        free = _MANY_PLACES if has_few else size_class(free, 4, _MANY_PLACES)
+    items = free * (fixed(lengths[0]) or 1)
 
-    def cycles(filter: MinimalFilter | None) -> float:
-        side = filter.outputs if filter else 1
-        tiles = free * math.prod(map(_count_tiles, lengths, (1, side, side)))
-        points = filter.inputs**2 if filter else TAPS**2
-        vectors = points * (inputs * lanes if filter else channels) * outputs
-        products = max(tiles / _PRODUCTS_PER_CYCLE, lanes * 4 / _BYTES_PER_CYCLE) * vectors
-        return products + (tiles * points * (inputs + outputs) * _CYCLES_PER_POINT if filter else 0)
+    def cycles(filter: SquareFilter) -> float:
+        tiles = items * math.prod(map(_count_tiles, slides, filter))
+        pieces = math.prod(map(_count_pieces, slides, filter))
+        if filter == (DIRECT, DIRECT):
+            used, depth, transforms = direct, pieces * channels, 0
+        else:
+            used, depth = arithmetic, pieces * inputs * lanes
+            transforms = tiles * (pieces * inputs + outputs) * _CYCLES_PER_POINT
+        reading = lanes * 4 / used.elements / _BYTES_PER_CYCLE
+        each_vector = max(tiles * used.cost(target) / _PRODUCTS_PER_CYCLE, reading)
+        return filter.points * (each_vector * depth * outputs + transforms)
 
-    return min((None, F2, F4), key=cycles)
+    choices = (DIRECT, F2) if task.head is DType.int32 else (DIRECT, F2, F4)
+    by_axis = (choices if slide.kernel >= F2.taps else (DIRECT,) for slide in slides)
+    best = min((SquareFilter(*pair) for pair in product(*by_axis)), key=cycles)
+    return None if best == (DIRECT, DIRECT) else best
 
 
-def _count_tiles(length: int, side: int) -> float:
-    """Along one axis; for a free length, for each of its elements."""
-    known = fixed(length)
-    return 1 / side if known is None else ceil_div(known, side)
+def _is_eligible(task: ProductTask) -> bool:
+    weights, windows = task.weights.values, task.windows
+    if not windows or windows.is_phase or weights is None or task.head is DType.float64:
+        return False
+    groups, *kernel, channels, _ = weights.shape
+    pieces = math.prod(ceil_div(taps, F2.taps) for taps in kernel)
+    # An output that saw nothing but padding would get its neighbours' rounding errors.
+    sees_data = (surely_at_most(larger(s.before, s.after), s.extent - 1) for s in windows.slides)
+    return (
+        groups == 1
+        and len(kernel) <= 2
+        and max(kernel) <= _LONGEST_WINDOW
+        and pieces * channels <= LONGEST_PLAIN_SUM
+        and all(slide.stride == 1 for slide in windows.slides)
+        and all(sees_data)
+    )
 
 
-def convolve(emitter: CpuEmitter, task: ProductTask, filter: MinimalFilter) -> None:
+def _fits_int32(weights: View) -> bool:
+    """Integer filtering gives four times each sum, which must not wrap, though its parts may."""
+
+    def check() -> bool:
+        values = np.abs(weights.values, dtype=np.int32)  # type: ignore[call-overload]
+        return bool(4 * 255 * values.reshape(-1, values.shape[-1]).sum(0).max() < 2**31)
+
+    fits: bool = weights.derive("fits int32", check)
+    return fits
+
+
+def _arithmetic(task: ProductTask) -> Arithmetic:
+    """Transformed codes stay within 4 * 255, and their weights within 9 * 255."""
+    return ShortPairs() if task.head is DType.int32 else Arithmetic()
+
+
+def _slides(task: ProductTask) -> Sequence[Slide]:
+    """Along two axes. A signal is an image of one line."""
     assert task.windows
-    lanes, points, taps = emitter.target.lanes, filter.inputs**2, task.weights.at(0, 0)
+    return [_ONE_LINE, *task.windows.slides][-2:]
+
+
+def _count_tiles(slide: Slide, filter: MinimalFilter) -> float:
+    """Along one axis; for a free length, for each of its elements."""
+    if (places := fixed(slide.places)) is None or filter is DIRECT:
+        return (places or 1) / filter.outputs
+    return ceil_div(places, filter.outputs * slide.dilation) * slide.dilation
+
+
+def _count_pieces(slide: Slide, filter: MinimalFilter) -> int:
+    return ceil_div(slide.kernel, filter.taps)
+
+
+def convolve(emitter: CpuEmitter, task: ProductTask, filter: SquareFilter) -> None:
+    assert task.windows
+    lanes, arithmetic, slides = emitter.target.lanes, _arithmetic(task), _slides(task)
+    whole = padded(emitter, task.source, task.windows.pads, task.windows.fill, task.source.dtype)
+    source, taps = windows_of(whole, task.windows), task.weights.at(0, 0)
+    if taps.ndim == 3:
+        source, taps = source.unsqueeze(1).unsqueeze(3), taps.unsqueeze(0)
     channels, columns = map(int, taps.shape[-2:])
     tile = _register_tile(emitter.target, columns)
-    depth, width = round_up(channels, lanes), tile.vectors * lanes
-    assert taps.values is not None
-    transform = partial(_transformed, filter, taps.values, depth, width)
-    weights: View = taps.derive((filter, depth, width), transform)
+    width = tile.vectors * lanes
+    transform = partial(_transformed, filter, arithmetic, taps.values, lanes, width)
+    weights: View = taps.derive((filter, lanes, width), transform)
+    panels, points, depth, _ = weights.shape
 
-    whole = padded(emitter, task.source, task.windows.pads, task.windows.fill, taps.dtype)
-    source = windows_of(whole, task.windows)
-    _, _, _, line, pixel, _ = source.strides
-    squares = _squares(emitter, filter.outputs, source.strides[0], line, pixel, task.epilogue.shape)
+    squares = _squares(emitter, filter, slides, source)
     tiles = squares["square.inputs"].size
     blocks, shares = _count_units(emitter.threads, tile, tiles, weights, points * (depth + width))
     granules = ceil_div(tiles, tile.rows)
@@ -88,7 +155,7 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: MinimalFilter) -> N
     point = depth * block + LINE  # the extra line keeps the points in different cache sets
     products = points * point
     results = products + block * points * width
-    size = results + filter.outputs**2 * width
+    size = results + filter.outputs * width
     arguments: Arguments = {
         **squares,
         **{f"taps.{axis}": step for axis, step in zip("yxco", taps.strides, strict=True)},
@@ -97,12 +164,10 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: MinimalFilter) -> N
         "granules": granules,
         "blocks": blocks,
         "shares": shares,
-        "panels": weights.shape[0],
+        "panels": panels,
         "source": source,
-        "source.line": line,
-        "source.pixel": pixel,
         "weights": weights,
-        "scratch": View.new((emitter.threads, size), DType.float32),
+        "scratch": View.new((emitter.threads, size), arithmetic.word),
         "scratch.size": size,
         "scratch.inputs": 0,
         "scratch.products": products,
@@ -112,12 +177,30 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: MinimalFilter) -> N
         "columns": columns,
         "block": block,
         "point": point,
-        "line": task.epilogue.shape[2],
+        "piece": round_up(channels, lanes) // arithmetic.elements * block,
         "prefetch": smaller(ceil_div(width, ceil_div(block, tile.rows)), LINE),
     }
-    code = emitter.epilogue_code(task.epilogue, DType.float32, arguments)
-    kernel = Winograd(filter, tile, taps.dtype, depth > channels, columns % width > 0, code)
+    row_steps, steps = (slides[1].places, 1), _steps(source, slides)
+    for axis, slide, each, rows, step in zip("yx", slides, filter, row_steps, steps, strict=True):
+        arguments |= {
+            f"{axis}.taps": slide.kernel,
+            f"{axis}.pieces": _count_pieces(slide, each),
+            f"{axis}.dilation": slide.dilation,
+            f"{axis}.source": step * slide.dilation,
+            f"{axis}.rows": rows * slide.dilation,
+        }
+    code = emitter.epilogue_code(corrected(emitter, task), task.head, arguments)
+    raggedness = channels % lanes > 0, columns % width > 0
+    kernel = Winograd(filter, arithmetic, tile, source.dtype, *raggedness, code)
     emitter.launch(kernel, arguments, blocks * shares, tiles * (weights.size // lanes))
+
+
+def _steps(windows: View, slides: Sequence[Slide]) -> list[int]:
+    """Between neighbours in the source. A view has no stride along an axis of length 1."""
+    places, taps = windows.strides[1:3], windows.strides[3:5]
+    return [
+        t // s.dilation if s.kernel > 1 else p for s, p, t in zip(slides, places, taps, strict=True)
+    ]
 
 
 def _register_tile(target: Target, columns: int) -> Tile:
@@ -128,31 +211,51 @@ def _register_tile(target: Target, columns: int) -> Tile:
     return Tile(8, 2) if vectors % 2 == 0 else Tile(9, 3) if vectors % 3 == 0 else Tile(16, 1)
 
 
-def _transformed(filter: MinimalFilter, weight: np.ndarray, depth: int, width: int) -> View:
-    """In float64, so that each weight is rounded just once."""
-    matrix = np.kron(filter.weights_matrix(), filter.weights_matrix())
-    (channels, columns), by_channel = weight.shape[-2:], np.moveaxis(weight, -2, 0)
-    packed = allocate((ceil_div(columns, width), len(matrix), depth, width), np.dtype("float32"))
+def _transformed(
+    filter: SquareFilter, arithmetic: Arithmetic, taps: np.ndarray, lanes: int, width: int
+) -> View:
+    """In float64, so that each weight is rounded just once. `taps` are [y, x, channel, column]."""
+    (down, across), (height, length, channels, columns) = filter, taps.shape
+    matrix = np.kron(down.weights_matrix(), across.weights_matrix())
+    matrix *= 2**filter.integer_shift if arithmetic.word is DType.int32 else 1
+    whole = round_up(height, down.taps), round_up(length, across.taps), round_up(channels, lanes)
+    depth = math.prod(whole) // matrix.shape[1]
+    shape = ceil_div(columns, width), filter.points, depth // arithmetic.elements, width
+    packed = allocate(shape, arithmetic.word.numpy)
     for panel, first in zip(packed, range(0, columns, width), strict=True):
-        taps = np.zeros((depth, TAPS, TAPS, width))
-        taps[:channels, ..., : columns - first] = by_channel[..., first : first + width]
+        part = np.zeros((*whole, width))
+        part[:height, :length, :channels, : columns - first] = taps[..., first : first + width]
+        pieces = part.reshape(-1, down.taps, whole[1] // across.taps, across.taps, whole[2], width)
+        by_depth = pieces.transpose(0, 2, 4, 1, 3, 5).reshape(depth, -1, width)
         with np.errstate(all="ignore"):  # the kernel does a tile again if it is not finite
             # Many small products: one large one would leave BLAS's threads spinning beside ours.
-            panel[...] = (matrix @ taps.reshape(depth, TAPS**2, width)).swapaxes(0, 1)
+            by_point = (matrix @ by_depth).swapaxes(0, 1)
+            panel[...] = arithmetic.words(by_point, depth).reshape(panel.shape)
     return View.of(packed)
 
 
 def _squares(
-    emitter: CpuEmitter, side: int, item: int, line: int, pixel: int, shape: Sequence[int]
+    emitter: CpuEmitter, filter: SquareFilter, slides: Sequence[Slide], windows: View
 ) -> dict[str, View]:
-    """The tables that describe each tile of the image."""
-    items, height, width, _ = shape
-    each = partial(offsets, emitter, (items, ceil_div(height, side), ceil_div(width, side)))
+    """The tables that describe each tile of the image.
+
+    Along an axis, each stretch of `dilation * outputs` places has `dilation` interleaved tiles.
+    """
+    stretches = [s.dilation * each.outputs for s, each in zip(slides, filter, strict=True)]
+    shape = [windows.shape[0]]
+    for slide, stretch in zip(slides, stretches, strict=True):
+        shape += [ceil_div(slide.places, stretch), slide.dilation]
+
+    def table(item: int, line: int, pixel: int, start: int = 0) -> View:
+        strides = item, stretches[0] * line, line, stretches[1] * pixel, pixel
+        return offsets(emitter, shape, strides, start=start)
+
+    height, width = (slide.places for slide in slides)
     return {
-        "square.inputs": each((item, side * line, side * pixel)),
-        "square.rows": each((height * width, side * width, side)),
-        "square.heights": each((0, -side, 0), start=height),
-        "square.widths": each((0, 0, -side), start=width),
+        "square.inputs": table(windows.strides[0], *_steps(windows, slides)),
+        "square.rows": table(height * width, width, 1),
+        "y.left": table(0, -1, 0, start=height),
+        "x.left": table(0, 0, -1, start=width),
     }
 
 
