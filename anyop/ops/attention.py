@@ -204,7 +204,8 @@ class RotaryEmbedding(Composite):
 
     The first `rotary_dim` elements are rotated, by default all. Element i of them is paired with
     element i + rotary_dim / 2, or if `interleaved` with its neighbour. `cos` and `sin` have one
-    entry for each pair along their last axis, and their other axes broadcast to those of x.
+    entry for each pair along their last axis. Their other axes broadcast with those of x, or with
+    a `rotary_dim` to them.
     """
 
     rotary_dim: Count | None = None
@@ -227,7 +228,9 @@ class RotaryEmbedding(Composite):
             *leading, entries = table.dims(1)
             if differ(entries, pairs):
                 raise ShapeError(f"{table} must have an entry for each of {pairs} pairs")
-            if x.shape and not stretches(tuple(leading), x.shape[:-1]):
+            if not self.rotary_dim:
+                x = x.reshaped(broadcast(x.shape, table.shape and (*leading, 1)))
+            elif x.shape and not stretches(tuple(leading), x.shape[:-1]):
                 raise ShapeError(f"{table} does not broadcast to the leading axes of {x}")
         return x
 

@@ -1,7 +1,7 @@
 """Recognises the composite ops of transformers from the pieces that exporters leave.
 
-RMS norm and rotary embeddings are put together only for a backend that keeps them. Attention is
-also worth finding for one that does not, since its decomposition repeats no key.
+RMS norm is put together only for a backend that keeps it. Attention and rotary embeddings are also
+worth finding for one that does not, since their decompositions copy less than the pieces do.
 """
 
 from __future__ import annotations
@@ -52,23 +52,19 @@ def fold_scale_into_rms_norm(op: Multiply, node: Node, build: Rewriter) -> Repla
     return None
 
 
-@rule(Add, exact=False)
-def recognize_rotary_embedding(op: Add, node: Node, build: Rewriter) -> Replacement:
-    """x * cos + concat(-second half, first half) * sin, where both halves of a table are equal."""
+def _match_rotation(node: Node, match: Match) -> tuple[Value, Value, Value] | None:
+    """The operands of x * cos + concat(-second half, first half) * sin, if both halves of each
+    table are equal."""
     for straight, crossed in orders(node):
-        match = Match(node, build)
         first, second = match.take(straight, Multiply), match.take(crossed, Multiply)
-        if not (match.is_eligible and first and second):
-            continue
-        for turned, sin in orders(second):
+        for turned, sin in orders(second) if first and second else ():
             x = _before_quarter_turn(match, turned)
-            if not (x and x in first.operands and x.shape == node.output.shape):
+            if not (first and x and x in first.operands):
                 continue
             cos, depth = first.input(1 - first.operands.index(x)), x.tensor.dims(1)[-1]
-            tables = cos, sin
-            if isinstance(depth, int) and all(_repeats_its_half(each, depth) for each in tables):
-                half = Slice(starts=(0,), ends=(depth // 2,), axes=(-1,))
-                return match.replace(RotaryEmbedding(), x, *(build(half, each) for each in tables))
+            if isinstance(depth, int) and all(_repeats_its_half(t, depth) for t in (cos, sin)):
+                return x, cos, sin
+        match.nodes.clear()
     return None
 
 
@@ -195,12 +191,24 @@ class RecognizeTransformers(RulePass):
         rules = [
             Rule(self.regroup_attention, Attention, exact=False),
             Rule(self.recognize_guarded_attention, MatMul, exact=False),
+            Rule(self.recognize_rotary_embedding, Add, exact=False),
         ]
         if RMSNorm in self.kept:
             rules += recognize_rms_norm, fold_scale_into_rms_norm
-        if RotaryEmbedding in self.kept:
-            rules.append(recognize_rotary_embedding)
         return rules
+
+    def recognize_rotary_embedding(self, op: Add, node: Node, build: Rewriter) -> Replacement:
+        """Even its decomposition is better than the pieces, since it copies no half of x."""
+        match = Match(node, build)
+        if not (match.is_eligible and (found := _match_rotation(node, match))):
+            return None
+        x, *tables = found
+        half = Slice(starts=(0,), ends=(x.tensor.dims(1)[-1] // 2,), axes=(-1,))  # type: ignore[operator]
+        operands = [x, *(build(half, each) for each in tables)]
+        build.absorbing(*reversed(match.nodes))
+        if RotaryEmbedding in self.kept:
+            return build(RotaryEmbedding(), *operands)
+        return expand(RotaryEmbedding(), build, operands)
 
     def regroup_attention(self, op: Attention, node: Node, build: Rewriter) -> Replacement:
         """Query heads that attend to copies of one key head can share that head."""

@@ -147,7 +147,8 @@ def takes_shape(nodes, index, shape):
 
 def long_axes(nodes, index):
     """Those of `AXES` on which an operand may be long. An axis with two names counts once."""
-    if takes_shape(nodes, index, ()) and not takes_shape(nodes, index, (LONG,)):
+    may_be_long = any(takes_shape(nodes, index, (LONG,) * rank) for rank in range(1, 5))
+    if takes_shape(nodes, index, ()) and not may_be_long:
         return []  # a single element, at any rank
     found = {}
     for axis in AXES:

@@ -84,7 +84,8 @@ def pass_on(op: Require, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
 @sized(Require, Kind.ANY)
 @cases(Require, share=0.25)
 def met(draw: Draw) -> Call:
-    return Call(Require(), draw.array(draw.shape()), Fixed(np.array(True)))
+    op = draw.choice((Require(), Require(fault="the sizes do not agree")))
+    return Call(op, draw.array(draw.shape()), Fixed(np.array(True)))
 
 
 @sized(If, EXACT)

@@ -196,7 +196,7 @@ class Resample(Sampling):
             return _apply(xp, x, filter)
         bits = 22
         while self.byte_arithmetic == "fixed_point_16" and (
-            filter.weights.max() * 2**bits + 0.5 >= 2**15
+            filter.weights.max(initial=0) * 2**bits + 0.5 >= 2**15
         ):
             bits -= 1
         weights = np.trunc(filter.weights * 2**bits + np.copysign(0.5, filter.weights))

@@ -49,9 +49,11 @@ def allowed(graph: Graph, half: DType, level: int, allow: Sequence[str]) -> set[
     outputs = set(graph.outputs.values())
     found = _softmaxes_between_casts(graph, half)
     for node in graph.nodes:
-        # Dropout is read as an Identity, and so are the names that a file gives to dimensions.
+        # Dropout is read as an Identity. So are a file's names for dimensions, which go with the
+        # node that they follow.
         is_passing = isinstance(node.op, Identity) and (
-            node.op.symbols is not None or (level >= 2 and node.output not in outputs)
+            (node.op.symbols is not None and node.input(0).producer in found)
+            or (level >= 2 and node.output not in outputs)
         )
         if is_passing or _is_among(node.op, names) or not whole.isdisjoint(node.sources):
             found.add(node)

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from ....framework import DType
 from ..native.compiler import KernelFunction
-from ..native.ir import Pointer, Register
+from ..native.ir import Index, Pointer, Register
 from .epilogue import EpilogueCode
 from .gemm import Pace, Panel, multiply_run
 from .minimal_filter import MinimalFilter, SquareFilter
@@ -57,6 +57,7 @@ class Winograd:
     arithmetic: Arithmetic
     tile: Tile
     dtype: DType  # of the source, and of a real convolution's taps
+    is_plain: bool  # whether the window is one piece with no dilation, which spares each tile work
     has_ragged_channels: bool
     has_ragged_columns: bool
     epilogue: EpilogueCode
@@ -96,12 +97,16 @@ class Winograd:
 
     def _square(self, f: KernelFunction, number: Register) -> Square:
         def outputs(axis: str, filter: MinimalFilter) -> Register:
-            left, spacing = f.pointer(f"{axis}.left")[number], f.integer(f"{axis}.dilation")
+            left = f.pointer(f"{axis}.left")[number]
+            if self.is_plain:
+                return left.lesser(filter.outputs)
+            spacing = f.integer(f"{axis}.dilation")
             inside = ((spacing * i < left).to(DType.int64) for i in range(filter.outputs))
             return reduce(operator.add, inside)
 
         height, width = map(outputs, "yx", self.filter)
-        offset = (height * width > 0).where(f.pointer("square.inputs")[number], 0)
+        offset = f.pointer("square.inputs")[number]
+        offset = offset if self.is_plain else (height * width > 0).where(offset, 0)
         corner = f.pointer("source", self.dtype) + offset
         return Square(corner, f.pointer("square.rows")[number], height, width)
 
@@ -114,35 +119,42 @@ class Winograd:
         return self._scratch(f, "products") + (tile * self.filter.points + point) * width
 
     def _transform_input(self, f: KernelFunction, square: Square, tile: Register) -> None:
+        target = self._scratch(f, "inputs") + tile * f.lanes
+        if self.is_plain:
+            self._transform_piece(f, square, (0, 0), target)
+            return
+        with f.loop(0, f.integer("y.pieces")) as down, f.loop(0, f.integer("x.pieces")) as across:
+            target += (down.index * f.integer("x.pieces") + across.index) * f.integer("piece")
+            self._transform_piece(f, square, (down.index, across.index), target)
+
+    def _transform_piece(
+        self, f: KernelFunction, square: Square, piece: tuple[Index, Index], start: Pointer
+    ) -> None:
         def offsets(
-            axis: str, filter: MinimalFilter, piece: Register, outputs: Register
+            axis: str, filter: MinimalFilter, piece: Index, outputs: Register
         ) -> list[Register]:
             """Past the last input that a tile needs, it repeats that one."""
             last = outputs.greater(1) + f.integer(f"{axis}.taps") - 2
-            places = ((piece * filter.taps + i).lesser(last) for i in range(filter.inputs))
-            return [place * f.integer(f"{axis}.source") for place in places]
+            places = (piece * filter.taps + i for i in range(filter.inputs))
+            inside = (n if self.is_plain and n < filter.taps else last.lesser(n) for n in places)
+            return [f.integer(f"{axis}.source") * place for place in inside]
 
+        tops, lefts = map(offsets, "yx", self.filter, piece, (square.height, square.width))
+        steps = [below - above for above, below in pairwise(tops)]
         lanes = f.lanes * self.arithmetic.elements
-        first = self._scratch(f, "inputs") + tile * f.lanes
-        with f.loop(0, f.integer("y.pieces")) as down, f.loop(0, f.integer("x.pieces")) as across:
-            piece = down.index * f.integer("x.pieces") + across.index
-            tops = offsets("y", self.filter.down, down.index, square.height)
-            lefts = offsets("x", self.filter.across, across.index, square.width)
-            steps = [below - above for above, below in pairwise(tops)]
-            start = first + piece * f.integer("piece")
-            with f.loop(0, f.integer("channels"), lanes, carry=[start]) as channels:
-                left = f.integer("channels") - channels.index
-                mask = f.first_lanes(left) if self.has_ragged_channels else None
-                corner, (target,) = square.corner + (tops[0] + channels.index), channels.carried
+        with f.loop(0, f.integer("channels"), lanes, carry=[start]) as channels:
+            left = f.integer("channels") - channels.index
+            mask = f.first_lanes(left) if self.has_ragged_channels else None
+            corner, (target,) = square.corner + (tops[0] + channels.index), channels.carried
 
-                def column(x: int) -> list[Register]:
-                    places = accumulate(steps, Pointer.step, initial=corner.step(lefts[x]))
-                    return [place.load(lanes, mask).to(self._element) for place in list(places)]
+            def column(x: int) -> list[Register]:
+                places = accumulate(steps, Pointer.step, initial=corner.step(lefts[x]))
+                return [place.load(lanes, mask).to(self._element) for place in list(places)]
 
-                channels.carried = [target + f.integer("block") * f.lanes]
-                for value in self.filter.transform_input(f, column):
-                    target.store(value.bits_as(self.arithmetic.word))
-                    target = target.step(f.integer("point"))
+            channels.carried = [target + f.integer("block") * f.lanes]
+            for value in self.filter.transform_input(f, column):
+                target.store(value.bits_as(self.arithmetic.word))
+                target = target.step(f.integer("point"))
 
     def _multiply(
         self, f: KernelFunction, tiles: Register, panel: Register, point: Register

@@ -191,7 +191,9 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: SquareFilter) -> No
         }
     code = emitter.epilogue_code(corrected(emitter, task), task.head, arguments)
     raggedness = channels % lanes > 0, columns % width > 0
-    kernel = Winograd(filter, arithmetic, tile, source.dtype, *raggedness, code)
+    pairs = zip(slides, filter, strict=True)
+    is_plain = all(slide.kernel == each.taps and slide.dilation == 1 for slide, each in pairs)
+    kernel = Winograd(filter, arithmetic, tile, source.dtype, is_plain, *raggedness, code)
     emitter.launch(kernel, arguments, blocks * shares, tiles * (weights.size // lanes))
 
 

@@ -10,6 +10,7 @@ from ....framework import Value
 from ....framework.errors import FormatError, UnsupportedError
 from ....ops.support.terms import Term
 from ..attributes import kind_name
+from ..refusals import reason_for
 from ..source import Reader, Results, SourceNode, reads
 
 DOMAIN = "com.microsoft"
@@ -76,7 +77,8 @@ def positive(node: SourceNode, name: str) -> int:
 
 @reads(f"{DOMAIN}.*")
 def unknown_op(node: SourceNode) -> Results:
-    raise UnsupportedError(f"the op {node.full_type}", hint=_REMEDY)
+    reason = reason_for(node.domain, node.op_type)  # which has a remedy of its own
+    raise UnsupportedError(f"the op {node.full_type}{reason}", hint="" if reason else _REMEDY)
 
 
 @reads(f"{DOMAIN}.nchwc.*")
