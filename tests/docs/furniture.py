@@ -44,6 +44,7 @@ def _files():
         "detector.onnx": content(lambda: models.classifier("H, W")),
         "resnet18.onnx": content(models.classifier),
         "decoder.onnx": content(models.decoder),
+        "grouped.onnx": content(models.grouped_decoder),
         "doubles.onnx": content(models.overflowing),
         "bert.onnx": content(models.with_foreign_ops),
         "snake.onnx": content(models.with_custom_op),

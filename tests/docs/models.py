@@ -37,6 +37,20 @@ def decoder():
     }""")
 
 
+def grouped_decoder():
+    return parsed("""g (int64[1, S] input_ids, int64[1, T] attention_mask,
+            float[1, 2, P, 8] past_key, float[1, 2, P, 8] past_value) => (float[1, S, 16] logits,
+            float[1, 2, T, 8] present_key, float[1, 2, T, 8] present_value)
+            <int64[1] axes = {1}, int32 one = {1}, int64 words = {48}, float[2] values = {0, 1}> {
+        x = OneHot (input_ids, words, values)
+        ones = ReduceSum <keepdims = 0> (attention_mask, axes)
+        count = Cast <to = 6> (ones)  last = Sub (count, one)
+        width = Shape <start = 1> (attention_mask)  total = Cast <to = 6> (width)
+        logits, present_key, present_value = com.microsoft.GroupQueryAttention
+            <num_heads = 2, kv_num_heads = 2> (x, , , past_key, past_value, last, total)
+    }""")
+
+
 def overflowing():
     return parsed("""g (float16[1] x) => (float[1] y) {
         wide = Cast <to = 1> (x)

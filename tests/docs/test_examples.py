@@ -4,11 +4,16 @@ import sys
 
 import huggingface_hub
 import numpy as np
+import onnx
 from PIL import Image
 from safetensors.numpy import save_file
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from tokenizers.pre_tokenizers import Whitespace
 
 import anyop
 from tests.docs.pages import ROOT
+from tests.formats.onnx.models import parse
 
 
 def test_every_example_is_run_by_some_test():
@@ -44,3 +49,24 @@ def test_the_photo_classifier_names_the_likeliest_classes(tmp_path, monkeypatch,
     runpy.run_path(str(ROOT / "examples" / "classify_photo.py"), run_name="__main__")
     assert capsys.readouterr().out.split() == ["70.0%", "bee", "20.0%", "cat", "10.0%", "ant"]
     assert list(anyop.load("saved.onnx").outputs) == ["probabilities"]
+
+
+#: Its next token is the number of tokens that it has seen.
+COUNTING = """g (int64[1,n] input_ids, int64[1,p] "past_key_values.0")
+        => (float[1,1,6] logits, int64[1,t] "present.0")
+        <int64 six = {6}, float[2] values = {0, 1}, int64[2] shape = {1, 1}> {
+    "present.0" = Concat<axis=1>("past_key_values.0", input_ids)
+    count = Size("present.0")  index = Reshape(count, shape)  logits = OneHot(index, six, values)
+}"""
+
+
+def test_text_is_generated_through_a_stream(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(parse(COUNTING), "model.onnx")
+    words = {word: i for i, word in enumerate(["zero", "one", "two", "three", "four", "five"])}
+    tokenizer = Tokenizer(WordLevel(words))
+    tokenizer.pre_tokenizer = Whitespace()
+    tokenizer.save("tokenizer.json")
+    monkeypatch.setattr(sys, "argv", ["", "model.onnx", "tokenizer.json", "zero one", "--tokens=3"])
+    runpy.run_path(str(ROOT / "examples" / "generate_text.py"), run_name="__main__")
+    assert capsys.readouterr().out == "zero one two three four\n"

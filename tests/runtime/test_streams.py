@@ -1,10 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import array_api_strict
 import numpy as np
 import pytest
 
 import anyop
+from anyop.backends.jax import staging
 from anyop.framework.errors import DTypeError, InputError, ShapeError
 from tests.formats.onnx.models import parse
 
@@ -171,3 +173,16 @@ def test_a_step_in_place_copies_only_the_new_rows():
     reports = step._in_place.model.reports({"x": X, **step._buffers.inputs()})
     kernels = {each.node.op.name: each.kernel for each in reports}
     assert (kernels["Filled"], kernels["Concat"], kernels["Refill"]) == ("view", "map", "view")
+
+
+def test_buffers_of_a_fixed_capacity_take_one_program_on_jax():
+    xs, carry = np.random.default_rng(0).random((6, 1, 1, 48), np.float32), {"k": "k2", "v": "v2"}
+    empty = dict.fromkeys(carry, np.zeros((1, 2, 16, 8), np.float32))
+    fixed = compiled(GROUPED, "jax").stream(carry, initial=empty)
+    growing = compiled(GROUPED).stream(carry)
+    with mock.patch.object(staging, "JaxExecutable", wraps=staging.JaxExecutable) as programs:
+        for length, x in enumerate(xs, start=1):
+            got = fixed(x, np.int64(np.arange(16) < length)[None])["y"]
+            want = growing(x, np.ones((1, length), np.int64))["y"]
+            np.testing.assert_allclose(got, want, rtol=1e-5)
+    assert programs.call_count == 1
