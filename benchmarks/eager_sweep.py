@@ -95,6 +95,9 @@ FLOAT: dict[str, Case] = {
     "relu_backward": binary(ops.relu_backward),
     "softmax": unary(ops.softmax),
     "layer_norm": unary(ops.layer_norm),
+    "rms_norm": lambda x: partial(ops.rms_norm, x, x[0].copy()),
+    "group_norm": on(maps, unary(ops.group_norm, groups=4)),
+    "attention": lambda x: partial(ops.attention, *[image(x[:, :64].copy("K"))] * 3),
     "reduce_mean": unary(ops.reduce_mean, axes=1),
     "matmul": lambda x: partial(ops.matmul, x, weight(x, len(x), 64)),
     "matmul square": lambda x: partial(ops.matmul, x[:256], x),
@@ -107,7 +110,12 @@ FLOAT: dict[str, Case] = {
     "grid_sample": warp,
 }
 CASES = {
-    "float32": REAL | FLOAT | {"quantize": unary(ops.quantize, 0.02, 3)},
+    "float32": REAL
+    | FLOAT
+    | {
+        "quantize": unary(ops.quantize, 0.02, 3),
+        "fake_quantize": unary(ops.fake_quantize, 0.02, 3),
+    },
     "float64": REAL | FLOAT,
     "uint8": REAL
     | {
