@@ -215,7 +215,7 @@ def pool(s):
 def _planes(s, channels, data_format, dtype):
     """A signal, an image or a volume that is wide enough for a vector, and a kernel for it."""
     rank = s.one_of(2, 2, 1, 3)
-    sizes = (*s.ints(2, (0, 45, 7)[rank - 1], rank - 1), s.one_of(16, 37, 64, 100, 210, 333, 1030))
+    sizes = (*s.ints(1, (1, 45, 7)[rank - 1], rank - 1), s.one_of(16, 37, 64, 100, 210, 333, 1030))
     kernel = [s.one_of(1, 2, 3, 5, 7, 9, 33, 38, 67, 150) for _ in sizes]
     kernel = tuple(k if k <= n else 1 + k % n for k, n in zip(kernel, sizes, strict=True))
     shape = rearranged((s.one_of(1, 2), channels, *sizes), "NCX", data_format)

@@ -34,6 +34,7 @@ CASES = {
     ),
     "rows in phases": ("window", atrous(4, 4), "f8", (1, 25, 30, 20), (20, 1, 3, 3)),
     "wide depthwise": ("window", atrous(1, 1), "f4", (1, 18, 44, 20), (20, 1, 15, 31)),
+    "one padded row": ("stencil", Conv(pads_begin=(2, 0)), "f4", (1, 1, 1, 40), (1, 1, 3, 2)),
     "long filter": ("stencil", Conv(), "f4", (1, 1, 9000), (1, 1, 4500)),
     "decimating filter": ("stencil", Conv(strides=(10,)), "f4", (1, 1, 9000), (1, 1, 401)),
     "long mean": ("stencil", pool(AvgPool, 2003), "f4", (1, 1, 5000)),

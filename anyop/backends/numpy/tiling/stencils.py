@@ -77,8 +77,8 @@ def _padded_planes(emitter: CpuEmitter, x: View, windows: Windows) -> View:
     """`x` with the pads round it, and with adjacent places."""
     channels, (items, *pads, _) = x.shape[-1], windows.pads
     x = x.narrow(-1, 0, x.distinct.shape[-1])  # several filters may read the same planes
-    if is_planar(x):
-        whole = padded(emitter, x, windows.pads, windows.fill, x.dtype, any_order=True)
+    if is_planar(x) and surely_equal(x.shape[-1], 1):  # its producer may have left room
+        whole = padded(emitter, x, windows.pads, windows.fill, x.dtype)
     else:
         whole = padded(emitter, x.move_axis(-1, 1), [items, (0, 0), *pads], windows.fill, x.dtype)
         whole = whole.move_axis(1, -1)
