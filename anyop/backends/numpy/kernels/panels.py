@@ -5,13 +5,12 @@ A unit is one panel of one matrix. The matrix has `depth` lines of `columns` wei
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ....framework import DType
 from ..native.compiler import KernelFunction
-from ..native.ir import Register
 from .epilogue import Access
+from .transposing import transposed
 
 
 @dataclass(frozen=True)
@@ -58,20 +57,8 @@ class PackTransposed(Pack):
             rows = (top + (left + i).lesser(columns - 1) for i in range(f.lanes))
             mask = f.first_lanes(depth - down.index)
             vectors = [self.source.load(f, row, down.index, mask).to(self.stored) for row in rows]
-            for i, line in enumerate(_transposed(vectors)):
+            for i, line in enumerate(transposed(vectors)):
                 (square + i * f.lanes).store(line)
             target = packed + ((units.index * depth + down.index) * width + across.index)
             with f.loop(0, (depth - down.index).lesser(f.lanes)) as lines:
                 (target + lines.index * width).store((square + lines.index * f.lanes).load(f.lanes))
-
-
-def _transposed(vectors: Sequence[Register]) -> Sequence[Register]:
-    """Each round interleaves the first half of the vectors with the second, lane by lane."""
-    lanes, half = len(vectors), len(vectors) // 2
-    orders = [
-        [i + j for i in range(start, start + half) for j in (0, lanes)] for start in (0, half)
-    ]
-    for _ in range(lanes.bit_length() - 1):
-        pairs = zip(vectors[:half], vectors[half:], strict=True)
-        vectors = [a.shuffled(order, b) for a, b in pairs for order in orders]
-    return vectors

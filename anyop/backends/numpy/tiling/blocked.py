@@ -26,7 +26,7 @@ from ..kernels.blocked import (
 )
 from ..kernels.multiplying import Arithmetic, Tile
 from ..native.target import Target
-from .products import count_blocks, few_rows
+from .products import count_blocks, few_rows, tiles_for
 
 _LONGEST_ROUNDED_BLOCK = 256  # its sums of bytes are exact in float32
 _LONGEST_SUM_IN_REGISTERS = 8 * LONGEST_PLAIN_SUM
@@ -44,7 +44,8 @@ def tile_block_product(emitter: CpuEmitter, task: BlockProductTask) -> None:
     arguments: Arguments = {"codes": codes, "codes.blocks": blocks, "depth": depth}
 
     kind: Any
-    tile, source = Arithmetic().tiles(target)[VECTORS - 1], _whole_blocks(emitter, task, depth)
+    tile = tiles_for(target, Arithmetic(), depth)[VECTORS - 1]
+    source = _whole_blocks(emitter, task, depth)
     if task.may_round_source and _multiplies_bytes(target, format):
         kind, source = BytesByBlocks, _rounded_to_bytes(emitter, source, task.block_size)
         tile = Tile(4 if target.registers > 16 else 2, VECTORS)  # it has two sets of sums

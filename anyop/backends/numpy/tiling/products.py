@@ -26,6 +26,7 @@ from .patches import is_mostly_padding, patches_of, unpadded_patches
 
 _FULLY_UNROLLED = 8  # words: the runs of an image's first layer are as short as this
 _MOST_EXTRAS = 0.45  # for each vector of split bytes; with more, 16-bit pairs are quicker
+_PAGE_BYTES, _LINES_IN_A_SET = 4096, 8
 _FEW_ROWS = 4  # that one tile can have
 _MANY_ROWS = 64  # from which a product is bound by arithmetic, not by reading its weights
 #: Tiles in a block of rows. Weights that outgrow the cache are read again for each block.
@@ -156,7 +157,15 @@ def _choose_tile(target: Target, arithmetic: Arithmetic, columns: int, depth: in
         loads = (tile.rows + tile.vectors) / products
         return ceil_div(columns, width) * width * (1 + loads / 4) * (1.1 if spills_cache else 1)
 
-    return min(arithmetic.tiles(target), key=cost)
+    return min(tiles_for(target, arithmetic, depth), key=cost)
+
+
+def tiles_for(target: Target, arithmetic: Arithmetic, depth: int) -> list[Tile]:
+    """Rows that lie whole pages apart share one set of the first-level cache, which holds few."""
+    tiles = arithmetic.tiles(target)
+    if depth * arithmetic.word.bits % (8 * _PAGE_BYTES):
+        return tiles
+    return [tile._replace(rows=min(tile.rows, _LINES_IN_A_SET)) for tile in tiles]
 
 
 def _choose_unrolling(run_words: int, runs: int) -> int:
