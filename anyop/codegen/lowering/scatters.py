@@ -5,25 +5,43 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import wraps
 
 from ...ops.addressing import Scatter, ScatterElements, ScatterND
 from ...ops.support.slicing import with_size
 from ..emitter import DeclinedError, IndexCheck
+from ..epilogue import Epilogue
 from ..loop_tasks import ScatterTask
 from ..moves import copy
 from ..tasks import Index
 from ..views import NeedsCopyError, View
-from .site import Lowerings, Site, recording
+from .site import Lowering, Lowerings, Site, recording
 from .widening import in_standard_dtypes
 
 
-@in_standard_dtypes
+def _of_any_dtype(lowering: Lowering) -> Lowering:
+    """A scatter that only moves narrow elements takes their bits, so a cache stays where it is."""
+
+    @wraps(lowering)
+    def wrapped(op: Scatter, site: Site) -> None:
+        x, indices, updates = site.operands
+        if op.reduction == "none" and x.dtype.is_narrow and not indices.dtype.is_narrow:
+            operands = x.as_bits(), indices, updates.as_bits()
+            result = Epilogue(site.plain_result().as_bits())
+            site = replace(site, operands=operands, epilogues=[result])
+        in_standard_dtypes(lowering)(op, site)
+
+    return wrapped
+
+
+@_of_any_dtype
 def scatter_elements(op: ScatterElements, site: Site) -> None:
     strides = with_size(site.plain_result().strides, op.axis, 0)
     _scatter(op, site, strides, {op.axis: site.operands[1]}, range(op.axis, op.axis + 1))
 
 
-@in_standard_dtypes
+@_of_any_dtype
 def scatter_by_coordinates(op: ScatterND, site: Site) -> None:
     _, indices, updates = site.operands
     listed, depth = indices.ndim - 1, indices.shape[-1]
