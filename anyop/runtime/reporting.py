@@ -39,9 +39,9 @@ class Reporter:
         return list(self._reports.values())
 
     def __call__(self, executable: Executable, inputs: Sequence[Array]) -> Sequence[Array]:
-        node = executable.graph.nodes[-1]
+        node = next((n for n in executable.graph.nodes[-1:] if has_compiled_bodies(n.op)), None)
         # A backend with control flow of its own traces the bodies, and does not run them.
-        if not has_compiled_bodies(node.op) or If in executable.session.backend.overrides:
+        if node is None or If in executable.session.backend.overrides:
             return self._run(executable, inputs)
         own, before = NodeReport(node, "control"), self._seconds
         self._add(executable.graph, [own])  # ahead of the nodes in it
