@@ -20,7 +20,7 @@ from tests.backends.cupy.emulator import DEVICE
 from tests.backends.cupy.workloads import WORKLOADS
 
 EXAMPLES = int(os.environ.get("ANYOP_CUDA_EXAMPLES", 0))
-SAMPLE = ["ConvTranspose", "IntegerConv", "AvgPool", "LayerNorm", "Quantize", "Resample"]
+SAMPLE = ["ConvTranspose", "IntegerConv", "AvgPool", "MinPool", "LayerNorm", "Quantize", "Resample"]
 OPS = op_names([] if EXAMPLES else SAMPLE)
 
 both_orders = pytest.mark.parametrize("reverse", [False, True], ids=["forward", "reverse"])

@@ -72,7 +72,8 @@ template <class K> INLINE void window(const K& k) {
 
   const auto padding = *k.padding;
   const auto origin = k.windows.origin(row, k.source.steps[1]);
-  auto total = Pack<Head, LANES>::all(K::COMBINE == MAX ? Head(padding) : Head(0));
+  constexpr bool is_extreme = K::COMBINE == MAX || K::COMBINE == MIN;
+  auto total = Pack<Head, LANES>::all(is_extreme ? Head(padding) : Head(0));
   for (int tap = 0; tap < k.taps; ++tap) {
     const auto x = under<LANES>(k, origin, k.windows.tap(tap), column, padding).template to<Head>();
     if constexpr (K::COMBINE == WEIGHTED) {
