@@ -108,6 +108,13 @@ class View:
         return np.ndarray(shape, dtype, self.buffer.constant, offset * dtype.itemsize, in_bytes)
 
     @property
+    def constant(self) -> np.ndarray:
+        """`values`, where the caller knows that there are some."""
+        values = self.values
+        assert values is not None, "the view is a constant"
+        return values
+
+    @property
     def distinct(self) -> View:
         """Without the repeats that broadcasting made."""
         pairs = zip(self.shape, self.strides, strict=True)

@@ -119,8 +119,7 @@ def _rounded_to_bytes(emitter: CpuEmitter, x: View, block_size: int) -> View:
 def _packed(task: BlockProductTask, format: BlockFormat, width: int) -> View:
     """The records as [panel, block, word]."""
     numbers = [task.scales, *filter(None, [task.zero_points])]
-    codes, *arrays = (view.values for view in (task.codes, *numbers))
-    if codes is None or any(each is None for each in arrays):
+    if any(view.values is None for view in (task.codes, *numbers)):
         raise DeclinedError("its kernel needs constant weights")
 
     def make() -> View:
@@ -128,7 +127,7 @@ def _packed(task: BlockProductTask, format: BlockFormat, width: int) -> View:
         shape = ceil_div(columns, width), blocks, format.record_words(width)
         panels = allocate(shape, np.dtype(np.int32))
         for first in range(0, columns, step):
-            parts = (each[first : first + step] for each in (codes, *arrays))  # type: ignore[index]
+            parts = (view.constant[first : first + step] for view in (task.codes, *numbers))
             panels[first // width :][:_PANELS_AT_ONCE] = _records(format, width, *parts)
         return View.of(panels)
 

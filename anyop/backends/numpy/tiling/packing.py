@@ -53,7 +53,7 @@ def packed(
     if (values := weights.values) is not None:
         run = int(run) if arithmetic.elements > 1 else 0  # only words of several have to know
         make = partial(_pack_constant, values, run, arithmetic, vectors, lanes)
-        key = "panels", run, type(arithmetic), arithmetic.stored, vectors * lanes
+        key = "panels", run, type(arithmetic).__name__, arithmetic.stored, vectors * lanes
         constant: View = weights.derive(key, make)
         return constant
     matrices, *lines, columns = weights.shape
@@ -87,7 +87,7 @@ def share_of_extras(weights: View, lanes: int) -> float:
     """About how many extra vectors `split` will make of these weights, for each vector of them."""
 
     def count() -> float:
-        values: np.ndarray = weights.values  # type: ignore[assignment]
+        values = weights.constant
         sums = np.add(values[..., :-1:2, :], values[..., 1::2, :], dtype=np.int16)
         return float(np.mean(np.abs(sums) > _LARGEST_SAFE_PAIR)) if sums.size else 0.0
 
@@ -99,13 +99,13 @@ def split(panels: View, run_words: int, lanes: int) -> Arguments:
     """Makes packed bytes safe for SplitGemm, in place, and gives the arguments for its extras."""
 
     def make() -> Arguments:
-        words: np.ndarray = panels.values  # type: ignore[assignment]
+        words = panels.constant
         _, _, depth, width = words.shape
         pairs = words.view(np.int8).reshape(-1, depth, width // lanes, 2 * lanes, 2)
         is_unsafe = (
             np.abs(np.add(pairs[..., 0], pairs[..., 1], dtype=np.int16)) > _LARGEST_SAFE_PAIR
         )
-        is_extra = is_unsafe.any(axis=-1).swapaxes(1, 2)
+        is_extra = np.count_nonzero(is_unsafe, axis=-1).swapaxes(1, 2) > 0
         panel, vector, line = np.nonzero(is_extra)
         extras = np.zeros((len(line), 2 * lanes, 2), np.int8)
         extras[..., 1] = pairs[panel, line, vector, :, 1] * is_unsafe[panel, line, vector]

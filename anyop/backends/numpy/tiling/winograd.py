@@ -67,7 +67,7 @@ def choose_filter(
         tiles = items * math.prod(map(_count_tiles, slides, filter))
         pieces = math.prod(map(_count_pieces, slides, filter))
         if filter == (DIRECT, DIRECT):
-            used, depth, transforms = direct, pieces * channels, 0
+            used, depth, transforms = direct, pieces * channels, 0.0
         else:
             used, depth = arithmetic, pieces * inputs * lanes
             transforms = tiles * (pieces * inputs + outputs) * _CYCLES_PER_POINT
@@ -103,7 +103,7 @@ def _fits_int32(weights: View) -> bool:
     """Integer filtering gives four times each sum, which must not wrap, though its parts may."""
 
     def check() -> bool:
-        values = np.abs(weights.values, dtype=np.int32)  # type: ignore[call-overload]
+        values = np.abs(weights.constant, dtype=np.int32)
         return bool(4 * 255 * values.reshape(-1, values.shape[-1]).sum(0).max() < 2**31)
 
     fits: bool = weights.derive("fits int32", check)
@@ -142,7 +142,7 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: SquareFilter) -> No
     channels, columns = map(int, taps.shape[-2:])
     tile = _register_tile(emitter.target, columns)
     width = tile.vectors * lanes
-    transform = partial(_transformed, filter, arithmetic, taps.values, lanes, width)
+    transform = partial(_transformed, filter, arithmetic, taps.constant, lanes, width)
     weights: View = taps.derive((filter, lanes, width), transform)
     panels, points, depth, _ = weights.shape
 
