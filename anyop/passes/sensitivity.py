@@ -16,7 +16,7 @@ from ..framework.deferred import kind_of
 from ..framework.graph import subgraphs
 from ..framework.op import Op
 from ..ops.elementwise import Cast
-from ..ops.quantization import Quantize
+from ..ops.quantization import FakeQuantize, Quantize
 from ..ops.structure import If, Loop, Scan
 from ..ops.warping import GridSample
 
@@ -94,7 +94,7 @@ class Sensitivity:
         op, traits = node.op, kind_of(node.op).traits
         # A quantised model is trained to bear codes that are off by one, and the integer sums
         # before a Quantize are what makes it give the same bits on every backend.
-        if Trait.READS_SHAPE in traits or isinstance(op, Quantize):
+        if Trait.READS_SHAPE in traits or isinstance(op, Quantize | FakeQuantize):
             return Reach.NONE
         gives_integers = any(_kind(value) in Kind.INTEGER for value in node.outputs)
         if Trait.JUMPS in traits or (isinstance(op, Cast) and gives_integers):

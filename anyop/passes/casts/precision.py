@@ -26,7 +26,7 @@ from ...framework.namespace import HOST
 from ...framework.variables import expose_variables, hide_variables
 from ...ops.creation import Range
 from ...ops.elementwise import Cast, Divide
-from ...ops.quantization import Dequantize, Quantize
+from ...ops.quantization import Dequantize, FakeQuantize, Quantize
 from ...ops.selection import NonMaxSuppression
 from ...ops.warping import DeformConv, GridSample, RegionPool
 from ..rewrite import branches
@@ -103,7 +103,7 @@ class MixedPrecision:
                 kept[node] = f"its values reach only {min(faint):.3g}"
             elif branches(node.op):
                 kept[node] = "control flow is not converted"
-            elif issubclass(kind_of(node.op), Quantize | Dequantize):
+            elif issubclass(kind_of(node.op), Quantize | Dequantize | FakeQuantize):
                 kept[node] = "the codes depend on its scale"
         return {n: why for n, why in kept.items() if counted(n) and not _reads_shape(n)}
 
