@@ -20,7 +20,7 @@ from anyop.backends.numpy.native.target import current_target
 
 from . import endurance, models, operators, startup, streams, zoo
 from .harness import Timing, ratio
-from .machine import copy_bandwidth, peak_flops
+from .machine import copy_bandwidth, peak_flops, read_bandwidth
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 PACKAGES = ("onnxruntime", "openvino", "ai-edge-litert", "torch", "opencv-python-headless")
@@ -78,8 +78,9 @@ def machine() -> str:
     return (
         f"{os.cpu_count()} cores of `{llvm.get_host_cpu_name()}` ({current_target().name}), "
         f"{platform.system()}, Python {platform.python_version()}. On two threads it reaches "
-        f"{peak_flops(2) / 1e9:.0f} GFLOP/s in float32 and copies at "
-        f"{copy_bandwidth(2) / 1e9:.0f} GB/s.\n"
+        f"{peak_flops(2) / 1e9:.0f} GFLOP/s in float32, copies at "
+        f"{copy_bandwidth(2) / 1e9:.0f} GB/s and reads main memory at "
+        f"{read_bandwidth(2) / 1e9:.0f} GB/s.\n"
         f"Peers: {', '.join(f'{name} {version(name)}' for name in PACKAGES)}."
     )
 
@@ -94,8 +95,12 @@ def models_section(names: Sequence[str], threads: int, batch: int) -> str:
 def streams_section(decoders: Sequence[str]) -> str:
     rows = shown(streams.measure(name, 2) for name in [*streams.STREAMS, *decoders])
     names = list(streams.ENGINES)
-    cells = ([row.name, *times(row.timings, names), f"{row.new_over_repeated:.2f}"] for row in rows)
-    return table(["Stream", *names, "Ratio", "New over repeated"], cells) + mean(rows)
+    header = ["Stream", *names, "Ratio", "New over repeated", "Of bandwidth"]
+    cells = (
+        [r.name, *times(r.timings, names), f"{r.new_over_repeated:.2f}", r.share_of_bandwidth]
+        for r in rows
+    )
+    return table(header, cells) + mean(rows)
 
 
 def operators_section() -> str:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _CHAINS = 12
 _TURNS = 5_000_000
 _COPIED_BYTES = 8 << 20
+_READ_BYTES = 1 << 30  # far more than any cache holds
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,13 @@ def copy_bandwidth(threads: int) -> float:
     """Bytes read plus bytes written, each second."""
     source, target = np.ones((2, threads, _COPIED_BYTES // threads), np.uint8)
     return 2 * _COPIED_BYTES / _best(lambda i: np.copyto(target[i], source[i]), threads)
+
+
+@cache
+def read_bandwidth(threads: int) -> float:
+    """Bytes read from main memory, each second."""
+    source = np.ones((threads, _READ_BYTES // threads), np.uint8)
+    return _READ_BYTES / _best(lambda i: source[i].max(), threads)
 
 
 def _best(work: Callable[[int], object], threads: int) -> float:

@@ -23,11 +23,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import onnx
+
+import anyop
 
 from . import engines, zoo
 from .engines import Feeds
 from .harness import ROUNDS, Timing, distance, ratio
+from .machine import read_bandwidth
 
 #: Yields the inputs of each call, and is sent its outputs.
 Calls = Generator[Feeds, list[np.ndarray], None]
@@ -74,15 +76,15 @@ def chunks(rng: np.random.Generator) -> Calls:
 
 
 def tokens(path: str, rng: np.random.Generator) -> Calls:
-    graph = onnx.load(path, load_external_data=False).graph
-    ports = {port.name: port.type.tensor_type.shape.dim for port in graph.input}
-    outputs = [port.name.replace("present", "past_key_values") for port in graph.output]
-    del graph
+    graph = anyop.load(path)
+    ports = {value.name for value in graph.inputs}
+    outputs = [name.replace("present", "past_key_values") for name in graph.outputs]
     past = {
-        name: np.zeros((1, dims[1].dim_value, 0, dims[3].dim_value), np.float32)
-        for name, dims in ports.items()
-        if name in outputs
+        name: np.zeros((1, value.shape[1], 0, value.shape[3]), value.dtype.numpy)
+        for name, value in zip(outputs, graph.outputs.values(), strict=True)
+        if name in ports
     }
+    del graph
     length = 0
     for new in itertools.chain([32], itertools.repeat(1)):
         feeds = {
@@ -114,11 +116,12 @@ class Row(NamedTuple):
     name: str
     timings: dict[str, Timing]  # with the mean call
     new_over_repeated: float
+    share_of_bandwidth: str  # that reading a decoder's file for each token would take
 
     def __str__(self) -> str:
         times = "  ".join(f"{k} {t.seconds * 1e3:8.2f} ms" for k, t in self.timings.items())
         ratios = f"ratio {ratio(self.timings):.2f}  new over repeated {self.new_over_repeated:.2f}"
-        return f"{self.name:16} {times}  {ratios}"
+        return f"{self.name:16} {times}  {ratios}  {self.share_of_bandwidth}"
 
 
 class _Runner:
@@ -186,7 +189,11 @@ def measure(name: str, threads: int, warm_up: int = 8) -> Row:
         engine: each[-1]._replace(seconds=statistics.mean(turn.seconds for turn in each))
         for engine, each in turns.items()
     }
-    return Row(name, timings, overhead)
+    if name in STREAMS:
+        return Row(name, timings, overhead, "")
+    size = sum(each.stat().st_size for each in Path(path).parent.glob(f"{Path(path).name}*"))
+    share = size / timings["anyop"].seconds / read_bandwidth(threads)
+    return Row(name, timings, overhead, f"{share:.0%}")
 
 
 if __name__ == "__main__":
