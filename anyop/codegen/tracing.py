@@ -17,21 +17,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..framework import Array, DType, Kind, Namespace, Node, Op, TensorType, Value
-from ..framework.emulation import polynomial
 from ..framework.errors import UnsupportedError
 from ..framework.evaluate import apply
+from . import gaussian
 
 COMPARISONS = frozenset(("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"))
 #: Functions that combine all the elements of a row. Only a row's op, such as Softmax, has them.
 REDUCTIONS = frozenset(("sum", "mean", "max", "min"))
 _PREDICATES = COMPARISONS | {"isnan", "isinf", "isfinite"}
-
-# A fit of log(normal_cdf(-x)) for x from 0 to 5.75, lowest power first, which falls on beyond that.
-# Its exponential is within 4e-8 of the truth.
-_LOG_NORMAL_TAIL = (
-    -0.693147115, -0.797888817, -0.318266507, -0.0364979426, 0.00507272227, -0.00024164256,
-    -6.46208959e-05, 1.32284883e-05, -7.74542051e-07,
-)  # fmt: skip
 
 
 class Untraceable(UnsupportedError):
@@ -194,12 +187,11 @@ class Recorder(Namespace):
     def multiply_add(self, a: Array, b: Array, c: Array) -> Traced:
         return self.record("multiply_add", a, b, c)
 
+    def erf(self, x: Traced) -> Array:
+        return gaussian.erf(self, x) if x.dtype is DType.float32 else super().erf(x)
+
     def normal_cdf(self, x: Traced) -> Array:
-        """For float32 one exponential will do, where the error function takes two branches."""
-        if x.dtype is not DType.float32:
-            return super().normal_cdf(x)
-        tail = self.exp(polynomial(self, self.abs(x), _LOG_NORMAL_TAIL))
-        return self.where(x < 0.0, tail, 1.0 - tail)
+        return gaussian.normal_cdf(self, x) if x.dtype is DType.float32 else super().normal_cdf(x)
 
     def multiply_q31(self, a: Array, b: Array, *, rounds: bool) -> Traced:
         return self.record("multiply_q31", a, b, rounds << 30)
