@@ -24,6 +24,7 @@ from .lowering.joining import borders, slots
 from .lowering.products import joined_as_attention
 from .lowering.windows import pads_of, phases_of
 from .moves import copy, elementwise
+from .narrow_reads import needless_casts
 from .padding import has_border, inside, leave_room
 from .tracing import OpChain
 from .views import NeedsCopyError, View
@@ -49,7 +50,7 @@ class Planner:
         self.treatments: list[Treatment] = []
         self._views = dict(zip(graph.inputs, self.inputs, strict=True))
         self._destinations = dict(zip(graph.outputs.values(), self.outputs, strict=True))
-        self._uses = graph.uses()
+        self._uses, self._needless_casts = graph.uses(), needless_casts(graph)
         nodes = []
         for node in graph.nodes:
             if isinstance(node.op, Constant):
@@ -134,6 +135,9 @@ class Planner:
     def _lower(self, node: Node) -> str:
         if _has_nothing_to_do(node):
             self._views.update({value: self._result(value) for value in node.outputs})
+            return ""
+        if node in self._needless_casts:
+            self._views[node.output] = self._views[node.input(0)]
             return ""
         if isinstance(node.op, Fused):
             return self._lower_fused(node, node.op)

@@ -186,3 +186,15 @@ def test_buffers_of_a_fixed_capacity_take_one_program_on_jax():
             want = growing(x, np.ones((1, length), np.int64))["y"]
             np.testing.assert_allclose(got, want, rtol=1e-5)
     assert programs.call_count == 1
+
+
+def test_a_cache_of_halves_is_read_where_it_lies():
+    text, carry = GROUPED.replace("float[", "float16["), {"k": "k2", "v": "v2"}
+    xs = np.random.default_rng(0).random((4, 1, 1, 48)).astype(np.float16)
+    calls = [{"x": x, "mask": np.ones((1, n), np.int64)} for n, x in enumerate(xs, start=1)]
+    model = compiled(text, "numpy")
+    (got, _), (want, _) = (decoded(each, carry, calls) for each in (model, compiled(text)))
+    np.testing.assert_allclose(got[-1]["y"], want[-1]["y"], rtol=2**-10)
+    cache = {"k": got[-2]["k2"], "v": got[-2]["v2"]}
+    casts = [r for r in model.reports(calls[-1] | cache) if r.node.op.name == "Cast"]
+    assert [r.kernel for r in casts if r.node.output.shape == (1, 2, 4, 8)] == ["view", "view"]
