@@ -8,7 +8,7 @@ on any other namespace, so a formula has every rounding that the model asks for.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, NoReturn
@@ -47,6 +47,22 @@ class Instruction(NamedTuple):
 
 #: Instructions in order. The last one is the result.
 Formula = tuple[Instruction, ...]
+
+
+def lines_for(formula: Formula, wanted: int, leaves: Container[int] = ()) -> list[int]:
+    """`wanted` and all that it needs, depth first, which keeps few values alive at a time.
+
+    The arguments of `leaves` are not needed. Formulas can be too deep to follow by recursion.
+    """
+    done: dict[int, None] = {}
+    pending = [wanted]
+    while pending:
+        arguments = () if pending[-1] in leaves else formula[pending[-1]].arguments
+        if missing := [index for index in arguments if index not in done]:
+            pending.append(missing[0])
+        else:
+            done[pending.pop()] = None
+    return list(done)
 
 
 def _operator(function: str, *, reflected: bool = False) -> Callable[..., Traced]:

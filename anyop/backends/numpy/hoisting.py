@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...codegen.tracing import Formula, Instruction, Recorder
+from ...codegen.tracing import Formula, Instruction, Recorder, lines_for
 from ...codegen.views import View
 from ...framework import Kind
 from ...framework.namespace import HOST
@@ -23,10 +23,7 @@ def hoist(
     known = _constant_results(formula, operands)
     out, moved = Recorder(), dict[int, int]()
     views: list[View] = []
-
-    def emit(index: int) -> int:
-        if index in moved:
-            return moved[index]
+    for index in lines_for(formula, len(formula) - 1, known):
         instruction = formula[index]
         if index in known and _is_worth_building_in(instruction, known[index]):
             instruction = Instruction(
@@ -39,11 +36,9 @@ def hoist(
             views.append(View.of(known[index]).broadcast_to(shape))
             instruction = Instruction("input", instruction.dtype, (), len(views))
         else:
-            instruction = instruction._replace(arguments=tuple(map(emit, instruction.arguments)))
+            arguments = tuple(moved[each] for each in instruction.arguments)
+            instruction = instruction._replace(arguments=arguments)
         moved[index] = out.instruction(instruction).index
-        return moved[index]
-
-    emit(len(formula) - 1)
     return out.instructions, views
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ....codegen.emitter import DeclinedError
-from ....codegen.tracing import REDUCTIONS, Formula, Instruction, OpChain, trace
+from ....codegen.tracing import REDUCTIONS, Formula, Instruction, OpChain, lines_for, trace
 from ....framework import DType, Kind
 
 _SIGNED = {8: "signed char", 16: "short", 32: "int", 64: "long long"}
@@ -146,11 +146,7 @@ def statements(
     formula: Formula, wanted: int, read: Callable[[int], str], known: Collection[int] = ()
 ) -> Iterator[str]:
     """Declarations of `t{wanted}` and of the lines that it needs. `read` spells an input."""
-    needed = {wanted}
-    for index in range(wanted, -1, -1):
-        if index in needed and index not in known:
-            needed.update(formula[index].arguments)
-    for index in sorted(needed.difference(known)):
+    for index in sorted(set(lines_for(formula, wanted, known)).difference(known)):
         line = formula[index]
         match line.function:
             case "input":

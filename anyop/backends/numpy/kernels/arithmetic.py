@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ....codegen.tracing import REDUCTIONS, Formula, Instruction
+from ....codegen.tracing import REDUCTIONS, Formula, Instruction, lines_for
 from ....framework import DType, Kind
 from ..native.ir import Function, Register, mangled
 from . import division, transcendental, trigonometry
@@ -187,13 +187,8 @@ def evaluate(
     """Line number `wanted`, from the inputs that `read` loads and the lines already `known`."""
     values = dict(known or {})
 
-    def value(index: int) -> Register:
-        if index not in values:
-            values[index] = compute(formula[index])
-        return values[index]
-
     def compute(line: Instruction) -> Register:
-        arguments = [value(index) for index in line.arguments]
+        arguments = [values[index] for index in line.arguments]
         match line.function:
             case "input":
                 return read(line.detail)
@@ -207,7 +202,10 @@ def evaluate(
         assert instruction, f"no instruction for {line.function} of {mangled(arguments[-1])}"
         return instruction(*arguments)
 
-    return value(wanted % len(formula))
+    for index in lines_for(formula, wanted % len(formula), values):
+        if index not in values:
+            values[index] = compute(formula[index])
+    return values[wanted % len(formula)]
 
 
 def _lookup(table: np.ndarray, indices: Register) -> Register:
