@@ -25,7 +25,7 @@ from .timing import median_time, time_call, time_calls
 from .varied_shapes import has_ranges, varied_shapes
 
 _SLOWEST = 10
-_JSON_VERSION = 1
+VERSION = 1
 
 
 def bench(
@@ -111,7 +111,7 @@ class _Measured(NamedTuple):
 
     def to_json(self) -> str:
         figures = {
-            "version": _JSON_VERSION,
+            "version": VERSION,
             "first_result_seconds": self.first,
             "median_seconds": self.median,
             "new_size_seconds": self.varied,

@@ -96,6 +96,9 @@ def _run_flushing(op: Op, node: Node, operands: list[Any], may_be_exact: bool) -
 
     def allow(y: Expected) -> Expected:
         lost = np.where(is_subnormal(y), 2.0 * abs(y.value), 0)
+        if Trait.PICKS in op.traits:  # among operands that compare as zero, it may pick any
+            subnormals = np.abs(tensors[0].value)[is_subnormal(tensors[0])]
+            lost = np.where(y.value == 0, subnormals.max(initial=0), lost)
         return y._replace(tolerance=np.where(is_free, np.inf, y.tolerance + lost))
 
     flushed = [map_tensors(flush, x) for x in operands]

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from anyop.cli import bench
 from anyop.conformance import known, reproducer, results
 from anyop.formats.onnx import native, variables
 from anyop.framework.limits import Limit
@@ -54,5 +55,5 @@ def test_the_stored_formats_are_listed_at_their_versions():
     rows = re.findall(r"(?m)^\|.*\| (\d+) \| `(anyop/\S+)` \|$", prose(ROOT / "CONTRIBUTING.md"))
     assert {(ROOT / path, int(version)) for version, path in rows} == {
         (ROOT / f"{module.__name__.replace('.', '/')}.py", module.VERSION)
-        for module in (native, variables, known, reproducer, results)
+        for module in (native, variables, known, reproducer, results, bench)
     }

@@ -31,8 +31,8 @@ def integer_conv(
     weight_zp: Array = None,
 ) -> Array:
     padding = padding_of_all_axes(op, op.slides(x.shape, op.kernel(weight.shape)))
-    # XLA turns some grouped convolutions of small images into multiplications that wrap at 8 bits.
-    is_float = op.groups > 1
+    # XLA's int8 convolution wraps at 8 bits or gives garbage for some grouped or shallow windows.
+    is_float = _depth(op, weight) <= _FLOAT_DEPTH
     operands = jnp.float32 if is_float else jnp.int8
     x, x_zp = _signed(x, x_zp)
     weight, weight_zp = _signed(convert_layout(xp, weight, op.weights_format, "XIO"), weight_zp)

@@ -116,8 +116,12 @@ class JaxNamespace(JaxBridge):
         return True
 
     def rounded(self, x: Array) -> Array:
-        # A barrier is gone by the time that LLVM contracts a product and a sum. A select is not.
-        return jnp.where(jnp.isnan(x), jnp.nan, x) if jnp.issubdtype(x.dtype, jnp.floating) else x
+        # A barrier is gone by the time that LLVM contracts a product and a sum. A select is not,
+        # unless LLVM can decide it, as it can that an integer times a constant is no NaN.
+        if not jnp.issubdtype(x.dtype, jnp.floating):
+            return x
+        rare = 1.5 * jnp.finfo(x.dtype).tiny
+        return jnp.where(jnp.abs(x) == rare, jnp.where(x < 0, -rare, rare), x)
 
     def log1p(self, x: Array) -> Array:
         if x.dtype != jnp.float64:

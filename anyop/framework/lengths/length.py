@@ -164,6 +164,7 @@ class Length:
 
 
 _INTEGERS = (int, Length)
+_CLOSE = 64  # a bound further off than this may follow only from the limits on memory
 
 
 def _length(scope: Scope, polynomial: Polynomial, example: int) -> Any:
@@ -206,9 +207,9 @@ def fixed(n: int) -> int | None:
 
 
 def at_most(n: int) -> int:
-    """A number that `n` never exceeds if there is one, and otherwise `n` itself."""
+    """A number that `n` never exceeds if there is one close to it, and otherwise `n` itself."""
     high = _bounds(n).high
-    return n if high == math.inf else int(high)
+    return int(high) if high <= example(n) + _CLOSE else n
 
 
 def surely_equal(a: int, b: int) -> bool:

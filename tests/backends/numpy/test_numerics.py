@@ -111,3 +111,12 @@ model(x)
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the address space from /proc")
 def test_a_model_maps_little_more_than_the_arrays_that_it_needs_at_once():
     subprocess.run([sys.executable, "-c", CAPPED], check=True, timeout=120)
+
+
+def test_padding_that_varies_with_a_free_size_takes_little_room():
+    x, weight = normal(1, 3, 224, 224), normal(8, 3, 3, 3)
+    got, want = (
+        anyop.ops.conv(x, weight, strides=2, auto_pad="same_upper", backend=backend)
+        for backend in ("numpy", "portable")
+    )
+    np.testing.assert_allclose(got, want, atol=1e-4)

@@ -31,6 +31,10 @@ AT_FAULT = {
     ],
     "a float out of the integer's range is undefined": ["cast*_FLOAT*_to_INT[24]*"],
     "its float16 values were rounded at other steps": ["attention_4d_causal_fp16_expanded"],
+    "it expects a float32 transform's noise of 2e-7 where the result is 0": [
+        "dft_inverse",
+        "dft_inverse_opset19",
+    ],
     "overhang counts in the divisor, unlike in PyTorch and ONNX Runtime": [
         "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
     ],
