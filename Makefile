@@ -17,7 +17,7 @@ lint: .venv/develop.stamp
 	$(BIN)/lint-imports
 
 conform: .venv/develop.stamp
-	$(BIN)/anyop conform -b $(BACKENDS)
+	$(BIN)/anyop conform -b $(BACKENDS) --timeout 300
 
 faults: .venv/develop.stamp
 	$(BIN)/python -m tests.conformance.generated_faults
