@@ -120,7 +120,7 @@ class JaxNamespace(JaxBridge):
         # unless LLVM can decide it, as it can that an integer times a constant is no NaN.
         if not jnp.issubdtype(x.dtype, jnp.floating):
             return x
-        rare = 1.5 * jnp.finfo(x.dtype).tiny
+        rare = 1.5 * jnp.finfo(x.dtype).tiny  # type: ignore[no-untyped-call]
         return jnp.where(jnp.abs(x) == rare, jnp.where(x < 0, -rare, rare), x)
 
     def log1p(self, x: Array) -> Array:
