@@ -96,9 +96,10 @@ def _run_flushing(op: Op, node: Node, operands: list[Any], may_be_exact: bool) -
 
     def allow(y: Expected) -> Expected:
         lost = np.where(is_subnormal(y), 2.0 * abs(y.value), 0)
-        if Trait.PICKS in op.traits:  # among operands that compare as zero, it may pick any
-            subnormals = np.abs(tensors[0].value)[is_subnormal(tensors[0])]
-            lost = np.where(y.value == 0, subnormals.max(initial=0), lost)
+        if op.traits & (Trait.PICKS | Trait.KEEPS_MAGNITUDES):
+            # Among operands that compare as zero, it may pick any.
+            largest = (np.abs(x.value)[is_subnormal(x)].max(initial=0) for x in tensors)
+            lost = np.where(y.value == 0, max(largest, default=0), lost)
         return y._replace(tolerance=np.where(is_free, np.inf, y.tolerance + lost))
 
     flushed = [map_tensors(flush, x) for x in operands]
