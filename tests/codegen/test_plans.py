@@ -7,9 +7,11 @@ import pytest
 
 import anyop
 from anyop.codegen.session import Plans
+from anyop.framework import Builder, DType, TensorType
 from anyop.framework.errors import InputError
 from anyop.framework.namespace import HOST
 from anyop.framework.registry import get_backend
+from anyop.ops.convolution import Conv
 from tests.backends.samples import assert_agree, load, real, unet
 
 I64 = np.int64
@@ -49,6 +51,16 @@ def assert_serves(graph, backend, calls, plans, count, *, all_in_kernels=True):
 def test_a_network_has_one_plan_for_all_its_image_sizes(backend, plans):
     sizes = [(2, 3, 18, 20), (3, 3, 16, 18), (2, 3, 18, 18), (2, 3, 20, 22)]
     assert_serves(unet(), backend, [[real(*size)] for size in sizes], plans, 1)
+
+
+def test_dilated_and_wide_layers_have_one_plan_for_every_length_of_a_signal(plans):
+    build = Builder()
+    x = build.input("x", TensorType(DType.float32, (1, 256, "length")))
+    depthwise = Conv(groups=256, dilations=(9,), pads_begin=(9,), pads_end=(9,))
+    y = build(depthwise, x, build.constant(real(256, 1, 3)))
+    y = build(Conv(pads_begin=(1,), pads_end=(1,)), y, build.constant(real(256, 256, 3) / 30))
+    calls = [[real(1, 256, length)] for length in (33, 11, 17, 23, 300)]
+    assert_serves(build.finish({"y": y}), "numpy", calls, plans, 1)
 
 
 def test_padding_that_follows_the_parity_of_a_size_takes_no_new_plan(plans):

@@ -10,6 +10,7 @@ from operator import methodcaller
 from typing import NamedTuple
 
 from ....codegen.tasks import Windows, WindowTask
+from ....framework.lengths import fixed
 from ....ops.support.window import Slide
 
 _LEAST_DILATION = 8  # so that a stretch is usually a tile long
@@ -30,6 +31,8 @@ def without_padding(task: WindowTask) -> list[WindowTask] | None:
     is_neutral = task.weights is not None and fill is not None and not fill.any()
     is_dilated = all(s.stride == 1 and s.dilation >= _LEAST_DILATION for s in slides)
     if not (is_neutral and is_dilated):
+        return None
+    if any(fixed(s.size) is None for s in slides):  # each few sizes would take a plan of their own
         return None
     if math.prod(2 * s.kernel - 1 for s in slides) > _MOST_STRETCHES:
         return None

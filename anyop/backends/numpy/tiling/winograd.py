@@ -40,6 +40,7 @@ _CYCLES_PER_POINT = 4  # to transform one vector, in or out
 
 _MANY_PLACES = 1024  # from here on the weights' traffic no longer counts
 _FEW_WEIGHTS = 1 << 17  # so few that no choice costs much, however small the image
+_USUAL_SIGNAL = 64  # places, where a layer is wide: its signal has been shortened by then
 _LONGEST_WINDOW = 32
 _ONE_LINE = Slide(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, places=1)
 
@@ -55,13 +56,7 @@ def choose_filter(
     if task.head is DType.int32 and (channels % (2 * lanes) or not _fits_int32(task.weights)):
         return None
     inputs, outputs = ceil_div(channels, lanes), ceil_div(columns, lanes)
-    # The choice changes bits, so it must follow from the size alone, though only roughly.
-    lengths = task.epilogue.shape[:-1]
-    free = math.prod(n for n in lengths if fixed(n) is None)
-    if fixed(free) is None:
-        has_few = task.weights.size <= _FEW_WEIGHTS
-        free = _MANY_PLACES if has_few else size_class(free, 4, _MANY_PLACES)
-    items = free * (fixed(lengths[0]) or 1)
+    items = _nominal_free_places(task) * (fixed(task.epilogue.shape[0]) or 1)
 
     def cycles(filter: SquareFilter) -> float:
         tiles = items * math.prod(map(_count_tiles, slides, filter))
@@ -79,6 +74,21 @@ def choose_filter(
     by_axis = (choices if slide.kernel >= F2.taps else (DIRECT,) for slide in slides)
     best = min((SquareFilter(*pair) for pair in product(*by_axis)), key=cycles)
     return None if best == (DIRECT, DIRECT) else best
+
+
+def _nominal_free_places(task: ProductTask) -> int:
+    """The product of the result's free lengths, roughly.
+
+    The choice of a filter changes bits, so it must follow from the size alone. Asking for a size's
+    class costs a plan for each class, which pays only for an image and many weights.
+    """
+    free = math.prod(n for n in task.epilogue.shape[:-1] if fixed(n) is None)
+    if fixed(free) is not None:
+        return free
+    if task.weights.size <= _FEW_WEIGHTS:
+        return _MANY_PLACES
+    is_image = all(slide.kernel > 1 for slide in _slides(task))
+    return size_class(free, 4, _MANY_PLACES) if is_image else _USUAL_SIGNAL
 
 
 def _is_eligible(task: ProductTask) -> bool:
