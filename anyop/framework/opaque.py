@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from itertools import count
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
-from weakref import WeakMethod
+from weakref import WeakMethod, finalize
 
 from numpy.typing import NDArray
 
@@ -24,7 +24,8 @@ _serial_numbers = count()
 def register(method: Callable[..., Any]) -> str:
     """A key for `record`, which does not keep the method's object alive."""
     key = f"method {next(_serial_numbers)}"
-    CALLABLES[key] = WeakMethod(method, lambda _: CALLABLES.pop(key))
+    CALLABLES[key] = WeakMethod(method)
+    finalize(method.__self__, CALLABLES.pop, key)  # type: ignore[attr-defined]
     return key
 
 
