@@ -9,9 +9,12 @@ from anyop.conformance import Subject
 from anyop.conformance.case import make_case
 from anyop.conformance.declare import Call
 from anyop.conformance.judge import judge
+from anyop.conformance.suite import load_families
 from anyop.framework import DType
 from anyop.ops.elementwise import Cast, Exp
 from anyop.ops.shape import Identity
+
+load_families()
 
 X = np.arange(4, dtype=np.float32)
 CALLS = itertools.count()
