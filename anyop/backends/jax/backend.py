@@ -11,6 +11,7 @@ from jax.core import eval_context
 from jax.sharding import NamedSharding
 
 from ...framework import Array, Backend, Namespace, Op, Preferences, Session, Trait, Type
+from .casts import CASTS
 from .control import CONTROL
 from .integer import INTEGER
 from .namespace import committed_sharding, is_traced, jax_namespace
@@ -23,7 +24,7 @@ _UNSTAGED = Trait.DYNAMIC | Trait.IMPURE | Trait.CONTAINERS | Trait.READS_SHAPE
 class JaxBackend(Backend):
     name = "jax"
     preferences = Preferences(channels_last=True, weights_format="XIO")
-    overrides = WINDOWED | INTEGER | CONTROL
+    overrides = WINDOWED | INTEGER | CONTROL | CASTS
     caveats = frozenset({"flushes subnormals"})
 
     def __init__(self) -> None:
