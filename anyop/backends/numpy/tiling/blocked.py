@@ -9,7 +9,8 @@ import numpy as np
 
 from ....codegen.emitter import DeclinedError
 from ....codegen.memory import allocate
-from ....codegen.moves import copy, with_adjacent_columns
+from ....codegen.moves import copy
+from ....codegen.padding import padded
 from ....codegen.tasks import LONGEST_PLAIN_SUM, BlockProductTask
 from ....codegen.views import View
 from ....framework import DType
@@ -95,11 +96,7 @@ def _whole_blocks(emitter: CpuEmitter, task: BlockProductTask, depth: int) -> Vi
 
 
 def _as_floats(emitter: CpuEmitter, x: View) -> View:
-    if x.dtype is DType.float32:
-        return with_adjacent_columns(emitter, x)
-    return emitter.once(
-        ("float32", x.key), lambda: copy(emitter, x, View.new(x.shape, DType.float32))
-    )
+    return padded(emitter, x, [(0, 0)] * x.ndim, x, DType.float32)
 
 
 def _rounded_to_bytes(emitter: CpuEmitter, x: View, block_size: int) -> View:
