@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
+from .deadline import check_deadline
 from .evaluate import apply, evaluate, is_static, run_node
 from .graph import Graph, Node, Value
 from .lengths import example
@@ -152,6 +153,7 @@ class Session:
     ) -> tuple[Array, ...]:
         if isinstance(op, Constant):
             return (self.upload(op),)
+        check_deadline()
         return self.backend.run(op, xp, inputs, types)
 
     def prepare(self, graph: Graph) -> Executable:

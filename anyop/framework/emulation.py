@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from .deadline import check_deadline
 from .dtypes import DType, FloatFormat, Kind
 from .types import Array
 
@@ -118,6 +119,7 @@ def scan(
     """A Python loop over the first axis."""
     rows = []
     for i in range(sequences[0].shape[0]):
+        check_deadline()
         state, row = step(state, [sequence[i, ...] for sequence in sequences])
         rows.append(row)
     return state, [xp.stack(list(column)) for column in zip(*rows, strict=True)]

@@ -20,6 +20,7 @@ from ..framework import (
     Type,
     Value,
 )
+from ..framework.deadline import check_deadline
 from ..framework.graph import subgraphs
 from ..ops.structure import If, Loop, Scan
 
@@ -39,6 +40,7 @@ class CompiledBody(Op):
         return self.types
 
     def compute(self, xp: Namespace, *operands: Array) -> tuple[Array, ...]:
+        check_deadline()
         run: Any = self.run
         return tuple(run(xp, operands))
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..framework import Array, Backend, Graph, Namespace, NodeReport, Value
+from ..framework.deadline import within_time_limit
 from ..framework.errors import AnyopError, InputError, InvalidAttributeError, LimitError
 from ..framework.namespace import HOST, library_of
 from ..framework.opaque import is_being_compiled, record, register
@@ -241,7 +242,7 @@ class Model:
 
     def _outputs(self, backend: Backend, xp: Namespace, inputs: list[Array]) -> dict[str, Array]:
         try:
-            outputs = self.program(backend)(xp, inputs)
+            outputs = within_time_limit(self.program(backend), xp, inputs)
         except MemoryError as error:
             if isinstance(error, AnyopError):
                 raise

@@ -45,6 +45,7 @@ def _files():
         "resnet18.onnx": content(models.classifier),
         "decoder.onnx": content(models.decoder),
         "grouped.onnx": content(models.grouped_decoder),
+        "counter.onnx": content(models.counter),
         "doubles.onnx": content(models.overflowing),
         "bert.onnx": content(models.with_foreign_ops),
         "snake.onnx": content(models.with_custom_op),

@@ -51,6 +51,15 @@ def grouped_decoder():
     }""")
 
 
+def counter():
+    return parsed("""g (double end) => (double count)
+            <double zero = {0}, double one = {1}, bool yes = {1}> {
+        count = Loop <body = b (int64 i, bool go, double n) => (bool more, double next) {
+            next = Add (n, one)  more = Less (next, end)
+        }> ("", yes, zero)
+    }""")
+
+
 def overflowing():
     return parsed("""g (float16[1] x) => (float[1] y) {
         wide = Cast <to = 1> (x)

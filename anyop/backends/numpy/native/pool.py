@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import ctypes
+import math
 import os
 import sys
 from contextlib import suppress
@@ -14,6 +15,8 @@ from typing import Any
 import numpy as np
 
 from ....codegen.memory import address_of
+from ....framework.container import cpu_quota
+from ....framework.deadline import check_deadline
 from ....framework.preparing import preparing
 from .atomics import LINE
 from .compiler import Generator, compile_kernel
@@ -37,9 +40,13 @@ _pools: dict[int, Pool] = {}
 
 
 def available_threads() -> int:
-    """How many cores this process may run on."""
+    """How many cores this process may run on and, in a container, has the quota for."""
+    return math.ceil(min(_core_count(), cpu_quota(), MAX_THREADS))
+
+
+def _core_count() -> int:
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    return min(len(cores) if cores else os.cpu_count() or 1, MAX_THREADS)
+    return len(cores) if cores else os.cpu_count() or 1
 
 
 def run_steps(words: np.ndarray, steps: range, threads: int) -> None:
@@ -48,6 +55,7 @@ def run_steps(words: np.ndarray, steps: range, threads: int) -> None:
     pool = _pool(threads).address if threads > 1 else 0
     words[_NEXT_STEP] = steps.start
     while words[_NEXT_STEP] < steps.stop:  # between turns Python can act on Ctrl-C
+        check_deadline()
         loop(table, UNINTERRUPTED_WORK * threads, steps.stop, pool)
 
 
@@ -61,7 +69,7 @@ class Pool:
         libc: Any = ctypes.CDLL("kernel32" if sys.platform == "win32" else None)
         give_way = libc.SwitchToThread if sys.platform == "win32" else libc.sched_yield
         functions = {Field.YIELD: give_way, Field.ACQUIRE: _acquire, Field.RELEASE: _release}
-        if sys.platform == "linux" and threads <= available_threads():
+        if sys.platform == "linux" and threads <= _core_count():
             functions[Field.GET_CPU] = libc.sched_getcpu
         for field, function in functions.items():
             state[field] = ctypes.cast(function, ctypes.c_void_p).value or 0
