@@ -23,3 +23,11 @@ class Description(Notes):
     of_graph: Notes = Notes()
     of_nodes: Mapping[str, Notes] = field(default_factory=dict)  # by name
     of_tensors: Mapping[str, Notes] = field(default_factory=dict)  # inputs, outputs and weights
+
+    # These are true of the file that was read, so a new ONNX file gets its own.
+    producer: str = field(default="", compare=False)
+    ir_version: int = field(default=0, compare=False)
+    #: Those of the outputs and of the inputs that have a default. They may be stale.
+    declared_shapes: Mapping[str, tuple[int | str | None, ...]] = field(
+        default_factory=dict, compare=False
+    )

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from onnx import GraphProto, ModelProto
+from onnx import GraphProto, ModelProto, TensorShapeProto
 
 from ...framework.description import Description, Notes
+from ...framework.types import Dim, Shape
 from .names import node_name
 
 
@@ -21,6 +22,9 @@ def read_description(model: ModelProto) -> Description:
         of_graph=_read_notes(model.graph),
         of_nodes=_by_name((node_name(node), node) for node in model.graph.node),
         of_tensors=_by_name((each.name, each) for each in _tensors(model.graph)),
+        producer=_text(model.producer_name),
+        ir_version=model.ir_version,
+        declared_shapes=_declared_shapes(model.graph),
     )
 
 
@@ -43,6 +47,21 @@ def write_description(description: Description, model: ModelProto) -> None:
 
 def _tensors(graph: GraphProto) -> list[Any]:
     return [*graph.initializer, *graph.input, *graph.output]
+
+
+def _declared_shapes(graph: GraphProto) -> dict[str, Shape]:
+    weights = {each.name for each in graph.initializer}
+    ports = [*(port for port in graph.input if port.name in weights), *graph.output]
+    return {
+        port.name: tuple(map(_declared_length, port.type.tensor_type.shape.dim))
+        for port in ports
+        if port.type.tensor_type.HasField("shape")
+    }
+
+
+def _declared_length(dim: TensorShapeProto.Dimension) -> Dim:
+    is_number = dim.HasField("dim_value") and dim.dim_value >= 0
+    return int(dim.dim_value) if is_number else _text(dim.dim_param) or None
 
 
 def _by_name(named: Iterable[tuple[str, Any]]) -> dict[str, Notes]:
