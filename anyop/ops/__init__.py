@@ -3,11 +3,11 @@
 A result has the library and device of the inputs, unless a backend is named. The modules of this
 package hold the op classes, one family each.
 
-Every function also takes `backend`, the name of one. The examples assume `import numpy as np` and
-`from anyop import ops`.
+Every function also takes `backend`, the name of the backend to run on. The examples assume `import
+numpy as np` and `from anyop import ops`.
 """
 
-from . import accumulation, blocked, structure  # noqa: F401  (they have no functions)
+from . import accumulation, blocked, structure  # noqa: F401  (registers their ops)
 from .activation import clip, gelu, hard_sigmoid, hard_swish, relu, sigmoid
 from .attention import attention
 from .conv_params import ConvParams, PaddingType, conv_with_params, multiplier_and_shift

@@ -13,7 +13,7 @@ from .linear import MatMul, product_shape
 
 @op
 class SerialMatMul(Op):
-    """a @ b, with the products added one after another into an `accumulator`.
+    """a @ b, with the products added one after another in the type `accumulator`.
 
     A float16 sum is rounded after each step. For int32 each product is rounded to a whole number,
     ties to even, and the sum wraps.

@@ -1,4 +1,4 @@
-"""Activation functions. All let NaN through."""
+"""Activation functions. All of them give NaN for NaN."""
 
 from __future__ import annotations
 
@@ -45,7 +45,8 @@ class PRelu(Elementwise):
 
     def compute(self, xp: Namespace, x: Array, slope: Array) -> Array:
         y = xp.where(x < 0, slope * x, x)
-        if xp.has_autodiff:  # at zero the gradient is the slope, which may not be finite
+        if xp.has_autodiff:
+            # At zero the gradient should be the slope. An infinite slope would make y NaN there.
             y = xp.where((x == 0) & xp.isfinite(slope), slope * x, y)
         return y
 
@@ -122,7 +123,7 @@ def relu(x: ArrayT, *, backend: str | None = None) -> ArrayT:
     """max(x, 0). NaN passes through, and the gradient at 0 is 0.
 
     Args:
-        x: Floats or integers.
+        x: An array of floats or integers.
 
     >>> ops.relu(np.float32([-1, 2]))
     array([0., 2.], dtype=float32)
@@ -135,8 +136,9 @@ def clip(x: ArrayT, low: Array = None, high: Array = None, *, backend: str | Non
     """min(max(x, low), high). On a bound, the gradient of `x` is 0.
 
     Args:
-        x: Floats or integers.
-        low, high: Numbers, or arrays of the dtype of `x` that broadcast with it. None is no bound.
+        x: An array of floats or integers.
+        low, high: The bounds: numbers, or arrays of the dtype of `x` that broadcast with it. None
+            leaves that side unbounded.
 
     >>> ops.clip(np.float32([-1, 3, 9]), 0, 6)
     array([0., 3., 6.], dtype=float32)
@@ -150,7 +152,7 @@ def sigmoid(x: ArrayT, *, backend: str | None = None) -> ArrayT:
     """1 / (1 + exp(-x)), which never overflows.
 
     Args:
-        x: Floats.
+        x: An array of floats.
 
     >>> ops.sigmoid(np.float32([0, 1000]))
     array([0.5, 1. ], dtype=float32)
@@ -165,8 +167,8 @@ def hard_sigmoid(
     """alpha * x + beta, clipped to [0, 1].
 
     Args:
-        x: Floats.
-        alpha, beta: The line. The defaults are ONNX's; torch's `alpha` is 1/6.
+        x: An array of floats.
+        alpha, beta: The slope and the offset. The defaults are ONNX's; torch's `alpha` is 1/6.
 
     >>> ops.hard_sigmoid(np.float32([-5, 0, 5]))
     array([0. , 0.5, 1. ], dtype=float32)
@@ -179,7 +181,7 @@ def hard_swish(x: ArrayT, *, backend: str | None = None) -> ArrayT:
     """x * clip(x + 3, 0, 6) / 6.
 
     Args:
-        x: Floats.
+        x: An array of floats.
 
     >>> ops.hard_swish(np.float32([0, 1.5, 4]))
     array([0.   , 1.125, 4.   ], dtype=float32)
@@ -192,8 +194,8 @@ def gelu(x: ArrayT, *, mode: GeluMode = "gelu_erf", backend: str | None = None) 
     """The Gaussian error linear unit: x times the normal distribution function at x.
 
     Args:
-        x: Floats.
-        mode: "gelu_erf" is exact, and "gelu_tanh" the approximation.
+        x: An array of floats.
+        mode: "gelu_erf" for the exact function, or "gelu_tanh" for its approximation by tanh.
 
     >>> ops.gelu(np.float64([0, 1])).round(4)
     array([0.    , 0.8413])

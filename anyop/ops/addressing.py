@@ -27,7 +27,7 @@ from ..framework.types import Shape, common_dtype, differ, require_shape
 
 @op
 class GatherElements(Op):
-    """For each of `indices`, the element of x at the same place, but at that index along `axis`."""
+    """Elements of x, picked along `axis`. For axis 0, y[i, j] = x[indices[i, j], j]."""
 
     axis: Axis = 0
 
@@ -43,7 +43,10 @@ class GatherElements(Op):
 
 @op
 class GatherND(Op):
-    """The slices of x that the last axis of `indices` names. Both start with `batch_dims` axes."""
+    """Slices of x, each named by the coordinates along the last axis of `indices`.
+
+    x and `indices` share their first `batch_dims` axes, which the coordinates skip.
+    """
 
     batch_dims: Annotated[int, AtLeast(0)] = 0
 
@@ -60,9 +63,10 @@ class GatherND(Op):
 
 @dataclass(frozen=True, kw_only=True)
 class Scatter(Op):
-    """A copy of x with `updates` put in, or combined with it. With "none" the last update wins.
+    """A copy of x with `updates` written into it, or combined with it by `reduction`.
 
-    A "mean" counts the element of x once, and for integers rounds down.
+    With "none", the last update of an element wins. "mean" averages the updates together with the
+    original element, and rounds down for integers.
     """
 
     reduction: Literal["none", "add", "multiply", "maximum", "minimum", "mean"] = "none"
@@ -134,6 +138,7 @@ def _slices_shape(x: TensorType, indices: TensorType, batch_dims: int) -> Shape 
 
 
 def _element_places(xp: Namespace, shape: Sequence[int], indices: Array, axis: int) -> Array:
+    """The offset into the flattened x of the element that each of `indices` names."""
     grid = np.indices(indices.shape, sparse=True)
     coordinates = [
         wrapped(xp, indices, i, shape[i]) if i == axis else xp.constant(places, DType.int64)
@@ -166,7 +171,7 @@ def _flat(
 
 
 def wrapped(xp: Namespace, indices: Array, axis: int, size: int) -> Array:
-    """Indices into an axis of `size`, checked and counted from its start."""
+    """Check indices into an axis of `size`, and turn negative ones into positive ones."""
     indices = xp.astype(indices, xp.storage(DType.int64))
     if not xp.holds((indices >= -size) & (indices < size)):
         raise index_outside(axis, size)

@@ -41,19 +41,23 @@ from .support.vocabulary import Count
 class MultiHeadAttention(Composite):
     """For each head, softmax(scale * query @ transpose(key) + mask) @ value.
 
-    Keys and values may have fewer heads than the queries; each then serves a run of query heads.
-    Any of the three may have a batch of 1, so long as the queries or the keys have the whole.
+    Keys and values may have fewer heads than the queries. Each is then shared by a group of
+    consecutive query heads. Any of the three may have a batch of 1, which broadcasts, provided that
+    the queries or the keys have the full batch.
+
     The scores are [batch, heads, queries, keys]. `scale` defaults to 1 / sqrt(depth), and a
     `softcap` turns a scaled score s into softcap * tanh(s / softcap) before it is masked.
 
-    `mask` broadcasts to the scores. It is added to them, or as booleans says which keys are seen.
-    Query i is at the position `offsets + i` among the keys, and sees at most `left_window` keys
-    before that position and `right_window` after it. So a `right_window` of 0 is causal attention.
-    Only the first `lengths` keys are seen. Offsets and lengths are integers, one in all or one for
-    each item of the batch. Unseen keys and values must be finite.
+    Three things can hide a key from a query. Hidden keys and values must still be finite.
 
-    `sinks` has one more score for each head, which takes its share of the softmax but has no value.
-    `scores` asks for the scores, at one stage of all this, as a second result.
+    - `mask` broadcasts to the scores. Floats are added to them; booleans are true for visible keys.
+    - Query i has the position `offsets + i` among the keys. It sees at most `left_window` keys
+      before that position and `right_window` after it, so `right_window=0` is causal attention.
+    - Only the first `lengths` keys are visible.
+
+    `offsets` and `lengths` are each a single integer, or one for each item of the batch. `sinks`
+    holds one extra score for each head, which takes its share of the softmax but has no value.
+    `scores` names a stage at which the scores are returned as a second result.
     """
 
     scale: float | None = None
@@ -133,7 +137,10 @@ class MultiHeadAttention(Composite):
         return y if self.scores == "none" else (y, groups.merge(stages[self.scores]))
 
     def _scale(self, query: Term) -> tuple[Term, float]:
-        """The queries, and what is left to multiply their scores by."""
+        """The queries, and the factor for their scores.
+
+        If the depth is only known at run time, the queries are scaled and the factor is 1.
+        """
         if self.scale is not None:
             return query, self.scale
         depth = query.length(3)
@@ -178,7 +185,10 @@ class _HeadGroups:
         self.is_needed = not (isinstance(self.heads, int) and self.count in (self.heads, 1))
 
     def split(self, x: Term) -> Term:
-        """[..., heads, rows, columns] as [..., groups, members, rows, columns]. 1 stays 1."""
+        """Reshape [..., heads, rows, columns] to [..., groups, members, rows, columns].
+
+        A head axis of length 1 broadcasts, and becomes two axes of length 1.
+        """
         if not self.is_needed:
             return x
         axis = x.rank - 3
@@ -191,7 +201,7 @@ class _HeadGroups:
         return x.regroup(axis, axis + 1, count, heads // count)
 
     def share(self, x: Term) -> Term:
-        """Keys or values, which broadcast over the members of their group."""
+        """Give keys or values an axis along which they broadcast over their group's members."""
         return x.unsqueeze(2) if self.is_needed else x
 
     def merge(self, x: Term) -> Term:
@@ -203,9 +213,9 @@ class RotaryEmbedding(Composite):
     """x with pairs of elements of its last axis rotated: (a, b) to (a cos - b sin, a sin + b cos).
 
     The first `rotary_dim` elements are rotated, by default all. Element i of them is paired with
-    element i + rotary_dim / 2, or if `interleaved` with its neighbour. `cos` and `sin` have one
-    entry for each pair along their last axis. Their other axes broadcast with those of x, or with
-    a `rotary_dim` to them.
+    element i + rotary_dim / 2, or with its neighbour if `interleaved`. `cos` and `sin` have one
+    entry for each pair along their last axis. Their other axes broadcast with those of x. If
+    `rotary_dim` is given, that broadcast may not enlarge x.
     """
 
     rotary_dim: Count | None = None
@@ -254,7 +264,7 @@ class RotaryEmbedding(Composite):
 class UpdateCache(Composite):
     """A copy of `cache` with `rows` written along its length axis, from the position `offsets` on.
 
-    There is one offset in all, or one for each item of the batch. The rows must fit.
+    `offsets` is a single integer, or one for each item of the batch. The rows must fit.
     """
 
     traits = Trait.COMPOSITE | Trait.MOVES_DATA
@@ -272,7 +282,7 @@ class UpdateCache(Composite):
 
     def decompose(self, cache: Term, rows: Term, offsets: Term) -> Term:
         coordinates = rows.positions(0), rows.positions(1), rows.positions(2) + _per_item(offsets)
-        # Each coordinate goes into its own place along a last axis of three.
+        # Multiplying by unit vectors and adding up stacks the three along a last axis.
         places = ([1, 0, 0], [0, 1, 0], [0, 0, 1])
         item, head, row = (
             each * each.constant(place) for each, place in zip(coordinates, places, strict=True)
@@ -307,6 +317,7 @@ def _per_item(numbers: Term) -> Term:
 
 
 def _softmax(scores: Term, sinks: Term | None) -> Term:
+    """The softmax over the keys. `sinks` joins as a first column, which is then dropped."""
     if not sinks:
         return scores.apply(Softmax())
     column = sinks.hosted(Expand, sinks, shape=sinks.vector([*scores.lengths()[:-1], 1]))
@@ -334,13 +345,14 @@ def attention(
     A query that sees no key gives zeros.
 
     Args:
-        query: [batch, heads, queries, depth].
-        key, value: [batch, heads, keys, depth]. With fewer heads, each serves a run of query heads.
-        mask: It broadcasts to [batch, heads, queries, keys]. Floats are added to the scores, and
-            booleans are true where a key is seen.
-        scale: By default 1 / sqrt(depth).
-        causal: Whether query i sees only the keys up to i, counted from the first, as in torch.
-        softcap: Unless it is 0, a scaled score s becomes softcap * tanh(s / softcap).
+        query: Floats, as [batch, heads, queries, depth].
+        key, value: Floats, as [batch, heads, keys, depth]. They may have fewer heads than `query`;
+            each is then shared by a group of consecutive query heads.
+        mask: An array that broadcasts to [batch, heads, queries, keys]. Floats are added to the
+            scores. Booleans are true where a query may see a key.
+        scale: The factor for the scores, by default 1 / sqrt(depth).
+        causal: If true, query i sees only the keys 0 to i, as in torch.
+        softcap: If not 0, a scaled score s becomes softcap * tanh(s / softcap).
 
     >>> same = np.ones((1, 1, 2, 1), np.float32)
     >>> ops.attention(same, same, np.float32([[[[2], [4]]]]), causal=True).ravel()

@@ -23,7 +23,7 @@ from .support.vocabulary import Count
 
 @op
 class UnpackCodes(Composite):
-    """Each uint8 of the last axis as 8 / `bits` codes, which are uint8 too. Low bits come first."""
+    """Unpack each byte along the last axis into 8 / `bits` uint8 codes, low bits first."""
 
     bits: int
 
@@ -73,7 +73,7 @@ class BlockMatMul(Composite):
 
     @property
     def blocks(self) -> int:
-        """How many there are in each row."""
+        """The number of blocks in each row of the weight."""
         return int(count_blocks(self.depth, self.block_size))
 
     def infer(
@@ -114,11 +114,12 @@ class BlockMatMul(Composite):
 
 @op
 class BlockGather(Composite):
-    """Gather along `axis` from Dequantize(codes, scales, zps), of which only that much is computed.
+    """Gather along `axis` from Dequantize(codes, scales, zps), dequantising only what is taken.
 
-    `block_size` codes along `block_axis` share a scale and a zero point, both of which have the
-    rank of the codes. With `bits`, the codes are packed along their last axis as UnpackCodes reads
-    them, and the zero points default to 2 ** (bits - 1). An index outside the axis gives zeros.
+    `block_size` codes along `block_axis` share a scale and a zero point. Scales and zero points
+    have the rank of the codes. If `bits` is given, the codes are packed along their last axis as
+    UnpackCodes reads them, and the zero points default to 2 ** (bits - 1). An index outside the
+    axis gives zeros.
     """
 
     block_size: Count
@@ -149,7 +150,7 @@ class BlockGather(Composite):
         codes, zps = codes.wide, zps and zps.wide  # few libraries gather less than a byte
         length = codes.index(codes.length(self.axis)).reshape(())
         is_inside = (indices >= -length) & (indices < length)
-        places = indices.apply(Remainder(), length)  # which brings every index inside
+        places = indices.apply(Remainder(), length)  # results for outside indices are zeroed below
         is_across_blocks = self.axis == self.block_axis
 
         def of_each_place(parameter: Term) -> Term:

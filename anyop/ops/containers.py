@@ -109,7 +109,7 @@ class SequenceErase(ContainerOp):
 
 @op
 class SplitToSequence(ContainerOp):
-    """x cut along `axis` into parts of `sizes`, or of at most that size if it is a scalar.
+    """x cut along `axis` into parts of `sizes`. A scalar is the size of all parts but the last.
 
     Without `sizes` each part has length 1, and loses the axis unless `keep_dims`.
     """
@@ -142,7 +142,7 @@ class SplitToSequence(ContainerOp):
 
 @op
 class ConcatFromSequence(ContainerOp):
-    """The tensors of a sequence joined along `axis`, or stacked if that is a `new_axis`."""
+    """The tensors of a sequence joined along `axis`. With `new_axis` they are stacked instead."""
 
     axis: int = 0
     new_axis: bool = False
@@ -165,7 +165,7 @@ class ConcatFromSequence(ContainerOp):
 
 @op
 class OptionalOf(ContainerOp):
-    """An optional that holds x, or with `is_empty` one that could hold a value of x's type."""
+    """An optional that holds x. With `is_empty` it holds nothing, and x only gives its type."""
 
     is_empty: bool = False
 
@@ -210,7 +210,7 @@ def _expect(given: Type, kind: type[T]) -> T:
 
 
 def _place(xp: Namespace, sequence: list[Array], position: Array | None, last: int) -> int:
-    """`position` counted from the start. It defaults to `last`, the greatest that is allowed."""
+    """Check `position` and make it non-negative. `last` is its largest value and its default."""
     at = last if position is None else int(xp.to_host(position).item())
     if not -len(sequence) <= at <= last:
         raise InputError(f"a sequence of {len(sequence)} has no position {at}")

@@ -1,4 +1,4 @@
-"""The convolution of ruy, LiteRT and Samsung ONE, called as their kernels are."""
+"""A convolution with the calling convention of the kernels in ruy, LiteRT and Samsung ONE."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from .support.vocabulary import Amounts, Count
 
 
 class PaddingType(IntEnum):
-    """NONE does not mean no padding, but that `padding_values` alone says how much."""
+    """How a convolution is padded. NONE means explicit padding, given by `padding_values`."""
 
     NONE = 0
     SAME = 1
@@ -42,20 +42,22 @@ class PaddingValues(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class ConvParams:
-    """The fields of those libraries' struct, with their meanings.
+    """The options of `conv_with_params`, named as in the ConvParams struct of LiteRT and ruy.
 
-    A float convolution reads the geometry and the float bounds, and a quantised one all the rest.
+    A float convolution uses the padding, strides, dilations and float bounds. A quantised one uses
+    everything except the float bounds.
     """
 
     padding_type: int = PaddingType.NONE
-    #: (width, height). For SAME and VALID they follow from the shapes, and are only checked.
+    #: The padding (left, top). SAME and VALID compute their own, and only check this against it.
     padding_values: Amounts | None = None
     stride_width: Count = 1
     stride_height: Count = 1
     dilation_width_factor: Count = 1
     dilation_height_factor: Count = 1
-    #: Added to each input and each weight, so these are minus the zero points.
+    #: Added to each input code: minus the input's zero point.
     input_offset: int = 0
+    #: Added to each weight: minus the weights' zero point.
     weights_offset: int = 0
     #: The output's zero point.
     output_offset: int = 0
@@ -66,17 +68,18 @@ class ConvParams:
     quantized_activation_max: int | None = None
     float_activation_min: float = -math.inf
     float_activation_max: float = math.inf
-    #: A note that the kernel holds its own packed copy of the weights. It changes no result.
+    #: Accepted for compatibility, and has no effect. Those kernels set it once weights are packed.
     is_replaced_weights: bool = False
 
     def __post_init__(self) -> None:
         values = self.__dict__
-        if isinstance(name := self.padding_type, str):
-            values["padding_type"] = PaddingType.__members__.get(name.upper(), -1)
+        given = self.padding_type
+        if isinstance(given, str):
+            values["padding_type"] = PaddingType.__members__.get(given.upper(), -1)
         for field, attribute in attributes_of(type(self)).items():
             values[field] = attribute.convert(values[field])
         if self.padding_type not in list(PaddingType):
-            raise InvalidAttributeError(f"padding_type must be NONE, SAME or VALID, not {name!r}")
+            raise InvalidAttributeError(f"padding_type must be NONE, SAME or VALID, not {given!r}")
         values["padding_type"] = PaddingType(self.padding_type)
         if self.padding_values is not None:
             if len(self.padding_values) != 2:
@@ -89,12 +92,14 @@ class ConvParams:
 def multiplier_and_shift(
     input_scale: ArrayLike, weights_scale: ArrayLike = 1.0, output_scale: ArrayLike = 1.0
 ) -> tuple[Any, Any]:
-    """`output_multiplier` and `output_shift` for input_scale * weights_scale / output_scale.
+    """The `output_multiplier` and `output_shift` of a quantised convolution, from its scales.
 
-    The scale is worked out in float64, as in LiteRT 2.4.1.
+    They stand for input_scale * weights_scale / output_scale, which is computed in float64, as in
+    LiteRT 2.4.1.
 
     Args:
-        input_scale, weights_scale, output_scale: Numbers. Per-channel scales give lists.
+        input_scale, weights_scale, output_scale: The scales of the three tensors. If one is a
+            vector, with an entry for each channel, both results are lists.
 
     >>> ops.multiplier_and_shift(0.5, 0.25, 1.0)
     (1073741824, -2)
@@ -116,17 +121,17 @@ def conv_with_params(
     rounding: Literal["double", "double-up", "single"] = "double",
     backend: str | None = None,
 ) -> ArrayT:
-    """A convolution, called as those of ruy and LiteRT are. The result has the dtype of `x`.
+    """A 2-D convolution with the arguments of ruy's and LiteRT's. The result has x's dtype.
 
     Args:
-        params: The geometry, the quantisation and the activation's bounds.
-        x: NHWC floats or codes. int16 is summed in int64, which has one rounding of its own, unless
-            the bias is int32.
-        weight: OHWI.
-        bias: [outputs].
-        output_size: The result's (height, width), from which the kernels take the padding at the
-            bottom and right. Without it, NONE pads both ends alike.
-        rounding: How the sums of codes are scaled.
+        params: The padding, strides, quantisation and output bounds.
+        x: Floats or integer codes, as [batch, height, width, channels]. int16 codes are summed in
+            int64 unless the bias is int32, and `rounding` does not apply to such sums.
+        weight: The filters, as [outputs, height, width, channels].
+        bias: A vector with one number for each output channel.
+        output_size: The (height, width) of the result. With `PaddingType.NONE` it determines the
+            padding at the bottom and right, which otherwise equals that at the top and left.
+        rounding: How the scaled sums of codes are rounded, as for `requantize`.
 
     >>> x, weight = np.ones((1, 2, 2, 1), np.float32), np.ones((1, 2, 2, 1), np.float32)
     >>> ops.conv_with_params(ops.ConvParams(float_activation_max=3), x, weight)
@@ -156,7 +161,7 @@ def conv_with_params(
 
 
 def _sums(conv: IntegerConv, image: Codes, filters: Codes, bias: Term | None) -> Term:
-    """Those of an int16 image have the type of the bias, and int64 if there is none."""
+    """The convolution's sums. For an int16 image they are int64, unless the bias is int32."""
 
     def convolve(a: Codes, b: Codes, bias: Term | None = None) -> Term:
         return a.values.apply(conv, b.values, bias, a.zp_term, b.zp_term)
@@ -173,7 +178,9 @@ def _sums(conv: IntegerConv, image: Codes, filters: Codes, bias: Term | None) ->
 def _codes(values: Term, name: str, offset: int) -> Codes:
     dtype = values.dtype
     if not dtype.limits[0] <= -offset <= dtype.limits[1]:
-        raise InvalidAttributeError(f"{name} is minus a zero point of {dtype}, so not {offset}")
+        raise InvalidAttributeError(
+            f"{name}={offset} means a zero point of {-offset}, which does not fit {dtype}"
+        )
     return Codes(values, -offset)
 
 
@@ -189,7 +196,7 @@ def _geometry(
     weight: tuple[int, ...],
     output_size: tuple[int, int] | None,
 ) -> dict[str, Any]:
-    """The attributes of the convolution."""
+    """The attributes of the Conv that `params` describe, with the padding made explicit."""
     if len(x) != 4 or len(weight) != 4:
         raise ShapeError(f"x must be NHWC and the weight OHWI, not {list(x)} and {list(weight)}")
     geometry: dict[str, Any] = {

@@ -35,7 +35,7 @@ class Convolution(Windowed):
     weights_format: WeightsFormat = "OIX"
 
     def channels(self, outputs: Dim, inputs: Dim) -> tuple[Dim, Dim]:
-        """All output and all input channels, from the lengths of the weight's O and I axes."""
+        """The total numbers of output and input channels, from the weight's O and I axes."""
         return outputs, product((inputs, self.groups))
 
     def kernel(self, weight_shape: Sequence[int]) -> tuple[int, ...]:
@@ -137,7 +137,7 @@ class ConvTranspose(Convolution):
         return product((outputs, self.groups)), inputs
 
     def slide(self, axis: int, size: int, kernel: int) -> Slide:
-        """The geometry of the Conv that this undoes: its places are this op's input."""
+        """The geometry of the matching Conv, which has a place for each input of this op."""
         stride, dilation = self.strides[axis], self.dilations[axis]
         before, after = self.pads_begin[axis], self.pads_end[axis]
         full = (size - 1) * stride + (kernel - 1) * dilation + 1 + self.output_padding[axis]
@@ -214,23 +214,27 @@ def conv(
     weights_format: WeightsFormat = "OIX",
     backend: str | None = None,
 ) -> ArrayT:
-    """The cross-correlation of `x` with `weight`, along any number of spatial axes.
+    """Convolve `x` with `weight`, along any number of spatial axes.
 
-    The kernel is not flipped. Each option for the spatial axes is a number for each, or one for
-    all.
+    As in other neural-network libraries the kernel is not flipped, so this is a cross-correlation.
+    Strides, dilations and pads take one number for each spatial axis, or one number for all.
 
     Args:
         x: Floats or complex numbers, as [batch, channels, *spatial].
-        weight: [outputs, channels / groups, *kernel], of the dtype of `x`.
-        bias: [outputs].
-        strides, dilations: The steps of the kernel, and between its taps. Both default to 1.
-        pads: Zeros at both ends of an axis. By default there are none.
-        pads_begin, pads_end: Instead of `pads`, zeros at each end.
-        auto_pad: Instead of those, "same_upper" and "same_lower" pad so that there are ceil(length
-            / stride) outputs, with an odd zero last or first.
-        groups: Each of this many groups of outputs reads only its own group of channels.
-        data_format: "NXC" has the channels last, in `x` and in the result.
-        weights_format: The order of the weight's outputs (O), channels (I) and kernel (X).
+        weight: The filters, as [outputs, channels / groups, *kernel], in the dtype of `x`.
+        bias: A vector with one number for each output channel.
+        strides: The step from one position of the kernel to the next, by default 1.
+        dilations: The distance between the kernel's elements, by default 1.
+        pads: How many zeros to add at both ends of each axis, by default none.
+        pads_begin, pads_end: Instead of `pads`, how many zeros to add at the start and at the end.
+        auto_pad: Instead of explicit pads, "same_upper" or "same_lower" pads so that an axis has
+            ceil(length / stride) outputs. If the total is odd, "same_upper" puts the extra zero at
+            the end and "same_lower" at the start. "valid" adds no padding.
+        groups: The channels and the outputs are each divided into this many groups, and a group of
+            outputs reads only its own group of channels.
+        data_format: "NCX" has the channels before the spatial axes, and "NXC" after them. It
+            applies to `x` and to the result.
+        weights_format: The order of the weight's axes: outputs (O), channels (I) and kernel (X).
 
     >>> ops.conv(np.float32([[[1, 2, 4, 8]]]), np.float32([[[-1, 1]]]))
     array([[[1., 2., 4.]]], dtype=float32)
@@ -266,17 +270,18 @@ def conv_transpose(
     weights_format: WeightsFormat = "IOX",
     backend: str | None = None,
 ) -> ArrayT:
-    """The adjoint of `conv`: each element of `x` adds a scaled kernel into the result.
+    """The transposed convolution: each element of `x` adds a scaled kernel into the result.
 
     Args:
-        x: [batch, channels, *spatial].
-        weight: [channels, outputs / groups, *kernel].
-        bias: [outputs].
+        x: Floats or complex numbers, as [batch, channels, *spatial].
+        weight: The filters, as [channels, outputs / groups, *kernel], in the dtype of `x`.
+        bias: A vector with one number for each output channel.
         strides, dilations, groups, data_format, weights_format: As for `conv`.
-        pads, pads_begin, pads_end: What to crop from the result.
-        auto_pad: "same_upper" and "same_lower" crop it to length * stride.
-        output_padding: What to add to the end of each of its spatial axes.
-        sizes: Instead of pads, its spatial lengths.
+        pads, pads_begin, pads_end: How much to crop from the result: at both ends of each spatial
+            axis, at its start, or at its end.
+        auto_pad: "same_upper" and "same_lower" crop each spatial axis to length * stride.
+        output_padding: How many elements to add at the end of each spatial axis of the result.
+        sizes: Instead of pads, the spatial lengths that the result should have.
 
     >>> ops.conv_transpose(np.float32([[[1, 2]]]), np.float32([[[1, 1]]]), strides=2)
     array([[[1., 1., 2., 2.]]], dtype=float32)

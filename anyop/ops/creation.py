@@ -15,12 +15,12 @@ from ..framework.lengths import ceil_div
 from .shape import axis_count
 from .support.vocabulary import Amounts
 
-_EXACT_INTEGERS = 2**53  # in a float attribute
+_EXACT_INTEGERS = 2**53  # a float attribute holds integers below this exactly
 
 
 @op
 class Range(Op):
-    """start, start + delta, and so on, short of `limit`."""
+    """start, start + delta, and so on, up to but not including `limit`."""
 
     limit: float
     start: float = 0.0
@@ -51,7 +51,7 @@ class Range(Op):
 
     @property
     def whole_numbers(self) -> tuple[int, int, int] | None:
-        """The start, the limit and delta as integers, if that is what they are."""
+        """The start, the limit and delta as integers, or None if any of them is not whole."""
         numbers = (self.start, self.limit, self.delta)
         if any(n % 1 or abs(n) >= _EXACT_INTEGERS for n in numbers):
             return None
@@ -93,7 +93,8 @@ class Random(Op):
         return TensorType(self.dtype, self.shape)
 
     def compute(self, xp: Namespace) -> Array:
-        # NumPy promises that RandomState's streams never change, but is slow to seed it afresh.
+        # NumPy promises that a seeded RandomState never changes its stream. Without a seed that
+        # does not matter, and PCG64 is faster to set up than the default generator.
         source = np.random.RandomState(
             np.random.PCG64() if self.seed is None else self.seed % 2**32
         )
@@ -106,7 +107,10 @@ class Random(Op):
 
 @dataclass(frozen=True, kw_only=True)
 class KeyedRandom(Op):
-    """Random's float32 draws as a function of an int64 `key`. No graph holds it, only a plan."""
+    """Random float32 draws that are a pure function of an int64 `key`.
+
+    A plan uses it in place of Random, so that a kernel can make the draws. Graphs never contain it.
+    """
 
     shape: Amounts
     distribution: Literal["uniform", "normal"] = "uniform"

@@ -16,7 +16,8 @@ from .support.slicing import slice_axis
 _TERM = r"[a-zA-Z]*(?:\.\.\.[a-zA-Z]*)?"
 _EQUATION = re.compile(rf"{_TERM}(?:,{_TERM})*(?:->{_TERM})?")
 
-Labels = list[str]  # letters; the axes under an ellipsis are "-1", "-2" and so on from its end
+#: One letter for each axis. The axes of an ellipsis are "-1", "-2" and so on, from its last.
+Labels = list[str]
 
 
 class Factor(NamedTuple):
@@ -26,7 +27,7 @@ class Factor(NamedTuple):
 
 @op
 class Einsum(Op):
-    """The sum of products that `equation` spells, as in "bij,bjk->bik". Axes of 1 broadcast."""
+    """The sum of products given by `equation`, such as "bij,bjk->bik". A length of 1 broadcasts."""
 
     equation: str
 
@@ -40,14 +41,17 @@ class Einsum(Op):
         terms = left.split(",")
         if len(terms) != len(ranks):
             raise ShapeError(f"{self.equation!r} takes {len(terms)} operands, not {len(ranks)}")
+        # How many axes each operand's ellipsis stands for.
         spans = [rank - len(term.replace(".", "")) for term, rank in zip(terms, ranks, strict=True)]
         if any(n < 0 or (n and "." not in term) for term, n in zip(terms, spans, strict=True)):
             raise ShapeError(f"{self.equation!r} does not fit operands of ranks {list(ranks)}")
         counts = Counter(left.replace(",", "").replace(".", ""))
         right = right if arrow else "." + "".join(sorted(k for k, n in counts.items() if n == 1))
         if len(set(right)) < len(right) or not set(right) <= {*counts, "."}:
-            raise ShapeError(f"the result of {self.equation!r} repeats or invents a label")
-        return list(map(_spelt, terms, spans)), _spelt(right, max(spans))
+            raise ShapeError(
+                f"the result of {self.equation!r} repeats a label, or has one that no operand has"
+            )
+        return list(map(_labels_of, terms, spans)), _labels_of(right, max(spans))
 
     def infer(self, *operands: TensorType) -> TensorType:
         if not operands:
@@ -73,7 +77,8 @@ class Einsum(Op):
         return xp.permute_dims(total.array, tuple(map(total.labels.index, result)))
 
 
-def _spelt(term: str, span: int) -> Labels:
+def _labels_of(term: str, span: int) -> Labels:
+    """The labels of one term, in which "." is an ellipsis of `span` axes."""
     before, dot, after = term.partition(".")
     return [*before, *map(str, range(-span if dot else 0, 0)), *after]
 
@@ -89,11 +94,12 @@ def _sizes(terms: Sequence[Labels], shapes: Sequence[Sequence[Dim]]) -> Mapping[
 
 
 def _reduced(xp: Namespace, factor: Factor, needed: Collection[str]) -> Factor:
-    """The diagonal for each repeated label, summed over the labels that are not `needed`."""
+    """Take the diagonal of each repeated label, then sum over the labels that are not `needed`."""
     x, labels = factor
     while repeated := [i for i, label in enumerate(labels) if label in labels[:i]]:
         pair = (labels.index(labels[repeated[0]]), repeated[0])
         size, x = x.shape[pair[0]], xp.moveaxis(x, pair, (0, 1))
+        # The diagonal of a flattened square is every (size + 1)th element.
         x = slice_axis(xp.reshape(x, (size * size, *x.shape[2:])), 0, 0, size, size + 1)
         labels = [labels[pair[0]], *(label for i, label in enumerate(labels) if i not in pair)]
     axes = tuple(i for i, label in enumerate(labels) if label not in needed)
@@ -102,6 +108,7 @@ def _reduced(xp: Namespace, factor: Factor, needed: Collection[str]) -> Factor:
 
 
 def _contracted(xp: Namespace, a: Factor, b: Factor, needed: Collection[str]) -> Factor:
+    """Multiply two factors as one batched matrix product, summing shared labels not `needed`."""
     sizes = {k: n for x, labels in (a, b) for k, n in zip(labels, x.shape, strict=True)}
     batch = [label for label in a.labels if label in b.labels and label in needed]
     depth = [label for label in a.labels if label in b.labels and label not in needed]

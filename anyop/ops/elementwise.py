@@ -17,9 +17,13 @@ from ..framework.types import ArrayT, broadcast, common_dtype
 
 
 class Elementwise(Op):
-    """An op whose operands broadcast. Unless it says otherwise, all have the result's dtype."""
+    """The base of ops that work element by element, on operands that broadcast together.
+
+    By default all operands have the dtype of the result.
+    """
 
     traits = Trait.ELEMENTWISE
+    #: The kinds of dtype that the operands may have.
     accepts: ClassVar[Kind] = Kind.FLOAT
 
     def infer(self, *operands: TensorType | None) -> TensorType:
@@ -79,8 +83,8 @@ class Divide(Elementwise):
             return xp.divide(a, b)
         divisor = xp.where(b == 0, 1, b)
         floor = a // divisor
-        is_short = (floor < 0) & (floor * divisor != a)
-        return xp.where(b == 0, 0, xp.where(is_short, floor + 1, floor))
+        is_negative_fraction = (floor < 0) & (floor * divisor != a)
+        return xp.where(b == 0, 0, xp.where(is_negative_fraction, floor + 1, floor))
 
 
 @op
@@ -98,7 +102,7 @@ class FloorDivide(Elementwise):
 
 @op
 class Remainder(Elementwise):
-    """What division leaves: with the sign of b, or with `truncate` the sign of a, as in C.
+    """The remainder of a / b. It has the sign of b, or with `truncate` the sign of a, as in C.
 
     An integer remainder is 0 where b is 0.
     """
@@ -332,7 +336,7 @@ class Cast(Elementwise):
             x = xp.astype(x, xp.storage(self.dtype.carrier))
         if self.saturate and self.dtype.kind is Kind.FLOAT:
             x = clamp(xp, x, *self.dtype.limits)
-        return x  # rounding to the result's dtype is the same for every op, and done for it
+        return x  # the caller of `compute` rounds to the result's dtype, as for every op
 
 
 def clamp(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
@@ -341,8 +345,12 @@ def clamp(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
 
 
 def to_integer(xp: Namespace, x: Array, dtype: DType) -> Array:
-    """Truncate floats and saturate. Libraries disagree on NaN and overflow, so none sees them."""
+    """Truncate floats to `dtype`, saturating, with NaN as 0.
+
+    Libraries disagree on how to convert NaN and values out of range, so both are replaced first.
+    """
     low, high = (dtype if dtype.is_narrow else xp.stored_as(dtype)).limits
+    # `high` may round up as a float. `inside` is the largest float that does not exceed it.
     nearest = DType.of(x.dtype).numpy.type(high)
     inside = float(nearest if int(nearest) <= high else np.nextafter(nearest, nearest * 0))
     safe = clamp(xp, xp.where(xp.isnan(x), 0.0, x), float(low), inside)
@@ -370,7 +378,7 @@ def add(a: ArrayT | complex, b: ArrayT | complex, *, backend: str | None = None)
     """a + b. Integers wrap.
 
     Args:
-        a, b: Arrays of one dtype that broadcast. One may be a number, which takes that dtype.
+        a, b: Arrays of the same dtype that broadcast together. Either may be a plain number.
 
     >>> ops.add(np.uint8([1, 255]), 1)
     array([2, 0], dtype=uint8)
@@ -383,7 +391,7 @@ def subtract(a: ArrayT | complex, b: ArrayT | complex, *, backend: str | None = 
     """a - b. Integers wrap.
 
     Args:
-        a, b: Arrays of one dtype that broadcast. One may be a number, which takes that dtype.
+        a, b: Arrays of the same dtype that broadcast together. Either may be a plain number.
 
     >>> ops.subtract(10, np.int8([1, 2]))
     array([9, 8], dtype=int8)
@@ -396,7 +404,7 @@ def multiply(a: ArrayT | complex, b: ArrayT | complex, *, backend: str | None = 
     """a * b. Integers wrap.
 
     Args:
-        a, b: Arrays of one dtype that broadcast. One may be a number, which takes that dtype.
+        a, b: Arrays of the same dtype that broadcast together. Either may be a plain number.
 
     >>> ops.multiply(np.float32([1, 2]), 0.5)
     array([0.5, 1. ], dtype=float32)
@@ -409,7 +417,7 @@ def divide(a: ArrayT | complex, b: ArrayT | complex, *, backend: str | None = No
     """a / b. A quotient of integers is truncated toward zero, and is 0 where b is 0.
 
     Args:
-        a, b: Arrays of one dtype that broadcast. One may be a number, which takes that dtype.
+        a, b: Arrays of the same dtype that broadcast together. Either may be a plain number.
 
     >>> ops.divide(np.int8([7, -7]), 2)
     array([ 3, -3], dtype=int8)
@@ -422,7 +430,7 @@ def erf(x: ArrayT, *, backend: str | None = None) -> ArrayT:
     """The error function.
 
     Args:
-        x: Floats.
+        x: An array of floats.
 
     >>> ops.erf(np.float64([0, 1])).round(4)
     array([0.    , 0.8427])
@@ -435,10 +443,10 @@ def cast(x: ArrayT, dtype: object, *, saturate: bool = False, backend: str | Non
     """`x` in another dtype. Floats become integers by truncation and saturate, with NaN as 0.
 
     Args:
-        x: Any array.
-        dtype: A name, or any library's dtype. A library that lacks a narrow type, such as int4,
-            gets its values in a wider one.
-        saturate: Whether a float that overflows becomes the largest finite one.
+        x: The array to convert.
+        dtype: The new dtype, as a name or as any library's dtype. If the library of `x` lacks a
+            narrow type, such as int4, the result holds its values in a wider one.
+        saturate: If true, a float that would overflow becomes the largest finite value instead.
 
     >>> ops.cast(np.float32([1.9, 300, np.nan]), "uint8")
     array([  1, 255,   0], dtype=uint8)

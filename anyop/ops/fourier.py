@@ -13,10 +13,11 @@ from .support.vocabulary import Count
 
 @op
 class Fourier(Op):
-    """The transform along `axis` of numbers whose last axis is (real,) or (real, imaginary).
+    """The discrete Fourier transform along `axis`.
 
-    The signal is cut or padded to `length`. With `onesided` it is real, and its spectrum has only
-    the frequencies that are not negative. The `inverse` divides by the length.
+    The last axis of x holds the parts of each number: (real,) or (real, imaginary). The signal is
+    cut or padded to `length`. With `onesided` the signal is real, and its spectrum has only the
+    frequencies that are not negative. The `inverse` divides by the length.
     """
 
     axis: Axis = -2

@@ -13,6 +13,7 @@ import numpy as np
 from ..framework import Array, Axes, Axis, Dim, DType, Kind, Namespace, Op, TensorType, Trait, op
 from ..framework.eager import call, literal, type_of
 from ..framework.errors import InvalidAttributeError, ShapeError
+from ..framework.lengths import ceil_div
 from ..framework.limits import Limit
 from ..framework.op import normalize_axis
 from ..framework.opaque import opaque
@@ -79,17 +80,20 @@ class Slice(Op):
             assert taken is not None
             start, length, step = taken
             lowest = start if step > 0 else start + (length - 1) * step
-            # torch has no negative steps, and a lone element needs none of a huge one.
-            x = slice_axis(
-                x, axis, lowest, length, abs(step) if abs(step) == 1 or length > 1 else 1
-            )
+            # torch has no negative steps, so slice forwards and flip. A single element needs no
+            # step, which avoids passing on one that is too large for the library.
+            stride = abs(step) if abs(step) == 1 or length > 1 else 1
+            x = slice_axis(x, axis, lowest, length, stride)
             x = x if step > 0 else xp.flip(x, axis=axis)
         return x
 
 
 @op
 class Split(Op):
-    """x cut along `axis` into `parts`: of `sizes`, or else equal but for a shorter last one."""
+    """x cut along `axis` into `parts` pieces.
+
+    Their lengths are `sizes`. By default they are equal, except that the last may be shorter.
+    """
 
     parts: Count
     sizes: Amounts = ()
@@ -108,7 +112,7 @@ class Split(Op):
         return (Op.outline({"axes": (known.get("axis", 0),)}, x),) * cls(**known).parts
 
     def lengths(self, size: int) -> tuple[int, ...]:
-        share = -(-size // self.parts)
+        share = ceil_div(size, self.parts)
         lengths = self.sizes or (*(share,) * (self.parts - 1), size - share * (self.parts - 1))
         if sum(lengths) != size or lengths[-1] < 0:
             raise ShapeError(f"an axis of {size} cannot be split into {self.sizes or self.parts}")
@@ -131,7 +135,7 @@ class Split(Op):
 
 @op
 class Concat(Op):
-    """The parts joined along `axis`. One that is empty along it may have any other lengths."""
+    """The parts joined along `axis`. A part that is empty along it need not match the others."""
 
     axis: Axis = 0
 
@@ -144,21 +148,22 @@ class Concat(Op):
         return super().canonical(*(part for part in kept if part.shape is not None))
 
     def joined(self, shapes: Sequence[Shape | None]) -> list[int]:
-        """The indices of all parts but the empty ones that do not fit the rest."""
+        """The indices of the parts to join: all but the empty ones whose shapes do not match."""
         ranked = [shape for shape in shapes if shape is not None]
-        model = next((shape for shape in ranked if 0 not in shape), ranked[0] if ranked else ())
-        is_model_unknown = None in shapes and 0 in model
-        if not -len(model) <= self.axis < len(model):
+        # Parts are compared with the first one that has elements, or else with the very first.
+        reference = next((shape for shape in ranked if 0 not in shape), ranked[0] if ranked else ())
+        is_reference_uncertain = None in shapes and 0 in reference
+        if not -len(reference) <= self.axis < len(reference):
             return list(range(len(shapes)))
-        axis = self.axis % len(model)
+        axis = self.axis % len(reference)
 
         def is_left_out(shape: Shape | None) -> bool:
             if shape is None or 0 not in shape:
                 return False
-            if len(shape) != len(model):
+            if len(shape) != len(reference):
                 return True
-            pairs = enumerate(zip(shape, model, strict=True))
-            may_differ = is_model_unknown or any(a != b for i, (a, b) in pairs if i != axis)
+            pairs = enumerate(zip(shape, reference, strict=True))
+            may_differ = is_reference_uncertain or any(a != b for i, (a, b) in pairs if i != axis)
             return shape[axis] == 0 and may_differ
 
         return [i for i, shape in enumerate(shapes) if not is_left_out(shape)]
@@ -170,7 +175,8 @@ class Concat(Op):
         if not ranks:
             return TensorType(dtype, None)
         shapes = [part.dims(max(ranks)) for part in parts]
-        # Where lengths conflict, the parts that may yet turn out to be empty have no say.
+        # A part whose length along the axis is unknown may turn out to be empty, and be left out.
+        # So if the parts disagree on another axis, only those of known length are compared.
         sure = [s for s in shapes if len(ranks) > 1 or isinstance(s[self.axis], int)]
         shape: list[Dim] = []
         for axis, dims in enumerate(zip(*shapes, strict=False)):
@@ -253,7 +259,7 @@ class Pad(Op):
         return x
 
     def sources(self, axis: int, size: int) -> np.ndarray:
-        """Which element each place of a padded axis copies, in the modes that have no fill."""
+        """For each position of the padded axis, the index that it copies. Not for "constant"."""
         before, after = self.amounts()[axis]
         kept = np.arange(max(-before, 0), size + min(after, 0))
         return np.asarray(np.pad(kept, (max(before, 0), max(after, 0)), self.mode))
@@ -285,8 +291,8 @@ def concat(parts: Sequence[ArrayT], axis: int = 0, *, backend: str | None = None
     """`parts` joined along `axis`.
 
     Args:
-        parts: Arrays of one dtype, whose other axes agree.
-        axis: Any of their axes.
+        parts: Arrays of the same dtype, whose shapes agree except along `axis`.
+        axis: The axis to join along. A negative one counts from the end.
 
     >>> ops.concat([np.int8([1]), np.int8([2, 3])])
     array([1, 2, 3], dtype=int8)
@@ -308,11 +314,12 @@ def pad(
     """`x` lengthened at both ends of some axes.
 
     Args:
-        x: Any array.
-        pads_begin, pads_end: An amount for each of `axes`, or one for all. A negative one crops.
-        axes: By default all of them.
-        mode: What fills the new places. The names are those of `numpy.pad`.
-        value: For "constant", a number or a 0-d array. By default zero.
+        x: The array to pad.
+        pads_begin, pads_end: How many elements to add before and after: one number for each of
+            `axes`, or one for all. A negative number crops instead.
+        axes: The axes to pad, by default all.
+        mode: How to fill the new elements. The modes are named as in `numpy.pad`.
+        value: The fill of the mode "constant", as a number or a 0-d array. By default it is zero.
 
     >>> ops.pad(np.int8([1, 2, 3]), 2, 1, mode="symmetric")
     array([2, 1, 1, 2, 3, 3], dtype=int8)

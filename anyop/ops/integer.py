@@ -1,4 +1,7 @@
-"""Sums of products of 8-bit codes, exact in int32, and the way from such sums back to codes."""
+"""Convolutions and products of 8-bit codes, exact in int32, and requantising of their sums.
+
+A *code* is a quantised value, which stands for the real number (code - zp) * scale.
+"""
 
 from __future__ import annotations
 
@@ -23,13 +26,14 @@ from .support.window import Slide, padding
 
 #: This many products of at most 255 * 255 stay below 2**24, so float32 sums them exactly.
 EXACT_DEPTH = 256
-#: More such products than this are stacked into one, since a compiler would unroll them all.
+#: A product that needs more pieces of EXACT_DEPTH than this does them as one batched product.
+#: Otherwise a tracing compiler such as XLA would have to compile each piece.
 _MOST_PRODUCTS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
 class IntegerConvolution(Convolution):
-    """A convolution of codes less their zero points, with the geometry and body of its `twin`."""
+    """A convolution of codes minus their zero points. It reuses the float op `twin`."""
 
     twin: ClassVar[type[Conv | ConvTranspose]]
 
@@ -74,7 +78,7 @@ class IntegerConvolution(Convolution):
         return self.real.compute(exact, centred(xp, x, x_zp), centred(xp, weight, weight_zp), bias)
 
     def align_with_weight(self, xp: Namespace, vector: Array, shape: tuple[int, ...]) -> Array:
-        """One number for each output channel, so shaped as to broadcast with a weight."""
+        """Reshape a vector of output channels, so that it broadcasts with a weight of `shape`."""
         vector = xp.reshape(vector, along(0, len(shape), vector.shape[0]))
         return convert_layout(xp, vector, "OIX", self.weights_format)
 
@@ -182,7 +186,7 @@ class Saturating(Elementwise):
     def require_dtypes(
         self, rounding: str, *operands: tuple[str, TensorType | None, DType | None]
     ) -> None:
-        """Each operand is its name, its type and the dtype that it must have; None is omitted."""
+        """Check each (name, type, wanted dtype). If None is wanted, the operand must be omitted."""
         for name, given, wanted in operands:
             if (given and given.dtype) is not wanted:
                 raise DTypeError(
@@ -240,11 +244,11 @@ class Requantize(Saturating):
         if self.rounding == "fp32":
             y = xp.round(xp.astype(sums, multiplier.dtype) * multiplier)
             y = y if zp is None else y + xp.astype(zp, y.dtype)
-            y = xp.where(y > low, xp.minimum(y, float(high)), float(low))  # NaN too
+            y = xp.where(y > low, xp.minimum(y, float(high)), float(low))  # NaN becomes `low`
         elif zp is None:
             y = clamp(xp, rescale(xp, self.rounding, sums, multiplier, shift, tail), low, high)
         else:
-            zp = xp.astype(zp, sums.dtype)  # added last, when it cannot overflow
+            zp = xp.astype(zp, sums.dtype)  # added after the clamp, so that it cannot overflow
             y = rescale(xp, self.rounding, sums, multiplier, shift, tail)
             y = clamp(xp, y, low - zp, high - zp) + zp
         return xp.astype(y, xp.storage(self.dtype.carrier))
@@ -262,7 +266,11 @@ def centred(xp: Namespace, codes: Array, zp: Array | None) -> Array:
 
 
 def exact_matmul(xp: Namespace, a: Array, b: Array) -> Array:
-    """a @ b for int32 in [-255, 255]. Integer products are slow or missing in most libraries."""
+    """a @ b for int32 in [-255, 255].
+
+    Most libraries have no fast integer product. So this multiplies in float32, in pieces of
+    EXACT_DEPTH that are short enough to be exact, and adds the pieces in int32.
+    """
     depth, sums, done = a.shape[-1], None, 0
     if (blocks := depth // EXACT_DEPTH) > _MOST_PRODUCTS and min(a.ndim, b.ndim) > 1:
         done = blocks * EXACT_DEPTH
@@ -314,12 +322,14 @@ def integer_conv(
     weights_format: WeightsFormat = "OIX",
     backend: str | None = None,
 ) -> ArrayT:
-    """`conv` of 8-bit codes less their zero points, exactly, in int32.
+    """Convolve x - x_zp with weight - weight_zp, for 8-bit codes. The result is exact int32.
 
     Args:
-        x, weight: int8 or uint8, in any mix. Padding is real zero, that is, the code `x_zp`.
-        bias: int32, as [outputs].
-        x_zp, weight_zp: Numbers or 0-d arrays. The weight may have one for each output.
+        x, weight: int8 or uint8 codes, in any combination, shaped as for `conv`. `x` is padded with
+            `x_zp`, the code of zero.
+        bias: An int32 vector with one number for each output channel.
+        x_zp, weight_zp: The zero points, as numbers or 0-d arrays, by default 0. `weight_zp` may
+            also be a vector with one for each output channel.
         strides, dilations, groups, data_format, weights_format: As for `conv`.
         pads, pads_begin, pads_end, auto_pad: As for `conv`.
 
@@ -346,8 +356,8 @@ def integer_matmul(
     """(a - a_zp) @ (b - b_zp), exactly, in int32.
 
     Args:
-        a, b: int8 or uint8, in any mix.
-        a_zp, b_zp: Numbers, or arrays that broadcast to their operand.
+        a, b: int8 or uint8 codes, in any combination, shaped as for `matmul`.
+        a_zp, b_zp: The zero points, by default 0: numbers, or arrays that broadcast to `a` and `b`.
 
     >>> ops.integer_matmul(np.uint8([[255, 255]]), np.int8([[127], [127]]), a_zp=1)
     array([[64516]], dtype=int32)
@@ -368,15 +378,19 @@ def requantize(
     high: int | None = None,
     backend: str | None = None,
 ) -> ArrayT:
-    """round(sums * scales) + zps, clamped: the way from the sums of a layer back to codes.
+    """Turn the int32 sums of a quantised layer into codes: round(sums * scales) + zps, clamped.
 
     Args:
-        sums: int32.
-        scales, zps: Numbers, or arrays that broadcast with `sums`.
-        dtype: That of the codes.
-        rounding: Whose arithmetic to use. All but "fp32" first split `scales` into integers, which
-            happens on the host.
-        low, high: Bounds within those of `dtype`, such as a fused activation's.
+        sums: An int32 array, such as the result of `integer_conv`.
+        scales: input scale * weight scale / output scale, as a number or an array that broadcasts
+            with `sums`.
+        zps: The zero points of the result, in the same form. By default they are 0.
+        dtype: The dtype of the result.
+        rounding: Which runtime's arithmetic to reproduce: "fp32" for ONNX Runtime and XNNPACK,
+            "double" for gemmlowp and LiteRT's reference kernels, "f64" for LiteRT's reference
+            FULLY_CONNECTED, "double-up" for ruy on x86, and "single" for ruy on ARM64. All but
+            "fp32" read `scales` on the host, to split them into integers.
+        low, high: Tighter bounds than those of `dtype`, for example for a fused ReLU.
 
     >>> ops.requantize(np.int32([100, 10000]), 0.05, 3)
     array([  8, 127], dtype=int8)

@@ -18,7 +18,7 @@ _FRACTION_BITS = {"fixed_point_10": 10, "fixed_point_11": 11, "float32": 0}
 
 
 class Neighbour(NamedTuple):
-    """For each output along one axis, a sample next to it and that sample's share."""
+    """For each output along one axis, the index of a neighbouring sample and its weight."""
 
     indices: np.ndarray
     weights: np.ndarray
@@ -26,17 +26,18 @@ class Neighbour(NamedTuple):
 
 @op
 class IntegerBilinear(Op):
-    """An NXC image of codes at the height and width `sizes`.
+    """Resize an NXC image of codes to the height and width `sizes`.
 
-    Resample is closer to the true values; this is what devices give.
+    Resample is more accurate. This op exists to reproduce the bits that TFLite gives.
     """
 
     sizes: Counts
     coordinate_transformation_mode: Literal["half_pixel", "align_corners", "asymmetric"] = (
         "half_pixel"
     )
-    #: TFLite's reference kernels have 10 fraction bits for int8 and int16, with ties away from
-    #: zero, and float32 for uint8. XNNPACK has 11 fraction bits. The last two round ties up.
+    #: The number format of the weights. TFLite's reference kernels use "fixed_point_10" for int8
+    #: and int16, and "float32" for uint8. XNNPACK uses "fixed_point_11". The first rounds ties away
+    #: from zero, and the other two round them up.
     weights: Literal["fixed_point_10", "fixed_point_11", "float32"] = "fixed_point_10"
 
     host = ("sizes",)
@@ -54,18 +55,19 @@ class IntegerBilinear(Op):
             raise DTypeError(f"codes must be int8, uint8 or int16, not {x.dtype}")
         shape = x.dims(4)
         if len(shape) != 4 or 0 in shape[1:3]:
-            raise ShapeError("the input needs a batch, a height, a width and channels, and pixels")
+            raise ShapeError("the input must be [batch, height, width, channels], and have pixels")
         return x.reshaped((shape[0], *self.sizes, shape[3]))
 
     @property
     def one(self) -> int:
-        """A weight of 1."""
+        """The number 1 in the format of the weights."""
         return 1 << _FRACTION_BITS[self.weights]
 
     def neighbours(self, axis: int, size: int) -> tuple[Neighbour, Neighbour]:
         """The sample before each output and the one after, along axis 1 or 2."""
         one, positions = self.one, self._positions(axis, size)
-        before, after = np.maximum(positions // one, 0), -(-positions // one)
+        floor, ceiling = positions // one, -(-positions // one)  # positions may be floats
+        before, after = np.maximum(floor, 0), ceiling
         share = (positions - one * before).reshape(along(axis, 4))
         first, second = (np.clip(each, 0, size - 1).astype(np.int64) for each in (before, after))
         return Neighbour(first, one - share), Neighbour(second, share)
@@ -100,7 +102,7 @@ class IntegerBilinear(Op):
         return DType.int64 if codes is DType.int16 else DType.int32
 
     def code_of_sum(self, xp: Namespace, terms: Sequence[Array], dtype: Any) -> Array:
-        """`terms` are the four weighted neighbours, column by column."""
+        """Add the four weighted neighbours, given column by column, and round to a code."""
         a, b, c, d = terms
         total = a + b + c + d  # in float32 the order matters
         if self.weights == "float32":

@@ -1,4 +1,4 @@
-"""Sums of products of 16-bit codes, exact in int64, and the way from such sums back to codes."""
+"""Products of 16-bit codes, exact in int64, and requantising of their sums."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class RequantizeWide(Saturating):
 
     def validate(self) -> None:
         if self.dtype.kind not in Kind.INTEGER or self.dtype.bits not in (8, 16):
-            raise DTypeError(f"the codes have 8 or 16 bits, so they are not {self.dtype}")
+            raise DTypeError(f"the codes must be integers of 8 or 16 bits, not {self.dtype}")
         super().validate()
 
     def result_dtype(
@@ -72,14 +72,14 @@ class RequantizeWide(Saturating):
 
 
 def _round_in_float64(xp: Namespace, x: Array) -> Array:
-    """The nearest int64, with ties away from zero, for as far as codes reach. NaN gives 0."""
+    """The nearest int64, with ties away from zero and NaN as 0. It saturates far beyond int16."""
     x = clamp(xp, xp.where(xp.isnan(x), 0.0, x), -(2.0**20), 2.0**20)
     whole = xp.trunc(x)
     return xp.astype(whole + xp.trunc(2.0 * (x - whole)), xp.storage(DType.int64))
 
 
 class Codes(NamedTuple):
-    """One factor of a product."""
+    """One factor of an integer product: its codes and their zero point."""
 
     values: Term
     zp: int = 0
@@ -90,10 +90,10 @@ class Codes(NamedTuple):
 
 
 def wide_sums(product: Callable[[Codes, Codes], Term], a: Codes, b: Codes) -> Term:
-    """The int64 sums of `product`, which takes 8-bit codes, for codes that may be int16.
+    """The int64 result of `product` for codes that may be int16. `product` takes only 8-bit codes.
 
-    An int16 code is 256 * high + low, with an int8 and a uint8, and a product is linear in each
-    factor. So it is the weighted sum of two or four products of bytes, for which backends have
+    An int16 code is 256 * high + low, where high is an int8 and low a uint8. A product is linear in
+    each factor, so it is the weighted sum of two or four products of bytes, for which backends have
     kernels. Each of those is exact in int32 for at least 33,000 terms.
     """
     pairs = itertools.product(_bytes_of(a), _bytes_of(b))

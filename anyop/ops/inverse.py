@@ -13,10 +13,11 @@ INT32_MAX = 2**31 - 1
 
 @op
 class FixedPointInverse(Elementwise):
-    """One `part` of 1 / x or, with `root`, of 1 / sqrt(x), for int32 x. Below 1, x counts as 1.
+    """1 / x, or 1 / sqrt(x) with `root`, for int32 x. Values below 1 are taken as 1.
 
-    The inverse is about multiplier * 2**(shift - 31), so the parts are operands for Requantize.
-    Quantised softmax, division and L2 normalisation take their scale from the data in this way.
+    The inverse is about multiplier * 2**(shift - 31), the form in which Requantize takes a scale,
+    and `part` says which of the two numbers the op gives. Quantised softmax, division and L2
+    normalisation use it for scales that depend on the data.
     """
 
     part: Literal["multiplier", "shift"] = "multiplier"
@@ -39,15 +40,19 @@ def times(xp: Namespace, a: Array, b: Array) -> Array:
 
 
 def headroom(xp: Namespace, x: Array) -> Array:
-    """How far a positive int32 can be shifted left."""
+    """How far a positive int32 can be shifted left without overflow, found by binary search."""
     count = x * 0
     for step in 16, 8, 4, 2, 1:
-        count = xp.where(x << count < 1 << 31 - step, count + step, count)
+        count = xp.where((x << count) < (1 << (31 - step)), count + step, count)
     return count
 
 
 def invert_fraction(xp: Namespace, x: Array) -> Array:
-    """1 / x with 29 fraction bits, for x in [1/2, 1] with 31: three of Newton's steps."""
+    """1 / x with 29 fraction bits, for x in [1/2, 1] with 31.
+
+    It takes three Newton steps, e += e * (1 - x * e). The product of two numbers with 29 fraction
+    bits has 27, hence the factor of 4.
+    """
     estimate = 1515870810 + times(xp, x, -1010580540)  # 48/17 - 32/17 x
     for _ in range(3):
         estimate = estimate + 4 * times(xp, estimate, (1 << 29) - times(xp, x, estimate))
@@ -66,9 +71,14 @@ def reciprocal(xp: Namespace, x: Array) -> tuple[Array, Array]:
 
 
 def inverse_root(xp: Namespace, x: Array) -> tuple[Array, Array]:
-    """The multiplier and the shift of 1 / sqrt(x): five of Newton's steps with 28 fraction bits."""
-    pairs = (headroom(xp, x) >> 1) - 1  # of bits, that bring x into [2**27, 2**29)
-    scaled = xp.where(pairs < 0, x >> 2, x << 2 * xp.maximum(pairs, 0))
+    """The multiplier and the shift of 1 / sqrt(x).
+
+    x is scaled by a power of 4, whose root is a shift. Then come five Newton steps with 28 fraction
+    bits, e = 3/2 * e - x/2 * e**3. Each product loses 3 fraction bits, which the left shifts
+    restore.
+    """
+    pairs = (headroom(xp, x) >> 1) - 1  # x * 4**pairs lies in [2**27, 2**29)
+    scaled = xp.where(pairs < 0, x >> 2, x << (2 * xp.maximum(pairs, 0)))
     half = ((scaled >> 1) + 1) >> 1
     estimate = x * 0 + (1 << 28)
     for _ in range(5):

@@ -48,7 +48,7 @@ class Gemm(Composite):
         return product.reshaped(broadcast(product.shape, c.shape)) if c and self.beta else product
 
     def factors(self, a: TensorType, b: TensorType) -> tuple[TensorType, TensorType]:
-        """The types of the two matrices that are multiplied."""
+        """The types of a and b after any transposes."""
         return (
             a.reshaped(_transposed(a.shape)) if self.transpose_a else a,
             b.reshaped(_transposed(b.shape)) if self.transpose_b else b,
@@ -112,6 +112,7 @@ class Determinant(Op):
 
 
 def product_shape(a: Shape | None, b: Shape | None) -> Shape | None:
+    """The shape of a @ b. None is a shape of unknown rank."""
     if a == () or b == ():
         raise ShapeError("a matrix product takes no scalars")
     if a is None or b is None:
@@ -131,7 +132,8 @@ def matmul(a: ArrayT, b: Array, *, backend: str | None = None) -> ArrayT:
     """a @ b, by NumPy's rules. Half types accumulate in float32.
 
     Args:
-        a, b: Arrays of one dtype, whose leading axes broadcast.
+        a, b: Arrays of the same dtype. Their last two axes are the matrices, and any leading axes
+            broadcast. A vector is taken as a row on the left, and as a column on the right.
 
     >>> ops.matmul(np.float32([[1, 2]]), np.float32([[3], [4]]))
     array([[11.]], dtype=float32)

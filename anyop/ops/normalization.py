@@ -110,7 +110,7 @@ class RMSNorm(Composite):
 
     def root_mean_square(self, x: Term) -> Term:
         first = self.begin_norm_axis
-        axes = range(first, 0 if first < 0 else x.rank)  # counted from the end, they need no rank
+        axes = range(first, 0 if first < 0 else x.rank)  # negative axes work for an unknown rank
         mean = (x * x).apply(ReduceMean.of(axes=axes, keep_dims=True))
         return (mean + self.epsilon).apply(Sqrt())
 
@@ -119,7 +119,8 @@ class RMSNorm(Composite):
 class LocalResponseNorm(Composite):
     """x / (bias + alpha * mean(x * x)) ** beta, with the mean over `size` neighbouring channels.
 
-    An even window reaches further up than down. Channels beyond the ends count as zeros.
+    A window of even size has its extra channel on the higher side. Channels beyond the ends count
+    as zeros.
     """
 
     size: Count
@@ -135,7 +136,7 @@ class LocalResponseNorm(Composite):
         return x
 
     def decompose(self, x: Term) -> Term:
-        # The mean is a pool, once the channels lie where a pool expects a spatial axis.
+        # The mean is an average pool, with the channels standing in for a spatial axis.
         if self.data_format == "NXC" and x.rank > 2:
             mean = self._mean_along(x * x, x.rank - 1)
         else:
@@ -150,7 +151,7 @@ class LocalResponseNorm(Composite):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Shares(Op):
+class _SoftmaxBase(Op):
     axis: Axis = -1
 
     traits = Trait.AXISWISE
@@ -161,7 +162,7 @@ class _Shares(Op):
 
 
 @op
-class Softmax(_Shares):
+class Softmax(_SoftmaxBase):
     """exp(x), scaled to sum to 1 along `axis`."""
 
     def compute(self, xp: Namespace, x: Array) -> Array:
@@ -172,8 +173,8 @@ class Softmax(_Shares):
 
 
 @op
-class LogSoftmax(_Shares):
-    """The logarithm of the softmax along `axis`, with all its digits even next to zero."""
+class LogSoftmax(_SoftmaxBase):
+    """The logarithm of the softmax along `axis`. It stays accurate for results close to zero."""
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         if x.shape[self.axis] == 0:
@@ -202,9 +203,10 @@ def batch_norm(
 
     Args:
         x: Floats, as [batch, channels, ...].
-        gamma, beta, mean, variance: [channels].
-        epsilon: What keeps the divisor from zero.
-        data_format: "NXC" has the channels last.
+        gamma, beta: The scale and the shift, as vectors with one number for each channel.
+        mean, variance: The statistics to normalise by, as vectors of the same length.
+        epsilon: A small number that is added to the variance, to avoid dividing by zero.
+        data_format: "NCX" has the channels on axis 1, and "NXC" on the last axis.
 
     >>> gamma, beta, mean, variance = np.float32([[2], [1], [3], [4]])
     >>> ops.batch_norm(np.float32([[[1, 5]]]), gamma, beta, mean, variance, epsilon=0)
@@ -224,13 +226,13 @@ def layer_norm(
     epsilon: float = 1e-5,
     backend: str | None = None,
 ) -> ArrayT:
-    """`x` with a mean of 0 and a biased variance of 1, then scaled and shifted.
+    """Normalise the last axes of `x` to a mean of 0 and a variance of 1, then scale and shift.
 
     Args:
-        x: Floats.
-        gamma, beta: The scale and the shift, which broadcast to the normalised axes.
-        begin_norm_axis: The first of the axes that are normalised together.
-        epsilon: What is added to the variance.
+        x: An array of floats.
+        gamma, beta: The optional scale and shift, which broadcast to the normalised axes.
+        begin_norm_axis: The statistics are taken over this axis and all that follow it.
+        epsilon: A small number that is added to the (biased) variance.
 
     >>> ops.layer_norm(np.float32([[1, 3]]), epsilon=0)
     array([[-1.,  1.]], dtype=float32)
@@ -251,10 +253,10 @@ def rms_norm(
     """x / sqrt(mean(x * x) + epsilon) * gamma.
 
     Args:
-        x: Floats. Half types are squared in float32.
-        gamma: The scale, which broadcasts to `x`.
-        begin_norm_axis: The first of the axes that the mean is over.
-        epsilon: What is added to the mean.
+        x: An array of floats. Half types are squared in float32.
+        gamma: The optional scale, which broadcasts to `x`.
+        begin_norm_axis: The mean is taken over this axis and all that follow it.
+        epsilon: A small number that is added to the mean.
 
     >>> ops.rms_norm(np.float32([[1, 7]]), epsilon=0)
     array([[0.2, 1.4]], dtype=float32)
@@ -274,14 +276,15 @@ def group_norm(
     data_format: DataFormat = "NCX",
     backend: str | None = None,
 ) -> ArrayT:
-    """`x` with a mean of 0 and a variance of 1 in each group of channels, then scaled and shifted.
+    """Normalise each group of channels to a mean of 0 and a variance of 1, then scale and shift.
 
     Args:
         x: Floats, as [batch, channels, ...].
-        gamma, beta: The scale and the shift, as [channels].
-        groups: How many runs of channels there are. With one for each, it is an instance norm.
-        epsilon: What is added to the biased variance.
-        data_format: "NXC" has the channels last.
+        gamma, beta: The optional scale and shift, as vectors with one number for each channel.
+        groups: The number of groups of consecutive channels. One group for each channel gives
+            instance normalisation.
+        epsilon: A small number that is added to the (biased) variance.
+        data_format: "NCX" has the channels on axis 1, and "NXC" on the last axis.
 
     >>> ops.group_norm(np.float32([[1, 3, 20, 10]]), groups=2, epsilon=0)
     array([[-1.,  1.,  1., -1.]], dtype=float32)
@@ -300,7 +303,7 @@ def _group_norm(
     epsilon: float,
     data_format: str,
 ) -> Term:
-    by_channel = BatchNorm.of(data_format=data_format)  # whose operands have the same shapes
+    by_channel = BatchNorm.of(data_format=data_format)  # its type rule checks gamma and beta
     by_channel.infer(x.type, *(each.type for each in (gamma, beta) if each))
     x = relaid(x, by_channel.data_format, "NCX")
     batch, channels, *sizes = x.sizes
@@ -318,8 +321,8 @@ def softmax(x: ArrayT, axis: int = -1, *, backend: str | None = None) -> ArrayT:
     """exp(x), scaled to sum to 1. It never overflows.
 
     Args:
-        x: Floats.
-        axis: The one along which the result sums to 1.
+        x: An array of floats.
+        axis: The axis along which the result sums to 1.
 
     >>> ops.softmax(np.float32([1000, 1000]))
     array([0.5, 0.5], dtype=float32)

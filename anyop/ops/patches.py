@@ -1,4 +1,4 @@
-"""The rarer windowed ops: norms and positions of windows, and windows put back together."""
+"""The less common windowed ops: LpPool, the indices of a max pool, and Col2Im."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class LpPool(Pool):
 
 @op
 class ArgMaxPool(Pool):
-    """Where each window's first largest value is, as an offset into all of x laid out as NCX.
+    """The position of each window's first maximum, as an index into x flattened in NCX order.
 
     With `column_major` the spatial axes are laid out in the opposite order.
     """
@@ -102,14 +102,15 @@ class Col2Im(Op):
         shape = self.infer(TensorType.of(x)).sizes
         offsets, is_inside = _offsets(self.slides())
         images, size = math.prod(shape[:2]), math.prod(self.sizes)
+        # Taps in the padding are added into a spare row after the last pixel.
         rows = xp.constant(np.where(is_inside, offsets, size).ravel(), DType.int64)
         updates = xp.matrix_transpose(xp.reshape(x, (images, offsets.size)))
         sums = xp.scatter(xp.filled((size + 1, images), 0, x), rows, updates, "add")
-        return xp.reshape(xp.matrix_transpose(sums[:size, :]), shape)  # less the padding's row
+        return xp.reshape(xp.matrix_transpose(sums[:size, :]), shape)  # drop the spare row
 
 
 def _offsets(slides: Sequence[Slide]) -> tuple[np.ndarray, np.ndarray]:
-    """As [tap, place], the row-major offset that each meets, and whether that is in the data."""
+    """The flat index that each tap reads, and whether it is inside the data, as [tap, place]."""
     taps = np.indices([slide.kernel for slide in slides]).reshape(len(slides), -1, 1)
     places = np.indices([slide.places for slide in slides]).reshape(len(slides), 1, -1)
     met = [slide.position(places[i], taps[i]) for i, slide in enumerate(slides)]

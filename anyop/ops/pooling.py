@@ -1,4 +1,8 @@
-"""Max, min and average pooling. All are separable: one slice for each tap of each axis."""
+"""Max, min and average pooling.
+
+All three are separable. They reduce one axis after another, with one slice for each tap of each
+axis instead of one for each cell of the window.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +45,7 @@ class Pool(Windowed):
     rounding_type: RoundingType = "floor"
 
     accepts: ClassVar[Kind] = Kind.REAL
-    #: What a float input could be padded with beforehand, in place of the pool's own padding.
+    #: Padding a float input with this value beforehand is the same as the pool's own padding.
     padding_value: ClassVar[float | None] = None
 
     def validate(self) -> None:
@@ -56,7 +60,9 @@ class Pool(Windowed):
         if self.rounding_type == "floor":
             return super().count_places(size, before, after, extent, stride)
         places = super().count_places(size, before, after + stride - 1, extent, stride)
-        room = size + before - (places - 1) * stride  # from the last window's start to the end
+        # The last window counts only if it starts before the end of the data. This is arithmetic
+        # rather than an `if`, so that a plan needs no guard for it.
+        room = size + before - (places - 1) * stride
         return places - 1 + smaller(larger(room, 0), 1)
 
     def infer(self, x: TensorType) -> TensorType:
@@ -71,7 +77,8 @@ class Pool(Windowed):
         self, xp: Namespace, x: Array, combine: Callable[[Array, Array], Array], fill: float
     ) -> Array:
         slides = list(enumerate(self.slides(x.shape, self.kernel), self.data_format.index("X")))
-        # With the last axis first, the first of equal extremes in row-major order has the gradient.
+        # Max and min pools take the last axis first. Then, among equal values, autodiff gives the
+        # gradient to the first in row-major order.
         for axis, slide in slides[::-1] if Trait.KEEPS_MAGNITUDES in self.traits else slides:
             padded = pad_for(xp, x, axis, slide, fill)
             x = reduce(combine, (under_tap(padded, axis, slide, k) for k in range(slide.kernel)))
@@ -80,14 +87,14 @@ class Pool(Windowed):
 
 @dataclass(frozen=True, kw_only=True)
 class _Extreme(Pool):
-    """A pool that picks one element of each window by its rank. False ranks below True."""
+    """The base of MaxPool and MinPool. For booleans, False is less than True."""
 
     traits = Trait.KEEPS_MAGNITUDES
     accepts = Kind.REAL | Kind.BOOL
 
     @classmethod
     def traits_given(cls, attributes: Mapping[str, Any]) -> Trait:
-        """A window that meets no data gives a limit of the dtype, which is not an element of x."""
+        """PICKS needs every window to meet data. One that does not gives a limit of the dtype."""
         pads = attributes["pads_begin"] + attributes["pads_end"]
         taps = attributes["kernel"] * len(pads)
         is_dense = set(attributes["dilations"]) <= {1}
@@ -119,9 +126,11 @@ class MinPool(_Extreme):
 
 @op
 class AvgPool(Pool):
-    """The mean of each window. Padding counts as zeros unless excluded; overhang never counts.
+    """The mean of each window.
 
-    The mean of integers is exact until it is rounded, ties to even. That of no integers is 0.
+    Padding counts as zeros unless `exclude_pad`. What a "ceil" window covers beyond the padding
+    never counts. The mean of integers is computed exactly and then rounded, ties to even, and is 0
+    for a window that covers no data.
     """
 
     exclude_pad: bool = True
@@ -157,7 +166,7 @@ class AvgPool(Pool):
         counts = xp.maximum(counts, 1)
         floor = sums // counts
         twice_the_rest = 2 * (sums - floor * counts)
-        rounds_up = twice_the_rest + (floor & 1) > counts  # an odd floor tips a tie
+        rounds_up = twice_the_rest + (floor & 1) > counts  # a tie goes to the even number
         return xp.astype(xp.where(rounds_up, floor + 1, floor), x.dtype)
 
     def counts(self, shape: tuple[int, ...]) -> np.ndarray:
@@ -186,14 +195,17 @@ def max_pool(
     data_format: DataFormat = "NCX",
     backend: str | None = None,
 ) -> ArrayT:
-    """The largest value in each window: a dilation. Padding never wins, and NaN always does.
+    """The largest value in each window. On an image this is a morphological dilation.
+
+    Padding is ignored, and a window that contains NaN gives NaN.
 
     Args:
         x: Floats, integers or booleans, as [batch, channels, *spatial] or as `data_format` says.
         kernel: The window's length along each spatial axis, or one length for all.
-        strides: Its steps. They default to 1, and not to `kernel` as in torch.
+        strides: The step between windows. The default is 1, whereas torch's is `kernel`.
         dilations, pads, pads_begin, pads_end, auto_pad, data_format: As for `conv`.
-        rounding_type: With "ceil", a last window may overhang the padding.
+        rounding_type: How the output's length is rounded. With "ceil", the last window may reach
+            beyond the padded input.
 
     >>> ops.max_pool(np.uint8([[[1, 5, 2, 0, 3]]]), 3, pads=1)
     array([[[5, 5, 5, 3, 3]]], dtype=uint8)
@@ -225,7 +237,9 @@ def min_pool(
     data_format: DataFormat = "NCX",
     backend: str | None = None,
 ) -> ArrayT:
-    """The smallest value in each window: an erosion. Padding never wins, and NaN always does.
+    """The smallest value in each window. On an image this is a morphological erosion.
+
+    Padding is ignored, and a window that contains NaN gives NaN.
 
     Args:
         x: Floats, integers or booleans.
@@ -263,13 +277,15 @@ def avg_pool(
     data_format: DataFormat = "NCX",
     backend: str | None = None,
 ) -> ArrayT:
-    """The mean of each window: a box filter.
+    """The mean of each window. On an image this is a box filter.
 
     Args:
-        x: Floats, or integers of up to 32 bits, whose exact means are rounded, ties to even.
+        x: Floats, or integers of up to 32 bits. The mean of integers is computed exactly and then
+            rounded, ties to even.
         kernel, strides, dilations, rounding_type, data_format: As for `max_pool`.
         pads, pads_begin, pads_end, auto_pad: As for `conv`.
-        exclude_pad: Whether to leave the padding out of the count. If not, it counts as zeros.
+        exclude_pad: If true, the mean is over the elements of `x` alone. If false, the padding
+            counts as zeros.
 
     >>> ops.avg_pool(np.uint8([[[0, 1, 2, 255]]]), 2)
     array([[[  0,   2, 128]]], dtype=uint8)

@@ -1,8 +1,8 @@
-"""Between real numbers and codes: real = (code - zp) * scale.
+"""Conversion between real numbers and quantised *codes*: real = (code - zp) * scale.
 
-Scales and zero points simply broadcast, so the ops are elementwise, and fuse. Per-channel
-parameters are reshaped first, by the plain functions or by a loader. With a `group_shape` an op is
-instead a composite, made of reshapes round the elementwise form.
+Scales and zero points (zps) simply broadcast, so the ops are elementwise and can be fused. The
+plain functions and the loaders reshape per-channel parameters so that they do. With a `group_shape`
+an op is a composite instead: the elementwise op between two reshapes.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ Ties: TypeAlias = Literal["even", "away"]
 
 @dataclass(frozen=True, kw_only=True)
 class _Grouped(Elementwise):
-    """What the ops here share: parameters that may serve whole blocks of elements."""
+    """An op whose scales and zero points may each apply to a whole block of elements."""
 
     #: The shape of a block, with an entry for each axis. The last block of an axis may be short.
     #: The scales and zero points then broadcast to the number of blocks along each axis.
@@ -60,7 +60,7 @@ class _Grouped(Elementwise):
 
 @dataclass(frozen=True, kw_only=True)
 class _Coding(_Grouped):
-    """How real numbers become codes."""
+    """The base of Quantize and FakeQuantize, which turn real numbers into codes."""
 
     dtype: DType = DType.int8
     ties: Ties = "even"
@@ -92,7 +92,7 @@ class _Coding(_Grouped):
         return self.dtype
 
     def decompose(self, x: Term, scales: Term, zps: Term | None = None) -> Term:
-        real = self.precision or x.dtype  # which the operands had before they were widened
+        real = self.precision or x.dtype  # undo the widening of a composite's operands
         return super().decompose(x.cast(real), scales.cast(real), zps)
 
     def steps(self, xp: Namespace, x: Array, scales: Array, zps: Array | None) -> Array:
@@ -134,7 +134,10 @@ class Quantize(_Coding):
 
 @op
 class Dequantize(_Grouped):
-    """(codes - zps) * scales, in the dtype of the scales, never fused with a sum that follows."""
+    """(codes - zps) * scales, in the dtype of the scales.
+
+    The product is always rounded by itself, and never becomes part of a fused multiply-add.
+    """
 
     def result_dtype(
         self, codes: TensorType, scales: TensorType, zps: TensorType | None = None
@@ -153,10 +156,11 @@ class Dequantize(_Grouped):
 
 @op
 class FakeQuantize(_Coding):
-    """Dequantize of Quantize, with the derivatives that it would have if nothing were rounded.
+    """Quantize followed by Dequantize, with the derivatives that training needs.
 
-    That of x is 1 where the code is not saturated, and 0 elsewhere. That of a scale is the learned
-    step size's: the rounding error in steps, or where the code is saturated, code - zp.
+    The derivative for x is 1 where the code is not saturated, and 0 elsewhere. The derivative for a
+    scale is that of learned step size quantisation: round(x / scale) - x / scale, or code - zp
+    where the code is saturated.
     """
 
     def result_dtype(
@@ -175,21 +179,23 @@ class FakeQuantize(_Coding):
         y = Dequantize().compute(xp, codes, scales, zps)
         if not xp.has_autodiff:
             return y
+        # So far the codes are constants, so dy/dx = 0 and dy/dscale = code - zp. Where x is in
+        # range, add a term that is zero but has the missing derivatives, 1 and -x / scale.
         low, high = map(float, self.dtype.limits)
         passed = xp.where((steps >= low) & (steps <= high) & xp.isfinite(x), x, 0.0)
         slopes = passed - scales * xp.detach(passed / scales)
-        nothing = slopes - xp.detach(slopes)  # but for its derivatives, or where it overflows
-        return y + xp.where(xp.isnan(nothing), 0.0, nothing)
+        zero = slopes - xp.detach(slopes)  # NaN if the quotient overflowed
+        return y + xp.where(xp.isnan(zero), 0.0, zero)
 
 
 def _check_zero_points(codes: DType, zps: TensorType | None) -> None:
-    """The dtypes need not be equal, since a library may hold either in a wider one."""
+    """Compare only kinds of dtype, since a library may store either operand in a wider type."""
     if zps and zps.dtype.kind not in (Kind.FLOAT if codes.kind is Kind.FLOAT else Kind.INTEGER):
         raise DTypeError(f"codes of {codes} cannot have zero points of {zps.dtype}")
 
 
 def _round_ties_away(xp: Namespace, x: Array) -> Array:
-    """floor(|x| + 0.5) would be wrong just below a half."""
+    """Round with ties away from zero. floor(|x| + 0.5) would be wrong just below a half."""
     floor = xp.floor(xp.abs(x))
     magnitude = xp.where(xp.abs(x) - floor >= 0.5, floor + 1.0, floor)
     return xp.where(x < 0, -magnitude, magnitude)
@@ -198,7 +204,7 @@ def _round_ties_away(xp: Namespace, x: Array) -> Array:
 def measure_parameters(
     x: Term, dtype: DType, *, axes: tuple[int, ...] | None = None, symmetric: bool = False
 ) -> tuple[Term, Term | None]:
-    """The scales and zero points with which `dtype` spans zero and all of x along `axes`."""
+    """Choose scales and zero points so that the codes cover zero and x's range along `axes`."""
     low = x.apply(ReduceMin(axes=axes)).apply(Minimum(), 0)
     high = x.apply(ReduceMax(axes=axes)).apply(Maximum(), 0)
     least, most = dtype.limits
@@ -226,19 +232,21 @@ def quantize(
     """round(x / scales) + zps, saturated to `dtype`. NaN becomes the zero point.
 
     Args:
-        x: Floats.
-        scales, zps: Numbers, or arrays that broadcast to `x`.
-        dtype: An integer type of 2 to 32 bits, or a float8 type.
-        axis: Makes the scales and zero points vectors along this axis.
-        group_shape: Gives them the rank of `x`, and one entry for each block of this shape.
-        ties: Whether a half goes to the even code, or away from zero.
-        saturate: For float8, whether what overflows becomes the largest finite code.
+        x: An array of floats.
+        scales: The real distance between two codes: a number, or an array that broadcasts to `x`.
+        zps: The zero points, which are the codes of 0, in the same form. By default they are 0.
+        dtype: The dtype of the codes: an integer type of 2 to 32 bits, or a float8 type.
+        axis: For per-channel quantisation. `scales` and `zps` are then vectors along this axis.
+        group_shape: For block quantisation, the shape of a block. `scales` and `zps` then have the
+            rank of `x`, and one entry for each block.
+        ties: Where a value halfway between two codes goes: to the "even" one, or "away" from zero.
+        saturate: For float8 only. If true, a value that would overflow becomes the largest code.
 
     >>> ops.quantize(np.float32([0.25, 0.75, 100]), scales=0.5, zps=3)
     array([  3,   5, 127], dtype=int8)
     """
     op = Quantize.of(dtype=dtype, ties=ties, saturate=saturate)
-    return _code(op, x, scales, zps, Granularity(type_of(x), axis, group_shape, backend))
+    return _call_coding(op, x, scales, zps, Granularity(type_of(x), axis, group_shape, backend))
 
 
 @opaque
@@ -253,10 +261,11 @@ def fake_quantize(
     ties: Ties = "even",
     backend: str | None = None,
 ) -> ArrayT:
-    """`dequantize` of `quantize`, in the dtype of `x`, for quantisation-aware training.
+    """`quantize` followed by `dequantize`, in the dtype of `x`, for quantisation-aware training.
 
-    The gradient passes straight through to each element whose code is not saturated. That of a
-    scale is the learned step size's (Esser et al., 2020), without that paper's constant factor.
+    The gradient passes straight through to each element whose code is not saturated. Scales get the
+    gradient of learned step size quantisation (Esser et al., 2020), without that paper's constant
+    factor.
 
     Args:
         x, scales, zps, dtype, axis, group_shape, ties: As for `quantize`.
@@ -265,11 +274,13 @@ def fake_quantize(
     array([ 0.5, 63.5], dtype=float32)
     """
     op = FakeQuantize.of(dtype=dtype, ties=ties)
-    y = _code(op, x, scales, zps, Granularity(type_of(x), axis, group_shape, backend))
+    y = _call_coding(op, x, scales, zps, Granularity(type_of(x), axis, group_shape, backend))
     return ArrayTerm(y, backend).cast(type_of(x).dtype).value
 
 
-def _code(op: _Coding, x: Array, scales: Array, zps: Array, granularity: Granularity) -> Array:
+def _call_coding(
+    op: _Coding, x: Array, scales: Array, zps: Array, granularity: Granularity
+) -> Array:
     dtype_of_x, backend = common_dtype(type_of(x), kind=Kind.FLOAT), granularity.backend
     scales = granularity.spread("scales", literal(scales, dtype_of_x.carrier))
     zps = granularity.spread("zps", literal(zps, op.dtype))
@@ -290,10 +301,10 @@ def dequantize(
     group_shape: Ints | None = None,
     backend: str | None = None,
 ) -> ArrayT:
-    """(codes - zps) * scales, in the dtype of `scales`: float32 for plain numbers.
+    """(codes - zps) * scales. The result has the dtype of `scales`, or float32 for a number.
 
     Args:
-        codes: Integers, or float8.
+        codes: An array of integers or of a float8 type.
         scales, zps, axis, group_shape: As for `quantize`.
 
     >>> ops.dequantize(np.int8([3, 5]), scales=0.5, zps=3)
@@ -315,14 +326,17 @@ def dynamic_quantize(
     symmetric: bool = False,
     backend: str | None = None,
 ) -> tuple[Array, Array, Array]:
-    """Codes, with the float32 scales and the zero points that span zero and the range of `x`.
+    """Quantise `x` with scales and zero points that are chosen from its own range.
+
+    Returns (codes, scales, zero points). The scales are float32, and the codes always cover zero.
 
     Args:
-        x: Floats.
-        dtype: That of the codes.
-        axis, group_shape: There is one scale in all, one for each index of `axis`, or one for each
-            block of `group_shape`.
-        symmetric: With this, and always for float8, the zero points are None.
+        x: An array of floats.
+        dtype: The dtype of the codes.
+        axis: If given, there is one scale for each index of this axis, instead of one for all.
+        group_shape: If given, there is one scale for each block of this shape.
+        symmetric: If true, the range is centred on zero, and the zero points are returned as None.
+            float8 codes are always symmetric.
 
     >>> codes, scale, zp = ops.dynamic_quantize(np.float32([-51, 0, 459]))
     >>> codes.tolist(), float(scale), int(zp)

@@ -1,4 +1,4 @@
-"""Recurrent layers: the plain one, GRU and LSTM."""
+"""Recurrent layers: the simple RNN, GRU and LSTM."""
 
 from __future__ import annotations
 
@@ -30,22 +30,30 @@ ACTIVATIONS: dict[str, Callable[[Namespace, float, float, Array], Array]] = {
     "Tanh": lambda xp, a, b, x: xp.tanh(x),
     "ThresholdedRelu": lambda xp, a, b, x: xp.where(x > a, x, 0.0),
 }
-_USUAL = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
+_DEFAULT_ACTIVATIONS = {
+    "RNN": ("Tanh",),
+    "GRU": ("Sigmoid", "Tanh"),
+    "LSTM": ("Sigmoid", "Tanh", "Tanh"),
+}
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
-#: Multiplies a state by the recurrence of some gates, adds their bias, and gives a part for each.
+#: Given a hidden state h and a range of gates, returns h @ recurrence + bias for each such gate.
 Recur: TypeAlias = Callable[[Array, range], list[Array]]
 
 
 @op
 class Recurrent(Op):
-    """A recurrent layer over x, which is [time, batch, features], with ONNX's order of gates.
+    """A recurrent layer over x, which is [time, batch, features]. Gates are in ONNX's order.
 
-    `weight` and `recurrence` are [directions, gates * hidden, features or hidden], and `bias` joins
-    their two biases. An item's state stops changing after its number of steps in `lengths`. The
-    results are every hidden state, [time, directions, batch, hidden], then the last hidden state
-    and an LSTM's last cell state. `activations`, `alphas` and `betas` have one entry for each of
-    the cell's functions in each direction. `clip` bounds what goes into the gates' functions.
+    `weight` is [directions, gates * hidden, features], and `recurrence` is [directions, gates *
+    hidden, hidden]. `bias` is the bias of the first followed by that of the second. An item's state
+    stops changing after its number of steps in `lengths`.
+
+    The results are every hidden state, as [time, directions, batch, hidden], then the last hidden
+    state, and for an LSTM the last cell state.
+
+    `activations`, `alphas` and `betas` have one entry for each of the cell's functions in each
+    direction. `clip` bounds the inputs of the gates' functions.
     """
 
     cell: Literal["RNN", "GRU", "LSTM"]
@@ -60,7 +68,8 @@ class Recurrent(Op):
     def validate(self) -> None:
         if unknown := set(self.activations) - set(ACTIVATIONS):
             raise InvalidAttributeError(f"there is no activation {unknown.pop()!r}")
-        if len(self.activations) not in (0, count := len(_USUAL[self.cell]) * self.directions):
+        count = len(_DEFAULT_ACTIVATIONS[self.cell]) * self.directions
+        if len(self.activations) not in (0, count):
             raise InvalidAttributeError(f"it needs {count} activations, not {self.activations}")
         if (self.linear_before_reset and self.cell != "GRU") or (
             self.input_forget and self.cell != "LSTM"
@@ -76,15 +85,16 @@ class Recurrent(Op):
         return _GATES[self.cell]
 
     def is_reversed(self, way: int) -> bool:
+        """Whether direction number `way`, which is 0 or 1, runs backwards in time."""
         return way == 1 or self.direction == "reverse"
 
     def functions_of(self, way: int) -> list[tuple[str, float, float]]:
-        count = len(_USUAL[self.cell])
+        count = len(_DEFAULT_ACTIVATIONS[self.cell])
         return self.functions()[way * count : (way + 1) * count]
 
     def functions(self) -> list[tuple[str, float, float]]:
         """Each activation with its alpha and beta."""
-        names = self.activations or _USUAL[self.cell] * self.directions
+        names = self.activations or _DEFAULT_ACTIVATIONS[self.cell] * self.directions
         alphas = per_axis("alphas", self.alphas, len(names), 0.0)
         return list(zip(names, alphas, per_axis("betas", self.betas, len(names), 0.0), strict=True))
 
@@ -176,9 +186,10 @@ class Recurrent(Op):
         peepholes: Sequence[Array],
         is_live: Array | None = None,
     ) -> tuple[list[Array], Array]:
-        """The next state and the output, from the input's share of each gate.
+        """One time step: the next state and the output.
 
-        But for `recur` it is elementwise, so a backend can trace it.
+        `inputs` holds x @ weight + bias for each gate. Apart from `recur` the step is elementwise,
+        so a backend can trace it.
         """
         own = self.functions_of(way)
         functions = [partial(ACTIVATIONS[name], xp, alpha, beta) for name, alpha, beta in own]
@@ -196,6 +207,7 @@ class Recurrent(Op):
             return [(1 - keep) * gate(1, inputs[2] + kept) + keep * h]
 
         def lstm(h: Array, c: Array) -> list[Array]:
+            # The input, output and forget gates, and the candidate for the cell.
             write, read, keep, new = map(operator.add, inputs, recur(h, range(4)))
             if peepholes:
                 write, keep = write + peepholes[0] * c, keep + peepholes[2] * c

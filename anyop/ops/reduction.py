@@ -142,7 +142,10 @@ class ReduceMin(Reduce):
 
 @op
 class ArgMax(Op):
-    """The index of the largest or smallest element along `axis`: of equals, the first or last."""
+    """The index of the largest element along `axis`, or of the `smallest`.
+
+    Among equal elements it is the first, or the `last`.
+    """
 
     axis: Axis = -1
     keep_dims: bool = False
@@ -164,7 +167,7 @@ class ArgMax(Op):
 
 @op
 class Cumulative(Op):
-    """The running sum or product along `axis`. With `exclusive`, each stops before its element."""
+    """The running sum or product along `axis`. With `exclusive`, each omits its own element."""
 
     function: Literal["sum", "prod"] = "sum"
     axis: Axis = 0
@@ -194,7 +197,7 @@ class Cumulative(Op):
 class TopK(Op):
     """The `k` largest or smallest elements along `axis`, in order, and their indices.
 
-    Of equals the earlier comes first, and NaN is larger than any number.
+    Equal elements keep their order, and NaN is larger than any number.
     """
 
     k: Annotated[int, AtLeast(0)]
@@ -250,6 +253,7 @@ class Mean(Sum):
 
 
 def reduced(x: TensorType, axes: tuple[int, ...] | None, keep_dims: bool) -> TensorType:
+    """The type of x after a reduction over `axes`."""
     if x.shape is None or axes is None:
         return x.reshaped(() if axes is None and not keep_dims else None)
     if keep_dims:
@@ -264,9 +268,9 @@ def reduce_sum(
     """The sum, in the dtype of `x`. Half types accumulate in float32, and integers wrap.
 
     Args:
-        x: Numbers.
-        axes: By default all of them.
-        keep_dims: Whether those axes stay, with a length of 1.
+        x: An array of numbers.
+        axes: The axis or axes to sum over, by default all.
+        keep_dims: If true, those axes stay in the result, with a length of 1.
 
     >>> ops.reduce_sum(np.float32([[1, 2], [3, 4]]), 0)
     array([4., 6.], dtype=float32)
@@ -293,7 +297,7 @@ def reduce_mean(
 def reduce_max(
     x: ArrayT, axes: Ints | None = None, *, keep_dims: bool = False, backend: str | None = None
 ) -> ArrayT:
-    """The largest element, or NaN if there is one.
+    """The largest element along `axes`. If any of the elements is NaN, so is the result.
 
     Args:
         x, axes, keep_dims: As for `reduce_sum`.

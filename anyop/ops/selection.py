@@ -1,4 +1,4 @@
-"""Ops whose results have as many elements as the data decides. They choose on the host."""
+"""Ops whose result's size depends on the data. Their portable bodies run on the host."""
 
 from __future__ import annotations
 
@@ -33,9 +33,9 @@ class NonZero(Op):
 
 @dataclass(frozen=True, kw_only=True)
 class NonZeroWithRoom(Op):
-    """NonZero with shapes that are known beforehand. No graph holds it, only a plan.
+    """NonZero with static shapes. A plan uses it in place of NonZero; graphs never contain it.
 
-    The results are how many elements there are, and room for the coordinates of all.
+    The results are the number of non-zero elements, and their coordinates, padded to the size of x.
     """
 
     def infer(self, x: TensorType) -> tuple[TensorType, TensorType]:
@@ -48,7 +48,7 @@ class NonZeroWithRoom(Op):
 
     @staticmethod
     def trimmed(count: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-        """The result of NonZero."""
+        """Turn this op's results into that of NonZero."""
         return coordinates[:, : count.item()].copy()
 
 
@@ -56,7 +56,8 @@ class NonZeroWithRoom(Op):
 class Unique(Op):
     """The distinct slices along `axis`, in ascending order or else in order of appearance.
 
-    The other results are where each first occurs, which of them each slice is, and their counts.
+    Three more results follow: the index in x where each first occurs, the index in the first result
+    of each slice of x, and how often each occurs.
     """
 
     axis: Axis = 0
@@ -70,7 +71,11 @@ class Unique(Op):
 
     def compute(self, xp: Namespace, x: Array) -> tuple[Array, ...]:
         _, first, which, counts = np.unique(
-            xp.to_host(x), True, True, True, axis=self.axis if x.ndim > 1 else None
+            xp.to_host(x),
+            return_index=True,
+            return_inverse=True,
+            return_counts=True,
+            axis=self.axis if x.ndim > 1 else None,
         )
         if not self.ascending:
             order = np.argsort(first)
@@ -81,7 +86,7 @@ class Unique(Op):
 
 @op
 class NonMaxSuppression(Op):
-    """Rows of (item, class, box) for the boxes that no better one of their class overlaps.
+    """Rows of (item, class, box) for each box that no better kept box of its class overlaps.
 
     `boxes` is [items, boxes, 4]: two opposite corners, or with `centered` the centre and the size.
     `scores` is [items, classes, boxes]. Each class keeps at most `limit` boxes, best first, whose
@@ -126,9 +131,10 @@ class NonMaxSuppression(Op):
 
 @dataclass(frozen=True, kw_only=True)
 class Survivors(Op):
-    """NonMaxSuppression with shapes that are known beforehand. No graph holds it, only a plan.
+    """NonMaxSuppression with static shapes. Only plans use it; graphs never contain it.
 
-    The results are how many boxes each item and class keeps, and room to list them all.
+    The results are the number of boxes that each item and class keeps, and their indices, padded to
+    the number of all boxes.
     """
 
     centered: bool = False
@@ -178,6 +184,6 @@ class Survivors(Op):
 
     @staticmethod
     def rows(counts: np.ndarray, survivors: np.ndarray) -> np.ndarray:
-        """The result of NonMaxSuppression."""
+        """Turn this op's results into that of NonMaxSuppression."""
         item, label, rank = np.nonzero(np.arange(counts.max(initial=0)) < counts[..., None])
         return np.stack([item, label, survivors[item, label, rank]], axis=1)

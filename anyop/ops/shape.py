@@ -20,7 +20,7 @@ from .support.vocabulary import Amounts, Ints
 
 
 class Reshaping(Op):
-    """An op that keeps the elements in row-major order, so its type rule is all of its meaning."""
+    """An op that keeps the elements in row-major order, so its type rule defines it fully."""
 
     traits = Trait.MOVES_DATA | Trait.VIEW | Trait.PICKS
 
@@ -33,7 +33,7 @@ class Reshaping(Op):
 
 @op
 class Identity(Op):
-    """x itself. `symbols`, one for each axis or "", name the dimensions that are not known."""
+    """x itself. `symbols` gives names to unknown dimensions: one for each axis, or "" for none."""
 
     symbols: tuple[str, ...] | None = None
 
@@ -74,9 +74,10 @@ class Reshape(Reshaping):
         if kept and kept[-1] >= len(source):
             raise ShapeError(f"shape={self.shape} keeps axis {kept[-1]}, which x does not have")
         target: list[Dim] = [source[i] if i in kept else size for i, size in enumerate(self.shape)]
-        # A dimension that is kept cancels, which leaves numbers to compare even beside a symbol.
-        open_ended = [i for i in kept if not isinstance(source[i], int)]
-        have = product(dim for i, dim in enumerate(source) if i not in open_ended)
+        # A kept dimension is a factor of both element counts. Leaving it out of both lets the
+        # others be checked, and a -1 resolved, even if that dimension is unknown.
+        kept_unknown = [i for i in kept if not isinstance(source[i], int)]
+        have = product(dim for i, dim in enumerate(source) if i not in kept_unknown)
         have = None if x.shape is None else have
         want = math.prod(dim for dim in target if isinstance(dim, int) and dim != -1)
         if -1 in target and want and not isinstance(have, int):
@@ -260,8 +261,8 @@ def reshape(x: ArrayT, shape: Ints, *, backend: str | None = None) -> ArrayT:
     """A copy of `x` in another shape.
 
     Args:
-        x: Any array, which is read in row-major order.
-        shape: One of its lengths may be -1, for what is left.
+        x: The array, whose elements are read in row-major order.
+        shape: The new shape. One length may be -1, and is then computed from the others.
 
     >>> ops.reshape(np.int8([[1, 2], [3, 4]]), -1)
     array([1, 2, 3, 4], dtype=int8)
@@ -274,8 +275,8 @@ def transpose(x: ArrayT, order: Ints | None = None, *, backend: str | None = Non
     """A copy of `x` with its axes in another order.
 
     Args:
-        x: Any array.
-        order: Which axis of `x` each axis of the result is. By default they are reversed.
+        x: The array to transpose.
+        order: Axis i of the result is axis `order[i]` of `x`. By default the axes are reversed.
 
     >>> ops.transpose(np.zeros((1, 2, 3)), (0, 2, 1)).shape
     (1, 3, 2)

@@ -1,4 +1,4 @@
-"""Ops that hold graphs, and the check that stands in for a branch which cannot run."""
+"""Ops that hold graphs: control flow and fused kernels. Also Require, a check at run time."""
 
 from __future__ import annotations
 
@@ -34,17 +34,17 @@ from ..framework.types import common_dtype, differ, either, require_shape, unify
 from .shape import vector_length
 from .support.vocabulary import Count
 
-#: The errors of a graph that does not fit the sizes or constants that it is given. In a branch of
-#: an If they are faults only when that branch is taken.
+#: The errors that a graph raises when it does not fit the sizes or constants that it is given. In a
+#: branch of an If, they are reported only if that branch is taken.
 MISFITS = (ShapeError, InputError, InvalidAttributeError)
 
 
 @op
 class Fused(Op):
-    """Nodes that a backend would like to run as one kernel. It means just what its body means.
+    """A group of nodes that a backend wants to run as one kernel. Its result is that of `body`.
 
-    The body has one output. Its first node may be of any kind, and the others are elementwise. Only
-    attention has more that are not: a softmax and a second product.
+    The body has one output. Its first node may be any op, and the others are elementwise. Attention
+    is the exception: its body also has a softmax and a second product.
     """
 
     body: Graph
@@ -55,7 +55,7 @@ class Fused(Op):
 
     @property
     def chains(self) -> list[list[Node]]:
-        """The nodes, cut before each that is not elementwise."""
+        """The body's nodes in groups. Each node that is not elementwise starts a new group."""
         chains: list[list[Node]] = []
         for node in self.body.nodes:
             if not chains or Trait.ELEMENTWISE not in node.op.traits:
@@ -247,7 +247,7 @@ def _require_kinds(inputs: Sequence[Value], operands: Sequence[Type]) -> None:
 
 
 def _run(body: Graph, xp: Namespace, operands: Sequence[Array]) -> tuple[Array, ...]:
-    """`evaluate`, which takes on trust the sizes that a body's types state."""
+    """Run a body after checking its operands, since `evaluate` trusts the body's declared sizes."""
     for value, x in zip(body.inputs, operands, strict=True):
         if isinstance(value.type, TensorType):
             if not hasattr(x, "shape"):
@@ -257,7 +257,10 @@ def _run(body: Graph, xp: Namespace, operands: Sequence[Array]) -> tuple[Array, 
 
 
 def _loop_types(initial: Sequence[Type], results: Sequence[Value], trips: Dim) -> tuple[Type, ...]:
-    """The carried values, which are the initial ones after no trips, and the stacked results."""
+    """The types of a loop's results: the carried values, then the stacked ones.
+
+    A carried value's type must also cover its initial value, in case the loop never runs.
+    """
     final = []
     for first, last in zip(initial, results, strict=False):
         is_filled = isinstance(first, OptionalType) and not isinstance(last.type, OptionalType)
@@ -270,9 +273,11 @@ def _loop_types(initial: Sequence[Type], results: Sequence[Value], trips: Dim) -
 
 
 def _no_rows(xp: Namespace, body: Graph, first: int, operands: Sequence[Array]) -> Iterator[Array]:
-    """Empty stacks of the body's results from `first` on, with whichever lengths are known.
+    """The stacked results of a loop that never ran: empty arrays for outputs `first` onwards.
 
-    `operands` stand for the body's last inputs. One that is scanned has another axis in front.
+    Their other lengths come from the body's types. A named length is looked up in `operands`, which
+    match the body's last inputs, and one that stays unknown is 0. Shapes are matched from the end,
+    because a scanned operand has one more axis in front.
     """
     lengths: dict[Dim, int] = {}
     for value, x in zip(body.inputs[::-1], operands[::-1], strict=False):

@@ -27,7 +27,8 @@ from .support.vocabulary import Amounts, Count, Counts
 
 GridMode: TypeAlias = Literal["linear", "nearest", "cubic"]
 PaddingMode: TypeAlias = Literal["zeros", "border", "reflection"]
-#: What is put round each product that is added to: `Namespace.rounded`, or nothing.
+#: Applied to each product before it is added to something. `Namespace.rounded` keeps the two from
+#: becoming a fused multiply-add, so that all backends give the same bits; `_unfenced` allows it.
 _Fence: TypeAlias = Callable[[Array], Array]
 
 FAR_REGION = "a corner of a region is NaN, or far outside any image"
@@ -39,7 +40,7 @@ def _unfenced(x: Array) -> Array:
 
 
 class Image:
-    """What interpolation needs of an NCX array. A kernel generator has one that only records."""
+    """How interpolation reads an NCX array. Kernel generators pass a subclass that traces it."""
 
     def __init__(self, xp: Namespace, x: Array) -> None:
         self.xp, self.dtype, self._shape = xp, DType.of(x.dtype), x.shape
@@ -50,22 +51,23 @@ class Image:
         return self._shape[2 + axis]
 
     def offset(self, axis: int, index: Array) -> Array:
-        """How far whole coordinates along a spatial axis lead. They are inside it, or NaN."""
+        """The flat offset of `index` along a spatial axis: whole floats, in range or NaN."""
         return to_integer(self.xp, index, DType.int64) * math.prod(self._shape[3 + axis :])
 
     def read(self, offset: Array) -> Array:
-        """[batch, channels, points], from sums of offsets that are [batch, 1, points]."""
+        """The elements at flat offsets of [batch, 1, points], as [batch, channels, points]."""
         indices = self.xp.broadcast_to(offset, (*self._shape[:2], offset.shape[2]))
         return self.xp.take_along_axis(self._flat, indices, axis=2)
 
 
 @op
 class GridSample(Op):
-    """x at each point of `grid`, which is [batch, *places, coordinates], last axis of x first.
+    """x sampled at each point of `grid`, which is [batch, *places, coordinates].
 
-    -1 and 1 are the outer edges of x, or with `align_corners` the centres of its outer elements.
-    `padding_mode` says what lies beyond them. Integers are interpolated as floats, then rounded,
-    ties to even, and saturated. "nearest" copies them, and booleans too.
+    A point's first coordinate is for the last axis of x. -1 and 1 are the outer edges of x, or with
+    `align_corners` the centres of its outer elements. `padding_mode` says what lies beyond them.
+    Integers are interpolated as floats, then rounded, ties to even, and saturated. "nearest" copies
+    elements unchanged, and also takes booleans.
     """
 
     mode: GridMode = "linear"
@@ -133,11 +135,15 @@ class GridSample(Op):
         elif self.mode == "linear":
             weighted = [(below, 1 - t), (below + 1, t)]
         else:
+            # Keys's cubic kernel in Horner form, at a distance d and with a = _CUBIC:
+            #   near (d <= 1):  (a + 2) d**3 - (a + 3) d**2 + 1
+            #   far  (d <= 2):  a (d**3 - 5 d**2 + 8 d - 4)
             near = [fence((fence((_CUBIC + 2) * d) - (_CUBIC + 3)) * d * d) + 1 for d in (t, 1 - t)]
             far = [_CUBIC * (fence((fence((d - 5) * d) + 8) * d) - 4) for d in (1 + t, 2 - t)]
             weighted = [(below + k, w) for k, w in enumerate((far[0], *near, far[1]), start=-1)]
         for index, weight in weighted:
             if self.padding_mode == "reflection":
+                # The reflected axis repeats every period, whose second half runs backwards.
                 period = xp.maximum(one * 2 * (size - float(self.align_corners)), one)
                 phase = index - fence(xp.floor(xp.divide(index, period)) * period)
                 index = xp.minimum(phase, period - float(not self.align_corners) - phase)
@@ -147,7 +153,7 @@ class GridSample(Op):
 
 @op
 class DeformConv(Op):
-    """A convolution whose every tap reads x, interpolated, at an `offset` from its usual place.
+    """A deformable convolution: each tap reads x, interpolated, at an `offset` from its place.
 
     `offset` is [batch, offset_groups * taps * spatial axes, *places]. `mask`, which weights what
     each tap reads, is [batch, offset_groups * taps, *places].
@@ -255,15 +261,17 @@ class Span(NamedTuple):
 
     first: Array
     extent: Array
-    samples: Array  # in each bin; there are none unless this is positive
+    samples: Array  # how many in each bin; zero or less means none
 
 
 @op
 class RoiAlign(RegionPool):
-    """Each bin is the mean of interpolated samples, or the largest weighted neighbour of any.
+    """Pools each bin from interpolated samples.
 
-    A bin has `sampling_ratio` samples along each axis, or if that is 0 one for each element. With
-    `half_pixel` whole coordinates are the elements' corners; without, a region is at least 1 wide.
+    "avg" gives their mean. "max" gives the largest of the weighted neighbours that any sample is
+    interpolated from, as in ONNX. A bin has `sampling_ratio` samples along each axis, or one for
+    each element if that is 0. With `half_pixel`, whole coordinates are the corners of elements.
+    Without it, a region is at least 1 wide.
     """
 
     mode: Literal["avg", "max"] = "avg"
@@ -295,7 +303,7 @@ class RoiAlign(RegionPool):
     def place(
         self, xp: Namespace, axis: int, span: Span, number: Array, size: Array
     ) -> tuple[Array, Array]:
-        """Where sample `number`, a float64, lies along an axis, and whether it is near enough."""
+        """The position of sample `number` on an axis, and whether it is within 1 of the image."""
         first, extent, samples = (xp.astype(each, xp.float64) for each in span)
         place = first + (number + 0.5) * extent / (samples * (self.height, self.width)[axis])
         return clamp(xp, place, 0, size - 1), (place >= -1) & (place <= size)
@@ -337,16 +345,18 @@ def grid_sample(
     align_corners: bool = False,
     backend: str | None = None,
 ) -> ArrayT:
-    """`x` read at the points of `grid`: a warp. The conventions are torch's and ONNX's.
+    """Warp `x` by sampling it at the points of `grid`. The conventions are torch's and ONNX's.
 
     Args:
-        x: [batch, channels, *spatial]. Integers are interpolated as floats, then rounded, ties to
-            even, and saturated. "nearest" also takes booleans.
-        grid: Floats, as [batch, *places, coordinates]. A point names the last axis of `x` first,
-            so for an image it is (column, row). Each axis reaches from -1 to 1.
+        x: The images, as [batch, channels, *spatial]. Integers are interpolated as floats, then
+            rounded, ties to even, and saturated. The mode "nearest" also takes booleans.
+        grid: The points, as floats of [batch, *output shape, coordinates]. The first coordinate is
+            for the last axis of `x`, so a point in an image is (column, row). Each axis of `x` runs
+            from -1 to 1.
         mode: How to interpolate. "linear" is bilinear in an image, and trilinear in a volume.
-        padding_mode: What lies outside `x`.
-        align_corners: Whether -1 and 1 are the centres of the outer elements, or their edges.
+        padding_mode: What a point outside `x` reads: zeros, the nearest border, or a reflection.
+        align_corners: If true, -1 and 1 are the centres of the outermost elements. If false, they
+            are the outer edges of those elements.
 
     >>> grid = np.float32([[[-1], [0], [0.5]]])
     >>> ops.grid_sample(np.uint8([[[0, 100]]]), grid, align_corners=True)

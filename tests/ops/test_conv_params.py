@@ -107,7 +107,7 @@ def test_multiplier_and_shift(scale, want):
         ({"stride_width": 0}, {}, "stride_width must be at least 1"),
         ({"padding_values": (1,)}, {}, r"\(width, height\)"),
         ({"padding_type": "same", "padding_values": (0, 0)}, {}, r"by \(1, 1\) here"),
-        ({"input_offset": 3}, {}, "input_offset is minus a zero point"),
+        ({"input_offset": 3}, {}, "input_offset=3 means a zero point of -3"),
         ({"output_shift": (0, 0)}, {}, "one for each of 1 channels"),
         ({}, {"output_size": (1, 1)}, r"an output of \(3, 3\)"),
         ({}, {"rounding": "fp32"}, "takes a real scale"),

@@ -13,14 +13,18 @@ from ...framework.limits import Limit
 
 
 class SparseAxis(NamedTuple):
-    """Item i of the level above has the positions `indices[segments[i] : segments[i + 1]]`."""
+    """A compressed level. Node i of the level above has `indices[segments[i]:segments[i + 1]]`."""
 
     segments: np.ndarray
     indices: np.ndarray
 
 
 class Sparsity(NamedTuple):
-    """A tree with a level for each axis, and then one for each axis that is cut into blocks."""
+    """TFLite's sparse format: a tree whose leaves are the stored elements.
+
+    The tree has one level for each axis, and one more for the inside of each axis that is cut into
+    blocks. A level is either dense or compressed.
+    """
 
     order: tuple[int, ...]  # the axis of each level; axis rank + k is within block k
     blocked: tuple[int, ...]  # the axes that are cut into blocks
@@ -36,12 +40,16 @@ def decode(
 ) -> np.ndarray:
     """The array that the bytes `data` stand for."""
     stored = data != 0 if dtype is DType.bool else data.view(dtype.numpy)
-    if packed_bits or sparsity or dtype is DType.bool or not stored.flags.aligned:  # it is a copy
+    is_copied = packed_bits or sparsity or dtype is DType.bool or not stored.flags.aligned
+    if is_copied:  # otherwise the array is a view of the file, and takes no memory
         size = math.prod(shape) * stored.itemsize
         Limit.constant_bytes.spend(size, "the sparse and packed tensors, made dense,")
-    if packed_bits:  # the first element is in the lowest bits; shifting back extends the sign
+    if packed_bits:
+        # The first element is in the lowest bits. Shifting each to the top of its byte and back
+        # down extends its sign.
         to_top = np.arange(8 - packed_bits, -1, -packed_bits, dtype=np.int8)
-        stored = (stored[:, None] << to_top >> 8 - packed_bits).reshape(-1)[: math.prod(shape)]
+        unpacked = (stored[:, None] << to_top) >> (8 - packed_bits)
+        stored = unpacked.reshape(-1)[: math.prod(shape)]
     if sparsity is None:
         return np.require(stored.reshape(shape), requirements="A")
     dense = np.zeros(shape, dtype.numpy)

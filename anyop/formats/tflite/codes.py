@@ -1,4 +1,8 @@
-"""The steps that quantised operators share: from codes to integer sums, and back to codes."""
+"""The steps that quantised operators share: from codes to integer sums, and back to codes.
+
+A *code* is a quantised value, and a *coding* is the dtype, scale and zero point that give it its
+meaning. Where a function takes an `index`, it is that of an input, and None means the result.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,7 @@ from ...ops.quantization import Dequantize
 from ...ops.shape import Reshape
 from ...ops.support.fixed_point import Rounding, split_scale
 from ...ops.support.slicing import along
-from ...ops.tables import Coding, round_away
+from ...ops.support.tables8 import Coding, round_away
 from .rounding import Kernels
 from .schema import Blocks, Tensor
 from .source import SourceNode
@@ -39,6 +43,7 @@ ACTIVATIONS: dict[str, Range] = {
 
 
 def scales_of(tensor: Tensor) -> np.ndarray:
+    """The scales of a quantised tensor, after checking them and its zero points."""
     if not tensor.scales.size or not np.all((tensor.scales >= 0) & (tensor.scales < np.inf)):
         raise FormatError(f"the tensor {tensor.name!r} has no usable scale")
     low, high = tensor.dtype.limits
@@ -48,11 +53,12 @@ def scales_of(tensor: Tensor) -> np.ndarray:
 
 
 def coding(node: SourceNode, index: int | None = None) -> Coding:
-    """What the codes of an input stand for, or those of the result."""
+    """The coding of input `index`, or of the result."""
     return coding_of(node, node.result if index is None else node.tensor(index))
 
 
 def coding_of(node: SourceNode, tensor: Tensor, dtypes: Collection[DType] = CODES) -> Coding:
+    """The coding of `tensor`, which must have a single scale and one of `dtypes`."""
     if tensor.dtype not in dtypes:
         raise node.unsupported(f"on {tensor.dtype} in a quantised model")
     if scales_of(tensor).size > 1:
@@ -63,11 +69,12 @@ def coding_of(node: SourceNode, tensor: Tensor, dtypes: Collection[DType] = CODE
 
 
 def parameters(node: SourceNode, tensor: Tensor) -> tuple[Value, Value]:
-    """The scales and zero points of `tensor`, so shaped that they broadcast with it."""
+    """The scales and zero points of `tensor` as constants, reshaped to broadcast with it."""
     scales, zps = scales_of(tensor), tensor.zps
     if scales.size == 1:
         return node.constant(scales[0], DType.float32), node.constant(zps[0], tensor.dtype)
-    axis = tensor.axis if len(tensor.shape) > 1 else 0  # converters give a bias its weight's axis
+    # For a bias, converters write the quantised axis of its weight, which a vector does not have.
+    axis = tensor.axis if len(tensor.shape) > 1 else 0
     if tensor.shape[axis : axis + 1] != scales.shape or zps.size not in (1, scales.size):
         raise FormatError(f"the scales of {tensor.name!r} do not fit its axis {axis}")
     shape = along(axis, len(tensor.shape))
@@ -100,7 +107,7 @@ def _real_of_blocks(node: SourceNode, x: Value, blocks: Blocks) -> Value:
 
 
 def looked_up(node: SourceNode, table: np.ndarray, x: Value) -> Value:
-    """The entry of `table` for each of `x`, which are int16 codes, or int32 within their range."""
+    """Look up int16 codes in a table of 65,536 entries. `x` may be int32, within that range."""
     # Gather counts a negative index from the end, so the entries for negative codes go there.
     entries = node.build.constant(np.roll(table, len(table) // 2))
     return node(Gather(), entries, node.cast(x, DType.int32))
@@ -118,12 +125,12 @@ def zero_point(node: SourceNode, index: int | None = None) -> Value:
 
 
 def ratio(node: SourceNode, factor: ArrayLike = 1, index: int = 0) -> np.ndarray:
-    """An input's scale times `factor`, over the result's scale."""
+    """The scale of input `index`, times `factor`, divided by the scale of the result."""
     return node.kernels.ratio(node.op_type, coding(node, index).scale, factor, coding(node).scale)
 
 
 def centred(node: SourceNode, index: int, factor: int = 1) -> Value:
-    """An input less its zero point, times `factor`, in int32."""
+    """(code - zero point) * factor for input `index`, in int32."""
     steps = node(Subtract(), node.cast(node.input(index), DType.int32), coding(node, index).zp)
     return steps if factor == 1 else node(Multiply(), steps, factor)
 
@@ -135,9 +142,9 @@ def scale_operands(node: SourceNode, scale: ArrayLike, rounding: Rounding) -> li
 
 
 def rescaled(node: SourceNode, index: int, bits: int, scale: ArrayLike) -> Value:
-    """An input less its zero point, given `bits` fraction bits and scaled, in int32."""
-    if bits and scale == 0.5:  # which needs no rounding
-        return centred(node, index, 1 << bits - 1)
+    """(code - zero point) * 2**bits * scale for input `index`, rounded, in int32."""
+    if bits and scale == 0.5:  # this is exact, and needs no Requantize
+        return centred(node, index, 1 << (bits - 1))
     return scaled(node, centred(node, index, 1 << bits), scale)
 
 
@@ -148,7 +155,10 @@ def requantized(
     rounding: Rounding | None = None,
     limits: Range | None = None,
 ) -> Value:
-    """The result's codes for `sums` times `scale`. The node's rounding and activation apply."""
+    """`sums` times `scale`, as codes of the result.
+
+    `rounding` defaults to that of the op's kernel, and `limits` to those of its fused activation.
+    """
     rounding = rounding or node.kernels.rounding(node.op_type)
     if sums.dtype is not DType.int64:
         return requantized_by(node, sums, scale_operands(node, scale, rounding), rounding, limits)
@@ -174,7 +184,10 @@ def requantized_by(
 
 
 def recoded(node: SourceNode, factor: float = 1) -> Value:
-    """The result's codes for the input times `factor`. XNNPACK gives that scale 8 fraction bits."""
+    """The first input times `factor`, as codes of the result.
+
+    XNNPACK rounds the ratio of the scales to 8 fraction bits.
+    """
     steps, coarse = centred(node, 0), np.float32(ratio(node)) * np.float32(factor)
     if node.kernels is Kernels.XNNPACK and 2**-8 <= abs(coarse) <= 2**7:
         return requantized(node, steps, np.round(coarse * 256) / 256, "single")
@@ -189,7 +202,7 @@ def activation(node: SourceNode) -> Range:
 
 
 def activated(node: SourceNode, y: Value, limits: Range | None = None) -> Value:
-    """`y`, which has the result's dtype, within `limits` or those of the fused activation."""
+    """Clip `y` to the real `limits`, by default those of the fused activation. It may be codes."""
     limits = limits or activation(node)
     if node.is_quantized and limits != UNBOUNDED:
         return node(Clip(), y, *code_range(coding(node), limits))
@@ -197,7 +210,7 @@ def activated(node: SourceNode, y: Value, limits: Range | None = None) -> Value:
 
 
 def clipped(node: SourceNode, y: Value, limits: Range) -> Value:
-    """Numbers, not codes, within `limits`."""
+    """Clip `y`, which holds real numbers and not codes, to `limits`."""
     low, high = limits
     if limits == UNBOUNDED:
         return y

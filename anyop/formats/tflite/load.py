@@ -19,7 +19,7 @@ from .scope import File, Scope, VariableKey, tensor_type
 from .source import ComputedOperandError
 from .subgraphs import read_subgraph
 
-#: After this many readings in which the shapes of variables did not settle, none is assumed.
+#: If the shapes of variables still change after this many readings, they are taken as unknown.
 _MOST_READINGS = 4
 
 
@@ -36,7 +36,8 @@ def read_model(
     try:
         return read(has_stored_shapes=not is_open, may_retry=is_open and not shapes)
     except ComputedOperandError:
-        # An axis or a permutation that follows from open lengths is known once they are fixed.
+        # An operand that must be constant, such as an axis, is computed from the input's free
+        # lengths. Fixing those at the shapes that the file stores makes it a constant.
         return read(has_stored_shapes=True, may_retry=False)
 
 
@@ -55,7 +56,10 @@ def _entry_point(model: Model, signature: str | None) -> EntryPoint:
 def _expanded_size(
     subgraphs: Sequence[Subgraph], path: tuple[int, ...], known: dict[int, int]
 ) -> int:
-    """How many operators the last subgraph of `path` has, counting those of every call."""
+    """The number of operators in the last subgraph of `path`, once every call is inlined.
+
+    `path` is the chain of calls that leads there, and `known` caches the counts by subgraph.
+    """
     if path[-1] not in known:
         Limit.nesting_depth.require(len(path) - 1, "the subgraphs inside each other")
         operators = subgraphs[path[-1]].operators
@@ -64,7 +68,7 @@ def _expanded_size(
             if name.endswith("subgraph_index") and 0 < index < len(subgraphs):
                 if index in path:
                     raise FormatError(f"subgraph {index} calls itself")
-                copies = 2 if name == "cond_subgraph_index" else 1  # before a loop, and within it
+                copies = 2 if name == "cond_subgraph_index" else 1  # before the loop, and in it
                 size += copies * _expanded_size(subgraphs, (*path, index), known)
         known[path[-1]] = size
     return known[path[-1]]
@@ -79,11 +83,21 @@ def _read_until_settled(
     has_stored_shapes: bool,
     may_retry: bool,
 ) -> Graph:
-    """Read the model, and read it again for as long as a variable ends up in another shape."""
+    """Read the model, again and again until no variable changes its type during a call.
+
+    A variable is an input of the graph. If the model assigns it a value of another shape, the next
+    reading declares it with a type that covers both.
+    """
     types: dict[VariableKey, TensorType] = {}
     readings = 0
     while True:
-        file = File(model.subgraphs, kernels, not shapes, may_retry, types)
+        file = File(
+            model.subgraphs,
+            kernels,
+            trusts_signatures=not shapes,
+            may_retry=may_retry,
+            variable_types=types,
+        )
         scope = Scope(file, file.main, {}, names=_tensor_names(model, entry))
         for name, tensor in entry.inputs.items():
             with file.unsupported.noting(name, partial(scope.stand_in, [tensor])):
@@ -103,14 +117,15 @@ def _read_until_settled(
 
 
 def _tensor_names(model: Model, entry: EntryPoint) -> dict[Tensor, str]:
-    """The file's names, but for those that the entry point gives to other tensors."""
+    """Each tensor's name in the file, unless the entry point uses that name for another tensor."""
     ports = {**entry.outputs, **entry.inputs}
     tensors = model.subgraphs[entry.subgraph].tensors
     return {each: each.name for each in tensors if ports.get(each.name, each) is each}
 
 
 def _finished(scope: Scope, outputs: Mapping[str, Value], name: str) -> Graph:
-    # A tensor that became an attribute stays, since a user may ask for it by name.
+    """Finish the graph, with an input and an output for each variable."""
+    # Keep every named tensor, even one that no node reads, since a user may ask for it by name.
     kept = [v for v in scope.values.values() if isinstance(v, Value) and v.name and v.producer]
     taken = {value.name for value in [*kept, *scope.build.inputs]} | set(outputs)
     outputs, ports = dict(outputs), {}

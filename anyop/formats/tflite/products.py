@@ -1,4 +1,7 @@
-"""What layers with weights share: the products of codes, and the inputs of hybrid layers."""
+"""What layers with weights share: integer products, and the inputs of hybrid layers.
+
+A *hybrid* layer has float inputs and outputs, but int8 weights.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,11 @@ def weight_zero_point(node: SourceNode, index: int = 1) -> int:
 def integer_sums(
     node: SourceNode, product: Product, x: Codes, weight: Codes, bias: Value | None
 ) -> Value:
-    """The product of the codes, plus the bias, in the type in which the kernel holds its sums."""
+    """The product of the codes plus the bias, in the type of the kernel's own sums.
+
+    That is int32 for 8-bit codes. For int16 codes it is int64, unless the weights have 8 bits and
+    the bias, or else the option `quantized_bias_type`, is int32.
+    """
 
     def of_bytes(a: Codes, b: Codes) -> Term:
         zps = (each.value if each else None for each in (a.zp_term, b.zp_term))
@@ -49,15 +56,19 @@ def integer_sums(
     return node(Add(), sums, node.cast(bias, sums.dtype)) if bias else sums
 
 
-def as_kernel_sees(
-    node: SourceNode, x: Value, weight: int, *, centres: bool, axes: tuple[int, ...] = (-1,)
+def hybrid_input(
+    node: SourceNode, x: Value, weight: int, *, asymmetric: bool, axes: tuple[int, ...] = (-1,)
 ) -> Value:
-    """Real `x`, with each item rounded to 8 bits of its range if input `weight` holds codes."""
+    """The float `x` with the rounding that a hybrid layer's kernel applies to it.
+
+    If input number `weight` holds codes, the kernel quantises x to int8, with a scale that it
+    measures over `axes`, and with a zero point if `asymmetric`. Otherwise x is returned as it is.
+    """
     dtype = node.tensor(weight).dtype
     if dtype.kind is Kind.FLOAT:
         return x
     if x.dtype.kind is not Kind.FLOAT or dtype is not DType.int8:
         raise node.unsupported(f"of {x.dtype} and {dtype} to {node.result.dtype}")
-    measured = measure_parameters(node.term(x), DType.int8, axes=axes, symmetric=not centres)
+    measured = measure_parameters(node.term(x), DType.int8, axes=axes, symmetric=not asymmetric)
     scale, zp = (each.unsqueeze(*axes).value if each else None for each in measured)
     return node(Dequantize(), node(Quantize(ties="away"), x, scale, zp), scale, zp)

@@ -1,4 +1,4 @@
-"""The families of TFLite kernels, which form their scales and round with them in different ways."""
+"""The families of TFLite kernels, which compute their scales and round in different ways."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ...ops.support.fixed_point import Rounding
 
 
 class Kernels(Enum):
-    """Each value is a `rounding` that `anyop.load` takes."""
+    """Whose kernels to reproduce. The values are those of `rounding` in `anyop.load`."""
 
     REFERENCE = "reference"
     MICRO = "tflite-micro"
@@ -42,7 +42,7 @@ class Kernels(Enum):
 
 _IN_FLOAT32 = "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED MUL MEAN SUM"
 
-#: The ops that do not have gemmlowp's double rounding.
+#: For each family, the ops that round in another way than gemmlowp's "double".
 _EXCEPTIONS: dict[Kernels, dict[str, Rounding]] = {
     Kernels.REFERENCE: {"FULLY_CONNECTED": "f64"},
     Kernels.MICRO: {},

@@ -1,4 +1,7 @@
-"""A TFLite flatbuffer as plain objects. Whatever a damaged file can break, it breaks in here."""
+"""Parses a TFLite flatbuffer into plain objects.
+
+Only this module touches the flatbuffer, so it is where a damaged file is turned into an error.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,7 @@ VERSION = 3
 _OFFSET_BYTES = 4
 
 _BUILTIN_CODE_SLOT = 10  # the generated accessor disregards this field for codes below 127
-DETECTION = "'TFLite_Detection_PostProcess' (custom)"  # the type of that op
+DETECTION = "'TFLite_Detection_PostProcess' (custom)"  # the `op_type` of that op
 
 # The `tflite` package is older than these parts of the schema.
 _NEWER_TYPES = {19: "INT2"}
@@ -57,23 +60,23 @@ class Tensor:
     sparsity: Sparsity | None
     is_variable: bool  # whether it keeps what an op leaves in it until the next call
     blocks: Blocks | None
-    obstacle: str  # what there is about it that anyop does not have
+    unsupported_feature: str  # why anyop cannot read it; empty if it can
 
     @property
     def dtype(self) -> DType:
         """The dtype of the tensor's value in a graph."""
-        if self.obstacle or self.type_name not in DType.__members__:
-            raise UnsupportedError(self.obstacle or f"tensors of type {self.type_name}")
+        if self.unsupported_feature or self.type_name not in DType.__members__:
+            raise UnsupportedError(self.unsupported_feature or f"tensors of type {self.type_name}")
         return DType[_HELD_AS.get(self.type_name, self.type_name)]
 
     @property
     def is_quantized(self) -> bool:
-        """Whether it holds codes. Kernels take wider integers at face value, scale or none."""
+        """Whether it holds codes. Kernels ignore a scale on integers of more than 16 bits."""
         return self.dtype.kind in Kind.INTEGER and self.dtype.bits <= 16 and self.scales.size > 0
 
     @property
     def is_complex(self) -> bool:
-        """Whether the last axis is not the file's, but holds a real and an imaginary part."""
+        """Whether it is complex. `shape` then has an extra last axis, for the two parts."""
         return self.type_name.startswith("complex")
 
     @property
@@ -145,7 +148,8 @@ def parse(content: bytes) -> Model:
             raise UnsupportedError(fact)
         counts = (s.TensorsLength() + s.OperatorsLength() for s in _each(model, "Subgraphs"))
         if sum(counts) > len(content) // _OFFSET_BYTES:
-            raise ValueError("one table stands for many")
+            # Offsets can point to the same table, so a small file could expand enormously.
+            raise ValueError("there are more tables than the file has room for")
         op_types = [_op_type(code) for code in _each(model, "OperatorCodes")]
         buffers = [_bytes(buffer, content) for buffer in _each(model, "Buffers")]
         subgraphs = [_subgraph(each, op_types, buffers) for each in _each(model, "Subgraphs")]
@@ -162,7 +166,10 @@ def parse(content: bytes) -> Model:
 
 
 def _signature(table: Any, subgraphs: list[Subgraph]) -> EntryPoint | None:
-    """Tools that edit a model leave stale signatures, which harm only those who ask for them."""
+    """A signature's entry point, or None if it refers to missing tensors.
+
+    Tools that edit a model leave such signatures behind. They are an error only when asked for.
+    """
     try:
         return _entry_point(table, subgraphs[table.SubgraphIndex()])
     except IndexError:
@@ -172,7 +179,7 @@ def _signature(table: Any, subgraphs: list[Subgraph]) -> EntryPoint | None:
 def _entry_point(table: Any, subgraph: Subgraph) -> EntryPoint:
 
     def ports(field: str) -> list[tuple[str, Tensor]]:
-        # Tables may share one list.
+        # Many signatures can point to one long list, so its expansion is charged to the limit.
         Limit.constant_bytes.spend(1024 * getattr(table, f"{field}Length")(), "the signatures")
         return [(_text(p.Name()), subgraph.tensors[p.TensorIndex()]) for p in _each(table, field)]
 
@@ -183,7 +190,7 @@ def _entry_point(table: Any, subgraph: Subgraph) -> EntryPoint:
 
 
 def _by_name(ports: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
-    """A model may give one tensor twice, and each mention needs a name."""
+    """The tensors by name. A name that is empty or repeated gets a suffix to make it unique."""
     named: dict[str, Tensor] = {}
     for i, (name, tensor) in enumerate(ports):
         named[unused_name(f"{name}#{i}", named) if name in named or not name else name] = tensor
@@ -201,7 +208,8 @@ def _array(table: Any, field: str) -> np.ndarray:
 
 def _ints(table: Any, field: str) -> tuple[int, ...]:
     array = _array(table, field)
-    Limit.constant_bytes.spend(8 * array.size, "the lists of the model")  # tables may share one
+    # Many tables can point to one long list, so each copy is charged to the limit.
+    Limit.constant_bytes.spend(8 * array.size, "the lists of the model")
     return tuple(array.tolist())
 
 
@@ -279,14 +287,14 @@ def _tensor(table: Any, name: str, buffers: list[np.ndarray]) -> Tensor:
         sparsity=table.Sparsity() and _sparsity(table.Sparsity()),
         is_variable=table.IsVariable(),
         blocks=None,
-        obstacle="",
+        unsupported_feature="",
     )
 
 
 def _with_details(tensor: Tensor, quantization: Any, tensors: dict[int, Tensor]) -> Tensor:
     details = quantization.Details()
     if quantization.DetailsType() != _BLOCKWISE:
-        return replace(tensor, obstacle="custom or multi-axis quantisation")
+        return replace(tensor, unsupported_feature="custom or multi-axis quantisation")
     scales, zps, size = (
         details.GetSlot(slot, 0, flatbuffers.number_types.Int32Flags)
         for slot in (_SCALES_SLOT, _ZERO_POINTS_SLOT, _BLOCK_SIZE_SLOT)
@@ -294,7 +302,9 @@ def _with_details(tensor: Tensor, quantization: Any, tensors: dict[int, Tensor])
     if offset := details.Offset(_BLOCK_SHAPE_SLOT):
         shape = details.GetVectorAsNumpy(flatbuffers.number_types.Int32Flags, offset)
         if np.any(shape[:-1] != 1):
-            return replace(tensor, obstacle="blocks of quantisation that span several rows")
+            return replace(
+                tensor, unsupported_feature="blocks of quantisation that span several rows"
+            )
         size = int(shape[-1]) if shape.size else size
     # A writer that has no zero points puts -1 there, or leaves the field out.
     return replace(tensor, blocks=Blocks(tensors[scales], tensors[zps] if zps > 0 else None, size))
@@ -318,7 +328,8 @@ def _all_options(op_type: str, operator: Any) -> dict[str, Any]:
     if op_type != DETECTION:
         return _options("BuiltinOptions", operator) | _options("BuiltinOptions2", operator)
     content = _array(operator, "CustomOptions").tobytes()
-    Limit.constant_bytes.spend(len(content) ** 2, "the options of custom ops")  # keys may overlap
+    # Keys can overlap in the buffer, so their total length can be quadratic in its size.
+    Limit.constant_bytes.spend(len(content) ** 2, "the options of custom ops")
     entries = flexbuffers.GetRoot(content).AsMap
     if len(entries) > len(content):
         raise ValueError("the map is longer than its buffer")
@@ -329,7 +340,7 @@ def _all_options(op_type: str, operator: Any) -> dict[str, Any]:
 
 def _options(union: str, operator: Any) -> dict[str, Any]:
     code, table = getattr(operator, f"{union}Type")(), getattr(operator, union)()
-    if not code or table is None or code not in _names(union):  # the last: an op newer than anyop
+    if not code or table is None or code not in _names(union):  # none, or newer than our schema
         return {}
     given, defaults = _fields(_member(union, code, table)), _defaults(union, code)
     return {name: value for name, value in given.items() if value != defaults[name]}
@@ -342,7 +353,7 @@ def _defaults(union: str, code: int) -> dict[str, Any]:
 
 
 def _fields(table: Any) -> dict[str, Any]:
-    """All that the accessors of an options table give."""
+    """The fields of an options table, by their names in the schema, from its accessor methods."""
     fields = {}
     for accessor in vars(type(table)):
         if re.fullmatch(r"_.*|Init|GetRootAs.*|.*(Identifier|AsNumpy|Length|IsNone)", accessor):

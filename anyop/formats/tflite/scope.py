@@ -23,7 +23,7 @@ _LONGEST_SHAPE = 64  # elements; a longer vector of integers is data
 
 
 class ShapeBuilder(Builder):
-    """Works out arithmetic on constant shapes at once, so that readers see its results."""
+    """A Builder that folds arithmetic on constant shapes at once, so readers see constants."""
 
     def node(
         self, op: Op, inputs: Sequence[Value | None], sources: tuple[str, ...] | None = None
@@ -59,7 +59,7 @@ Operand: TypeAlias = Value | Resource
 
 
 class Declared(NamedTuple):
-    """A variable of the model. While it is read, each is an input, so nothing folds it."""
+    """A variable of the model. It is an input of the graph, so that it is never folded."""
 
     port: Value
     initial: np.ndarray
@@ -71,8 +71,8 @@ class File:
 
     subgraphs: Sequence[Subgraph]
     kernels: Kernels
-    #: Whether the lengths in the shape signatures of inner tensors hold: not if the user's replace
-    #: those of the inputs.
+    #: Whether the shape signatures of inner tensors can be trusted. They cannot if the user has
+    #: given the inputs other shapes.
     trusts_signatures: bool
     #: Whether the model can be read again with the shapes that it stores for its open inputs.
     may_retry: bool
@@ -102,7 +102,7 @@ class Scope:
             return self.values[tensor]
         if tensor.is_variable:
             return self.declare_tensor(tensor, tensor.shape)
-        if not tensor.data.size and 0 not in tensor.shape and not tensor.obstacle:
+        if not tensor.data.size and 0 not in tensor.shape and not tensor.unsupported_feature:
             raise FormatError(f"nothing defines the tensor {tensor.name!r} before it is used")
         self.values[tensor] = self.build.constant(
             tensor.elements(), name=self.names.get(tensor, "")
@@ -132,11 +132,11 @@ class Scope:
         """`declare`, for a tensor that is marked as variable. It starts as real zeros."""
         require_possible(shape)
         Limit.constant_bytes.spend(TensorType(tensor.dtype, shape).nbytes, "the variables")
-        zero = tensor.zps[0] if tensor.dtype is DType.int8 else 0  # LiteRT sets bytes
+        zero = tensor.zps[0] if tensor.dtype is DType.int8 else 0  # as LiteRT resets them
         return self.declare(tensor, np.full(shape, zero).astype(tensor.dtype.numpy))
 
     def stand_in(self, tensors: Iterable[Tensor]) -> None:
-        """Define the results of an op that anyop lacks, so that the rest can be read too."""
+        """Define placeholders for the results of an unsupported op, so that reading can go on."""
         for tensor in tensors:
             dtype = DType.__members__.get(tensor.type_name, DType.float32)
             self.values[tensor] = self.build.input(tensor.name, TensorType(dtype, tensor.shape))

@@ -39,7 +39,7 @@ def reads(*op_types: str, takes_complex: bool = False) -> Callable[[Reader], Rea
 
 
 class ComputedOperandError(Exception):
-    """An operand that has to be constant is not, which may be due to an open length."""
+    """An operand that must be constant is computed. Fixing the input's shape may cure that."""
 
 
 class SourceNode:
@@ -85,7 +85,7 @@ class SourceNode:
         return [self.input(i) for i in range(len(self.operator.inputs))]
 
     def operands(self) -> list[Operand]:
-        """`inputs`, among which there may be handles of variables."""
+        """Like `inputs`, but also accepts the handles of variables."""
         return [self.scope.operand(self.tensor(i)) for i in range(len(self.operator.inputs))]
 
     def ints(self, index: int) -> list[int]:
@@ -99,7 +99,7 @@ class SourceNode:
         return [int(each) for each in array.flat]
 
     def integer(self, index: int) -> int:
-        """`ints`, of an input that has a single element."""
+        """The value of a constant input that has a single element."""
         if len(numbers := self.ints(index)) != 1:
             raise FormatError(f"its input {index} must be one number, not {numbers}")
         return numbers[0]
@@ -115,7 +115,10 @@ class SourceNode:
         return size if isinstance(size, int) else self.promised_size(self.tensor(index), axis)
 
     def promised_size(self, tensor: Tensor, axis: int) -> int | None:
-        """A length that a shape signature fixes. A plain shape may be just one example."""
+        """The length of an axis, if the tensor's shape signature fixes it.
+
+        Only a signature that has a free axis counts. A plain shape may be just an example.
+        """
         is_promised = self.scope.file.trusts_signatures and -1 in tensor.signature
         sizes = tensor.signature[axis : axis + 1] if is_promised else ()
         return sizes[0] if sizes and sizes[0] >= 0 else None
@@ -127,7 +130,10 @@ class SourceNode:
         return self(ShapeOf(axes=(axis,)), self.input(index))
 
     def size(self, index: int, axis: int) -> int:
-        """A length that the op's weights fix, so that the one which the file stores will do."""
+        """The length of an axis that the op's weights determine, such as the channels.
+
+        It cannot change between calls, so the shape that the file stores is good enough.
+        """
         if (size := self.known_size(index, axis)) is not None:
             return size
         stored = self.tensor(index).shape
@@ -142,7 +148,7 @@ class SourceNode:
         return self.operator.options.get(name, default)
 
     def choice(self, name: str, options: Sequence[T]) -> T:
-        """What an option that is an enumeration stands for."""
+        """The entry of `options` that the enumeration `name` selects."""
         code: int = self.option(name)
         if not 0 <= code < len(options):
             raise self.unsupported(f"with {name}={code}")
@@ -185,7 +191,7 @@ class SourceNode:
         return GraphTerm(value, self.build)
 
     def vector(self, *parts: Value | int) -> Value:
-        """Numbers and integer tensors, one after another, as an int64 vector: a shape, say."""
+        """Join numbers and integer tensors into one int64 vector, such as a shape."""
         values = [
             each if isinstance(each, Value) else self.constant([each], DType.int64)
             for each in parts

@@ -15,7 +15,7 @@ from .source import READERS, TAKING_COMPLEX, SourceNode
 
 
 def read_subgraph(scope: Scope, subgraph: Subgraph) -> list[Operand]:
-    """Add the operators of `subgraph`, whose inputs `scope` has, and return its outputs."""
+    """Add the operators of `subgraph` and return its outputs. `scope` must define its inputs."""
     for operator in subgraph.operators:
         name = operator.outputs[0].name if operator.outputs else operator.op_type
         stand_in = partial(scope.stand_in, operator.outputs)
@@ -34,7 +34,7 @@ def call(scope: Scope, index: int, operands: Sequence[Operand]) -> list[Operand]
 
 
 def callee(scope: Scope, index: int, operands: Sequence[Operand]) -> Subgraph:
-    """Subgraph number `index`, once it is known to take `operands`."""
+    """Subgraph number `index`, after checking that it takes `operands`."""
     if not 0 < index < len(scope.file.subgraphs):
         raise FormatError(f"it cannot call subgraph {index}")
     Limit.nesting_depth.require(scope.depth + 1, "the subgraphs inside each other")
@@ -63,6 +63,6 @@ def _read_operator(scope: Scope, operator: Operator) -> None:
             if value.dtype is not tensor.dtype:
                 raise node.unsupported(f"from {value.dtype} to {tensor.dtype}")
             if value.name or value.producer not in scope.build.nodes[first:]:
-                value = scope.build(Identity(), value)  # each tensor needs a value to bear its name
+                value = scope.build(Identity(), value)  # each tensor needs its own value to name
             value.name = scope.names.get(tensor, "")
         scope.define(tensor, value)

@@ -18,7 +18,7 @@ _LEFT = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"
 _CENTRE = {"nearest_mode": "round_prefer_ceil"}
 _SMOOTH = {"antialias": True, "exclude_outside": True, "cubic_coeff_a": -0.5}
 
-#: For each library, what holds in all its modes, and what each mode adds.
+#: For each library: the attributes that all its modes share, and those of each mode.
 _CONVENTIONS: dict[str, tuple[Attributes, Mapping[str, Attributes]]] = {
     "torch": (
         {"byte_arithmetic": "fixed_point_16"},
@@ -83,9 +83,10 @@ def convention(like: str, mode: str, options: Attributes) -> dict[str, Any]:
 
 
 def fit(like: str, op: Resample, x: TensorType) -> Resample:
-    """`op` with the choices that the library makes once it sees the sizes."""
+    """Adjust `op` for the choices that the library `like` makes from the sizes of x."""
     op = op.canonical(x)
     axes, lengths = op.axes or (), op.infer(x).sizes
+    # How many samples each axis loses. The number is negative for an axis that grows.
     losses = [x.sizes[axis] - lengths[axis] for axis in axes]
 
     # Some of torch's kernels copy an axis that keeps its length, whatever its factor. OpenCV copies

@@ -24,7 +24,10 @@ _ALGORITHM = Attribute(
 
 @dataclass(frozen=True)
 class MemoryDesc:
-    """A tensor whose `dims` are always in the order NCX, while its arrays are in `layout`."""
+    """The shape, dtype and layout of a tensor, as oneDNN describes them.
+
+    `dims` is always (batch, channels, *spatial). `layout` is the order of the axes in the array.
+    """
 
     dims: Amounts
     dtype: DType = DType.float32
@@ -46,10 +49,12 @@ class MemoryDesc:
 
 
 class ResamplingDesc:
-    """Resampling from `src` to `dst`, or by `factors`. Given `dst`, factors are not read.
+    """oneDNN's resampling primitive, from the tensor `src` to the tensor `dst`.
 
-    Both kinds of propagation compute the same. A layout of "any" is left to the backend, and `dst`
-    then tells what it chose.
+    Give either `dst` or one of `factors` for each spatial axis; if both are given, `dst` decides.
+    `algorithm` is "resampling_nearest" or "resampling_linear". `prop_kind` is "forward_training" or
+    "forward_inference", which compute the same. If the layout of `dst` is "any", the backend
+    chooses one, and the attribute `dst` shows its choice.
     """
 
     def __init__(
@@ -76,8 +81,8 @@ class ResamplingDesc:
         self.dst = dst
 
     def forward(self, src: Array) -> Array:
-        """The array of `dst`. Integers are rounded once, ties to even, and saturated."""
-        x = self._admitted("src", src, self.src)
+        """Resample the array `src`. Integers are rounded once, ties to even, and saturated."""
+        x = self._checked("src", src, self.src)
         if x.dtype is not self.src.dtype:
             raise DTypeError(f"src must be {self.src.dtype}, not {x.dtype}")
         if self.algorithm == "resampling_linear" or self.dst.dtype is not x.dtype:
@@ -86,10 +91,8 @@ class ResamplingDesc:
         return relaid(y.round_to(self.dst.dtype), self.src.layout, self.dst.layout).value
 
     def backward(self, diff_dst: Array) -> Array:
-        """The gradient of src, in its layout and in the dtype of `diff_dst`."""
-        dy = relaid(
-            self._admitted("diff_dst", diff_dst, self.dst), self.dst.layout, self.src.layout
-        )
+        """The gradient of src, from that of dst. It has src's layout and `diff_dst`'s dtype."""
+        dy = relaid(self._checked("diff_dst", diff_dst, self.dst), self.dst.layout, self.src.layout)
         sizes = self.dst.dims[2:]
         return resample_backward(dy, src_shape=self.src.shape, sizes=sizes, **self._options).value
 
@@ -105,7 +108,7 @@ class ResamplingDesc:
         shape = resample_op(x, factors=factors, **self._options).infer(x).sizes
         return replace(self.src, dims=rearranged(shape, self.src.layout, "NCX"))
 
-    def _admitted(self, name: str, array: Array, described: MemoryDesc) -> Term:
+    def _checked(self, name: str, array: Array, described: MemoryDesc) -> Term:
         term = ArrayTerm(array, self.backend)
         require_shape(f"{name}, as {described.layout},", term.type, described.shape)
         return term

@@ -49,28 +49,38 @@ def resample(
     kaiser_beta: float | None = None,
     backend: str | None = None,
 ) -> ArrayT:
-    """`x` at other lengths along some axes. Integers are rounded once, and saturated.
+    """Resize `x` along some axes. Integers are rounded once, and saturated.
 
-    Options left at None are those of the library `like`, or else ONNX's.
+    An option that is left at None follows the library `like`, or ONNX's Resize if none is named.
 
     Args:
-        x: Numbers. "nearest" also takes booleans.
-        sizes, factors: One or the other: the new length of each axis, or its ratio to the old.
-        mode: The kernel. "lanczos" suits images, and "sinc", with a Kaiser window, sound.
-        like: The library whose conventions to follow, down to its ties and its rounding of bytes.
-        axes, data_format: The axes default to the spatial ones of the format.
-        antialias: Whether to stretch the kernel over an axis that shrinks. "lanczos" and "sinc" do
-            so by default.
-        coordinate_transformation_mode: Where the outputs lie. By default pixels' edges line up.
-        nearest_mode: Which neighbour "nearest" takes.
-        cubic_coeff_a: The slope of the cubic at 1: by default -0.75, and -0.5 for Catmull-Rom.
-        exclude_outside: Whether to drop the taps beyond an edge, instead of repeating the edge.
-        keep_aspect_ratio_policy: Other than "stretch", it makes `sizes` bounds for a single scale.
-        recompute_scale: Whether factors only choose the lengths, whose ratio is then the scale.
-        roi, extrapolation_value: For "tf_crop_and_resize", all starts and then all ends as
-            fractions of the axes, and the value of outputs beyond `x`.
-        lobes: Those of the sinc on each side: by default 3 for "lanczos", and 10 for "sinc".
-        kaiser_beta: The shape of the window of "sinc", by default 5. A larger one damps more.
+        x: An array of numbers. The mode "nearest" also takes booleans.
+        sizes: The new length of each resized axis. Give either this or `factors`.
+        factors: The ratio of the new length to the old, for each resized axis or for all.
+        mode: How to interpolate. "lanczos" suits images, and "sinc" (with a Kaiser window) audio.
+        like: A library whose results to reproduce, including its ties and its rounding of bytes.
+        axes: The axes to resize, by default the spatial axes of `data_format`.
+        data_format: "NCX" is [batch, channels, *spatial], and "NXC" is [batch, *spatial, channels].
+        antialias: If true, the kernel is widened along an axis that shrinks, to avoid aliasing.
+            That is the default for "lanczos" and "sinc".
+        coordinate_transformation_mode: Where the outputs lie among the inputs, by ONNX's names. The
+            default, "half_pixel", lines up the outer edges of the two.
+        nearest_mode: How the mode "nearest" rounds a position to an index.
+        cubic_coeff_a: The slope of the cubic kernel at 1. It is -0.75 by default, and -0.5 gives
+            the Catmull-Rom spline.
+        exclude_outside: If true, samples beyond an edge are left out and the other weights are
+            renormalised. If false, the edge repeats.
+        keep_aspect_ratio_policy: "not_larger" and "not_smaller" scale all axes alike, with `sizes`
+            as upper or lower bounds. "stretch" gives exactly `sizes`.
+        recompute_scale: If true, `factors` only choose the new lengths, and the outputs are placed
+            by the ratio of the new length to the old.
+        roi: For "tf_crop_and_resize", the region to crop, as fractions of each axis: first all
+            starts, then all ends.
+        extrapolation_value: For "tf_crop_and_resize", the value of outputs that lie outside `x`.
+        lobes: The number of lobes of the sinc on each side: by default 3 for "lanczos", and 10 for
+            "sinc".
+        kaiser_beta: The shape of the Kaiser window of "sinc", by default 5. A larger value
+            suppresses aliasing more, but cuts off less sharply.
 
     >>> ops.resample(np.float32([0, 4]), factors=2, axes=0, mode="linear")
     array([0., 1., 3., 4.], dtype=float32)
@@ -110,7 +120,7 @@ def resample_op(
         if given.get(name) and mode not in modes:
             raise InvalidAttributeError(f"{name} is for mode {' or '.join(modes)}, not {mode!r}")
     if like is None and mode in ("lanczos", "sinc"):
-        given.setdefault("antialias", True)  # which is what these kernels are for
+        given.setdefault("antialias", True)  # these modes are chosen to avoid aliasing
     attributes = given if like is None else convention(like, mode, given)
     op = Resample.of(axes=_axes(x, axes, data_format), mode=mode, **attributes)
     return op if like is None else fit(like, op, x)

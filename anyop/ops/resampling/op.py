@@ -1,4 +1,4 @@
-"""The op: what becomes of each axis, and how its taps are applied."""
+"""The Resample op: the new length of each axis, and how each axis is filtered."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class AxisFilter(NamedTuple):
 
 @op
 class Resample(Sampling):
-    """x at other lengths along `axes`, by default all: `sizes`, or `factors` times as long.
+    """x resized along `axes`, by default all, to the lengths `sizes` or by `factors`.
 
     Axes are filtered in the order in which they are listed. Integers are filtered as floats, then
     rounded, ties to even, and saturated.
@@ -48,7 +48,7 @@ class Resample(Sampling):
     sizes: Amounts = ()
     factors: tuple[float, ...] = ()
     axes: Axes | None = None
-    #: Other than "stretch", `sizes` bound the result, and one scale serves all the axes.
+    #: Unless this is "stretch", all axes get the same scale, and `sizes` are only bounds.
     keep_aspect_ratio_policy: AspectPolicy = "stretch"
     #: How a size times a factor becomes a length. The product is float64 unless the name says so.
     length_rounding: Literal["floor", "floor_float32", "round"] = "floor"
@@ -56,10 +56,11 @@ class Resample(Sampling):
     recompute_scale: bool = False
     #: For tf_crop_and_resize: every axis's start, then every end, as fractions of the axis.
     roi: tuple[float, ...] = ()
-    #: What an output is where `roi` reaches outside x.
+    #: The value of outputs for which `roi` reaches outside x.
     extrapolation_value: float = 0.0
-    #: 8-bit images can take integer weights instead, and be rounded half up after each axis. The
-    #: weights have 22 fraction bits, or as many as let them fit in 16 bits.
+    #: How 8-bit images are filtered. The fixed-point forms use integer weights, and round half up
+    #: after each axis. "fixed_point_22" gives weights 22 fraction bits, and "fixed_point_16" as
+    #: many as keep them within int16.
     byte_arithmetic: Literal["float", "fixed_point_22", "fixed_point_16"] = "float"
     #: Round each product before it is added, as for integers, so all backends give the same bits.
     fenced: bool = False
@@ -140,7 +141,7 @@ class Resample(Sampling):
         return choose(scales or [Fraction(1)])
 
     def spans(self, shape: tuple[int, ...]) -> dict[int, Span]:
-        """What becomes of each axis that changes."""
+        """The old length, new length and scale of each axis that changes."""
         axes = self.axes or ()
         sizes = [shape[axis] for axis in axes]
         lengths = self.infer(TensorType(DType.float32, shape)).sizes
@@ -166,7 +167,7 @@ class Resample(Sampling):
         return list(_filters(self, tuple(shape)))
 
     def is_plain(self, dtype: DType) -> bool:
-        """Whether the result is just `filters` in turn, and for integers `to_codes` after them."""
+        """Whether the op only applies `filters` in turn, followed for integers by `to_codes`."""
         is_cropped_inside = all(0 <= bound <= 1 for bound in self.roi)
         return is_cropped_inside and not self.is_fixed_point(dtype)
 
@@ -226,7 +227,7 @@ def _rounded_length(size: int, factor: float, rounding: str) -> int:
 
 @lru_cache(maxsize=64)
 def _filters(op: Resample, shape: tuple[int, ...]) -> tuple[AxisFilter, ...]:
-    # Without its sizes and axes, so that ops which treat an axis alike share its taps.
+    # Leave out the sizes and axes, so that ops which filter an axis alike share the cached taps.
     sampling = Sampling(**{name: getattr(op, name) for name in attributes_of(Sampling)})
     spans = op.spans(shape)
     return tuple(AxisFilter(axis, *build_taps(sampling, span)) for axis, span in spans.items())
@@ -240,7 +241,7 @@ def intended(number: float) -> Fraction:
 
 
 def _apply(xp: Namespace, x: Array, filter: AxisFilter, fenced: bool = False) -> Array:
-    """`x` filtered along one axis. Fenced, each product is rounded before it is added."""
+    """Filter `x` along one axis. If `fenced`, each product is rounded before it is added."""
     axis, indices, weights = filter
     taps = (xp.take(x, xp.constant(column), axis=axis) for column in indices.T)
     if weights is None:

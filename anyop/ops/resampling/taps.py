@@ -1,6 +1,6 @@
-"""The weight builder: which samples of one axis make up each output, and in what shares.
+"""The taps of a resampled axis: which input samples make up each output, and with what weights.
 
-A position counts input samples, so that sample `j` is at `j` and covers `j - 1/2` to `j + 1/2`.
+Positions are measured in input samples. Sample `j` is at `j`, and covers `j - 1/2` to `j + 1/2`.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ Taps: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 
 class Span(NamedTuple):
-    """One axis of `size` samples, of which `length` are made."""
+    """One axis, which is resampled from `size` samples to `length` samples."""
 
     size: int
     length: int
@@ -64,13 +64,13 @@ class Placement(NamedTuple):
     offset: Fraction = Fraction(0)
 
     def fractions(self, count: int) -> tuple[np.ndarray, int]:
-        """The positions as whole numbers over one divisor, exactly while float64 holds them."""
+        """The first `count` positions as (numerators, common divisor), exact up to 2**53."""
         start = self.shift * self.step + self.offset
         divisor = min(math.lcm(start.denominator, self.step.denominator), 2**53)
         return np.arange(count) * float(self.step * divisor) + float(start * divisor), divisor
 
     def positions(self, count: int) -> np.ndarray:
-        """Rounded only once, so a position that is a tie comes out as exactly that."""
+        """The first `count` positions. Each is rounded only once, so an exact tie stays a tie."""
         numerators, divisor = self.fractions(count)
         return np.asarray(numerators / divisor)
 
@@ -87,8 +87,11 @@ class Sampling(Op):
     nearest_arithmetic: Literal[
         "exact", "float32", "float32_reciprocal", "float64", "float64_running_sum"
     ] = "exact"
-    #: Samples count by their overlap with the output; "adaptive" counts alike all that it touches,
-    #: "box" all whose centres it covers; "two_taps" gives the second all but the first's overlap.
+    #: How the mode "area" weights the samples that an output covers:
+    #: overlap   by how much of each it covers
+    #: adaptive  equally, for all that it touches (torch)
+    #: box       equally, for all whose centres it covers (Pillow)
+    #: two_taps  the first by its overlap, and the next by what is left (OpenCV, when enlarging)
     area_mode: Literal["overlap", "adaptive", "box", "two_taps"] = "overlap"
     cubic_coeff_a: float = -0.75
     #: Stretch the kernel over an axis that shrinks.
@@ -151,11 +154,13 @@ def build_taps(sampling: Sampling, span: Span) -> tuple[np.ndarray, np.ndarray |
     indices, weights = (_area if sampling.mode == "area" else _interpolate)(sampling, span)
     if sampling.exclude_outside or sampling.mode == "area":
         inside = np.where((indices >= 0) & (indices < span.size), weights, 0.0)
-        is_left = inside.sum(axis=1, keepdims=True) != 0  # if nothing is, the edge repeats
-        weights = np.where(is_left, inside, weights)
+        # An output that has no weight inside the axis keeps its weights, and so repeats the edge.
+        has_weight = inside.sum(axis=1, keepdims=True) != 0
+        weights = np.where(has_weight, inside, weights)
     indices, weights = _fold_edges(indices, weights / weights.sum(axis=1, keepdims=True), span)
 
-    # An idle tap reads the heaviest one's sample, so that no NaN spreads by way of a zero weight.
+    # 0 * NaN is NaN. So a tap of weight 0 is pointed at the heaviest tap's sample, which the output
+    # depends on anyway.
     heaviest = np.take_along_axis(indices, weights.argmax(axis=1, keepdims=True), axis=1)
     indices = np.where(weights == 0, heaviest, indices)
     used = weights.any(axis=0)
@@ -195,6 +200,7 @@ def _nearest_positions(sampling: Sampling, span: Span) -> np.ndarray:
 
 
 def _interpolate(sampling: Sampling, span: Span) -> Taps:
+    """The taps of the modes that have a kernel: linear, cubic and the windowed sincs."""
     stretch = 1 / span.scale if sampling.antialias and span.scale < 1 else Fraction(1)
     radius = sampling.radius * stretch
     numerators, divisor = sampling.place(span).fractions(span.length)
@@ -221,7 +227,7 @@ def _windowed_sinc(d: np.ndarray, sampling: Sampling) -> np.ndarray:
         window = np.sinc(reach)
     else:
         window = np.i0(sampling.kaiser_beta * np.sqrt(1 - reach * reach))
-    is_zero = (reach == 1) | ((d % 1 == 0) & (d > 0))  # where the sine is only nearly so
+    is_zero = (reach == 1) | ((d % 1 == 0) & (d > 0))  # np.sinc only comes close to 0 there
     return np.where(is_zero, 0.0, np.sinc(d) * window)
 
 
@@ -233,7 +239,7 @@ def _keys_cubic(d: np.ndarray, a: float) -> np.ndarray:
 
 
 def _area(sampling: Sampling, span: Span) -> Taps:
-    """Here sample `j` covers `j` to `j + 1`, and an output covers `low` to `high`."""
+    """The taps of the mode "area". Here sample `j` covers `j` to `j + 1`."""
     if sampling.area_mode == "two_taps":
         return _two_taps(span)
     step = 1 / span.scale
@@ -247,7 +253,10 @@ def _area(sampling: Sampling, span: Span) -> Taps:
 
 
 def _box(indices: np.ndarray, step: float) -> np.ndarray:
-    """A centre on an edge falls as it does in Pillow, which tests it twice, in float64."""
+    """Weights of 1 for the samples whose centres an output covers.
+
+    For a centre on the very edge to fall as in Pillow, this makes both of Pillow's float64 tests.
+    """
     centres = (np.arange(len(indices))[:, None] + 0.5) * step
     width = max(step, 1.0)
     first, stop = (np.floor(centres + side * width / 2 + 0.5) for side in (-1, 1))
@@ -257,7 +266,7 @@ def _box(indices: np.ndarray, step: float) -> np.ndarray:
 
 
 def _two_taps(span: Span) -> Taps:
-    """An edge between two samples falls as it does in OpenCV, which finds it in float64."""
+    """OpenCV's "area" taps for an axis that grows, with its float64 arithmetic for the edges."""
     outputs, scale = np.arange(span.length)[:, None], float(span.scale)
     first = np.floor(outputs * (1 / scale))
     rest = np.maximum(outputs + 1 - (first + 1) * scale, 0).astype(np.float32) % 1
@@ -265,7 +274,7 @@ def _two_taps(span: Span) -> Taps:
 
 
 def _fold_edges(indices: np.ndarray, weights: np.ndarray, span: Span) -> Taps:
-    """Hand the weight that lies beyond an edge to the edge's own sample."""
+    """Add the weights of taps beyond an edge to the weight of the sample on that edge."""
     indices = _in_range(indices, span)
     rows, taps = indices.shape
     slots = indices - indices[:, :1] + taps * np.arange(rows)[:, None]
@@ -278,7 +287,7 @@ def _in_range(indices: np.ndarray, span: Span) -> np.ndarray:
 
 
 def _shared(table: np.ndarray) -> np.ndarray:
-    """A table as the cache hands it to every caller."""
+    """`table` made read-only, since the cache gives the same array to every caller."""
     table = np.ascontiguousarray(table)
     table.flags.writeable = False
     return table

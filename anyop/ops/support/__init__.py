@@ -1,1 +1,1 @@
-"""What the families of ops share. No op class is defined here, and nothing is public."""
+"""Helpers that several families of ops share. Nothing here is public or a registered op."""

@@ -1,7 +1,8 @@
-"""Ops that are made of other ops, and yet stay one node.
+"""Ops that are made of other ops, but stay one node in a graph.
 
-The decomposition is the only statement of such an op's meaning. The portable body runs it, the
-pipeline expands it for a backend that declines the op, and so does a writer.
+The decomposition is the only definition of such an op. The portable body runs it. The pass pipeline
+puts it in the op's place for a backend that has no kernel for the op, and a writer does the same
+for a format that lacks the op.
 """
 
 from __future__ import annotations
@@ -23,9 +24,10 @@ class Composite(Op):
     traits = Trait.COMPOSITE
 
     def decompose(self, *operands: Any, **_: Any) -> Term | tuple[Term, ...]:
-        """The meaning, on terms that `infer` accepted, whose lengths may be unknown.
+        """Compute the op from other ops.
 
-        Narrow floats arrive widened, and the results are rounded once, to the inferred dtypes.
+        The operands have passed `infer`, but their lengths may be unknown. Narrow floats arrive
+        widened, and the caller rounds the results once, to the inferred dtypes.
         """
         raise NotImplementedError
 

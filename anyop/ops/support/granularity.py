@@ -20,12 +20,12 @@ from .vocabulary import Ints
 
 
 def count_blocks(length: Any, block: int) -> Any:
-    """How many blocks a length, known or a term, is cut into. The last may be short."""
+    """How many blocks cover `length`, which is a number or a term. The last may be short."""
     return (length + (block - 1)) // block
 
 
 def require_groups(x: TensorType, group_shape: tuple[int, ...], *parameters: TensorType) -> None:
-    """Refuse parameters that do not broadcast to the numbers of blocks of x."""
+    """Raise unless each parameter broadcasts to the grid of blocks that x is cut into."""
     dims = x.dims(len(group_shape))
     if len(dims) != len(group_shape):
         raise ShapeError(f"group_shape={group_shape} does not list the axes of {x}")
@@ -40,9 +40,11 @@ def require_groups(x: TensorType, group_shape: tuple[int, ...], *parameters: Ten
 
 
 def in_groups(op: Op, group_shape: tuple[int, ...], x: Term, *given: Term | None) -> Term:
-    """An elementwise `op` on x and on parameters that have one entry for each block of x.
+    """Apply an elementwise `op` to x and to parameters that have one entry for each block of x.
 
-    The elements of a block get an axis of their own, along which the parameters broadcast.
+    An axis of x that is cut into blocks is padded to whole blocks and reshaped to [blocks, block
+    size]. The parameters then broadcast along the second of those axes. Each call splits one axis,
+    and recurses for the others.
     """
     parameters = [each.unsqueeze(*range(x.rank - each.rank)) for each in given if each]
     for axis, block in enumerate(group_shape):
@@ -62,13 +64,13 @@ def in_groups(op: Op, group_shape: tuple[int, ...], x: Term, *given: Term | None
 
 
 def collapsed(values: np.ndarray) -> np.ndarray:
-    """A scalar, if all of `values` are equal."""
+    """`values` as a scalar if all its elements are equal, and unchanged otherwise."""
     is_uniform = values.size > 0 and np.all(values == values.flat[0])
     return np.asarray(values.flat[0]) if is_uniform else values
 
 
 class Granularity:
-    """The `axis` or `group_shape` of a plain function's call on an array of type `x`."""
+    """The `axis` and `group_shape` arguments of a function such as `quantize`, checked for `x`."""
 
     def __init__(
         self, x: TensorType, axis: int | None, group_shape: Ints | None, backend: str | None
@@ -87,13 +89,16 @@ class Granularity:
 
     @property
     def counts(self) -> tuple[int, ...]:
-        """The shape of the parameters."""
+        """The shape that the scales and zero points must have."""
         if self.blocks is not None:
             return tuple(map(count_blocks, self.shape, self.blocks))
         return () if self.axis is None else (self.shape[self.axis],)
 
     def spread(self, name: str, given: Any) -> Any:
-        """Scales or zero points in the shape that the op takes. A single one serves everywhere."""
+        """Check the user's scales or zero points, and reshape them as the op takes them.
+
+        A single number is accepted for any granularity. `name` is for error messages.
+        """
         if given is None or not (shape := type_of(given).sizes):
             return given
         if self.axis is None and self.blocks is None:
@@ -101,7 +106,7 @@ class Granularity:
             if len(shape) > len(self.shape) or any(own not in (1, n) for own, n in pairs):
                 raise ShapeError(
                     f"{name}{format_shape(shape)} do not broadcast to {format_shape(self.shape)}",
-                    hint="For one in each channel give axis, and for blocks give group_shape.",
+                    hint="Give axis for one per channel, or group_shape for one per block.",
                 )
             return given
         if shape not in (self.counts, (1,)):
@@ -112,7 +117,10 @@ class Granularity:
         return given
 
     def gather_groups(self, x: Array) -> tuple[Array, tuple[int, ...]]:
-        """x, padded with zeros and reshaped if need be, and the axes that lie within a group."""
+        """Arrange x so that reducing over some axes gives one number for each scale.
+
+        Returns x and those axes. For blocks, x is first padded with zeros and reshaped.
+        """
         if self.blocks is None:
             return x, tuple(axis for axis in range(len(self.shape)) if axis != self.axis)
         pairs = list(zip(self.counts, self.blocks, strict=True))
@@ -122,6 +130,6 @@ class Granularity:
         return self._run(Reshape(shape=split), x), tuple(range(1, len(split), 2))
 
     def _run(self, op: Op, x: Any) -> Any:
-        if isinstance(x, Literal):  # it stays on the host until it meets x
+        if isinstance(x, Literal):  # plain numbers stay on the host until an op needs them
             return Literal(op.compute(HOST, x.values))
         return call(op, x, backend=self.backend)

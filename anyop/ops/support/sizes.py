@@ -1,4 +1,8 @@
-"""What a graph's shape arithmetic is known to give, while some of the sizes are not."""
+"""Works out the elements of a shape vector that a graph computes, while some sizes are unknown.
+
+Exporters build shapes from ShapeOf, Gather, Slice and Concat. Following those nodes back shows
+which elements are numbers, and which are the length of some tensor's axis.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ from ..indexing import Concat, Gather, Slice
 from ..shape import Identity, Reshaping, ShapeOf, vector_length
 
 _LONGEST = 64  # entries; anything longer is not a shape
-_DEEPEST = 8  # nodes
+_DEEPEST = 8  # how many nodes to follow back
 
 
 class Size(NamedTuple):
@@ -50,6 +54,7 @@ def numbers(vector: Value) -> list[int] | None:
 
 
 def _traced(vector: Value, depth: int) -> list[Entry] | None:
+    """The entries of `vector` from the node that produces it, or None if that tells nothing."""
     node = vector.producer
     match node and node.op:
         case ShapeOf(axes=tuple(axes)) if node and (shape := node.input(0).shape) is not None:

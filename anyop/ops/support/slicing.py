@@ -12,7 +12,10 @@ Size = TypeVar("Size")  # a length, or a dimension that may be unknown
 
 
 class Selection(NamedTuple):
-    """`length` indices, from `start` on and `step` apart. Unlike a `range`, it can be free."""
+    """`length` indices, from `start` on and `step` apart.
+
+    Unlike those of a `range`, these numbers may be free lengths of a symbolic plan.
+    """
 
     start: int
     length: int
@@ -40,7 +43,10 @@ class Selection(NamedTuple):
 
 
 def slice_axis(x: Array, axis: int, start: int, count: int, step: int = 1) -> Array:
-    """`count` elements of `axis`. The standard leaves slices that overshoot undefined."""
+    """`count` elements of `axis`, from `start` on and `step` apart.
+
+    The stop is computed exactly, since the array API leaves a slice that overshoots undefined.
+    """
     if count == 0:
         span = slice(0, 0)
     else:

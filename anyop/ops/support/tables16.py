@@ -29,9 +29,10 @@ def interpolated(
     y: tuple[np.float32, int],
     precision: type[np.floating] = np.float32,
 ) -> Array:
-    """`function` between 513 samples, for the scales and zero points of `x` and `y`.
+    """The table of `function`, interpolated linearly between 513 samples as TFLite does it.
 
-    Each sample is moved by half the error that interpolation makes in the middle of its segment.
+    `x` and `y` are the (scale, zero point) of the input and of the output. Each sample is moved by
+    half the error that interpolation would make in the middle of its segment.
     """
     (x_low, x_high), (y_low, y_high) = (
         precision(scale) * (np.array([LOWEST, HIGHEST], precision) - zp) for scale, zp in (x, y)
@@ -46,12 +47,12 @@ def interpolated(
         samples = np.concatenate([starts - _nearest(errors / 2), last])
     samples = _saturated(np.nan_to_num(samples, nan=0)).astype(np.int64)
     segment, offset = np.divmod(every_code() - LOWEST, 65536 // _SEGMENTS)
-    slopes = np.diff(samples).astype(np.int16)  # which wraps, as the kernel's does
+    slopes = np.diff(samples).astype(np.int16)  # this wraps, as it does in TFLite's kernel
     return (samples[segment] + ((slopes[segment] * offset + 64) >> 7)).astype(np.int16)
 
 
 def _nearest(x: Array) -> Array:
-    """Ties go away from zero."""
+    """Round to whole numbers, with ties away from zero."""
     whole = np.trunc(x)
     return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
@@ -62,8 +63,9 @@ def _saturated(x: Array) -> Array:
 
 # LOGISTIC and TANH
 
-#: The samples of 65536 * sigmoid(i / 24) that both ops interpolate. They are not that formula
-#: rounded, but lie up to about one step from it, so as to make the interpolation closer.
+#: The samples of 65536 * sigmoid(i / 24) between which both ops interpolate. They cannot be
+#: computed by rounding that formula: each is moved by up to about 1, to reduce the error of the
+#: interpolation.
 _SIGMOID_SAMPLES = np.array(
     (
         32768, 33451, 34133, 34813, 35493, 36169, 36843, 37513, 38180, 38841, 39498, 40149, 40794,
@@ -92,37 +94,44 @@ _SIGMOID_SAMPLES = np.array(
 
 def sigmoid(scale: float) -> Array:
     """The logistic function of codes of `scale`, with 15 fraction bits."""
-    x = _in_thirds(scale, exact_shifts=(0,))
+    x = _rescaled_codes(scale, exact_shifts=(0,))
     upper = _sigmoid_of_magnitude(x, 9, limit=HIGHEST << 10)
     return (np.where(x >= 0, upper + 512, (1 << 25) - upper + 511) >> 10).astype(np.int16)
 
 
 def tanh(scale: float) -> Array:
     """2 * sigmoid(2 * x) - 1 for codes of `scale`, with 15 fraction bits."""
-    x = _in_thirds(scale, exact_shifts=(0, 1))
+    x = _rescaled_codes(scale, exact_shifts=(0, 1))
     upper = _sigmoid_of_magnitude(x, 8, limit=0xFFFF << 8) - (1 << 23)
     return (np.where(x >= 0, upper + 128, -upper + 127) >> 8).astype(np.int16)
 
 
 def power_of_two(scale: float | np.float32) -> int | None:
-    """The exponent of a scale that TFLite takes for a power of two."""
+    """log2(scale), if the scale is within TFLite's tolerance of a power of two. Otherwise None."""
     exponent = math.log2(scale)
     return round(exponent) if abs(exponent - round(exponent)) < 1e-3 else None
 
 
-def _in_thirds(scale: float, exact_shifts: tuple[int, ...]) -> Array:
-    """Every code, in units of 1 / (3 * 4096)."""
+def _rescaled_codes(scale: float, exact_shifts: tuple[int, ...]) -> Array:
+    """The real value of every code, in units of 1 / (3 * 4096).
+
+    In those units the samples are 512 apart. If the scale is 2**(shift - 12) for one of
+    `exact_shifts`, the conversion is exact. Any other scale is truncated to a 15-bit multiplier.
+    """
     exponent = power_of_two(scale)
     if exponent is not None and 12 + exponent in exact_shifts:
-        return every_code() * (3 << 12 + exponent)
+        return every_code() * (3 << (12 + exponent))
     multiplier, shift = scale * 4096 * 3, 0
     while multiplier <= HIGHEST / 2 and shift <= 30:
         multiplier, shift = multiplier * 2, shift + 1
-    return (every_code() * int(min(multiplier, 2**31)) + (1 << shift >> 1)) >> shift
+    return (every_code() * int(min(multiplier, 2**31)) + ((1 << shift) >> 1)) >> shift
 
 
 def _sigmoid_of_magnitude(x: Array, fraction_bits: int, limit: int) -> Array:
-    """The samples interpolated at |x|, with `fraction_bits` more bits. Beyond them, `limit`."""
+    """Interpolate the samples at |x| / 2**fraction_bits, and give `limit` beyond the last one.
+
+    The result has `fraction_bits` more fraction bits than the samples.
+    """
     index, fraction = np.divmod(np.abs(x), 1 << fraction_bits)
     last = len(_SIGMOID_SAMPLES) - 1
     before, after = (_SIGMOID_SAMPLES[np.minimum(i, last)] for i in (index, index + 1))
@@ -134,7 +143,7 @@ def _sigmoid_of_magnitude(x: Array, fraction_bits: int, limit: int) -> Array:
 
 @cache
 def gate_sigmoid() -> Array:
-    """The logistic function, from 12 fraction bits to 15."""
+    """The logistic function, for inputs with 12 fraction bits and results with 15."""
     x = every_code()
     upper = _saturated(2 * _invert_one_plus(_exp(-np.abs(x), 12)))
     return np.select([x > 0, x < 0], [upper, HIGHEST - upper], 1 << 14).astype(np.int16)
@@ -142,13 +151,17 @@ def gate_sigmoid() -> Array:
 
 @cache
 def gate_tanh(fraction_bits: int) -> Array:
-    """tanh, from `fraction_bits` to 15."""
+    """tanh, for inputs with `fraction_bits` and results with 15 fraction bits.
+
+    tanh(|x|) = 2 / (1 + exp(-2 |x|)) - 1, and one fraction bit fewer reads x as 2 x.
+    """
     x = every_code()
     doubled = _exp(-np.abs(x), fraction_bits - 1)  # exp(-2 |x|)
     return (np.sign(x) * _saturated(4 * (_invert_one_plus(doubled) - (1 << 13)))).astype(np.int16)
 
 
 def _times(a: Array, b: Array) -> Array:
+    """The rounded product, with 15 fraction bits fewer than a and b have together."""
     return (a * b + (1 << 14)) >> 15
 
 
@@ -157,22 +170,22 @@ def _shift_right(x: Array, count: int) -> Array:
 
 
 def _exp(x: Array, fraction_bits: int) -> Array:
-    """exp(x) with 15 fraction bits for x <= 0: a series about -1/8, times a factor for each bit."""
-    quarter = 1 << fraction_bits - 2
-    rest = (x & quarter - 1) - quarter
-    t = (rest << 15 - fraction_bits) + (1 << 12)
+    """exp(x) with 15 fraction bits, for x <= 0. It is `tables8._exp` in 16 bits, derived there."""
+    quarter = 1 << (fraction_bits - 2)
+    rest = (x & (quarter - 1)) - quarter
+    t = (rest << (15 - fraction_bits)) + (1 << 12)
     square = _times(t, t)
     higher = _shift_right(_times(square, square), 2) + _times(square, t)
     series = t + _shift_right(_times(higher, 10923) + square, 1)  # 1/3
     result = _saturated(28918 + _times(series, 28918))  # exp(-1/8)
     for bit, factor in enumerate(EXP_OF_BITS):
-        is_set = (rest - x) >> (fraction_bits - 2 + bit) & 1
+        is_set = ((rest - x) >> (fraction_bits - 2 + bit)) & 1
         result = np.where(is_set, _times(result, _shift_right(factor, 16)), result)
     return np.select([x == 0, x < -32 << fraction_bits], [HIGHEST, 0], result)
 
 
 def _invert_one_plus(x: Array) -> Array:
-    """2 / (1 + x) with 13 fraction bits, for x in [0, 1] with 15: three of Newton's steps."""
+    """2 / (1 + x) with 13 fraction bits, for x in [0, 1] with 15, by three Newton steps."""
     half = (x + HIGHEST + 1) >> 1
     estimate = 23130 + _times(half, -15420)  # 48/17 - 32/17 x
     for _ in range(3):

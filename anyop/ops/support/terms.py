@@ -62,7 +62,11 @@ def _operator(op: Op, *, reflected: bool = False) -> Callable[[Term, Term | floa
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A tensor. An op on it either runs at once or becomes a node of a graph."""
+    """A tensor on which ops can be applied: an array in ArrayTerm, a graph value in GraphTerm.
+
+    Arithmetic operators and comparisons work on terms. A term is always true, so `if bias` asks
+    whether an optional operand was given.
+    """
 
     value: Any
 
@@ -75,6 +79,7 @@ class Term:
         raise NotImplementedError
 
     def hold(self, values: np.ndarray) -> Any:
+        """Turn an array on the host into a `value` for this kind of term."""
         raise NotImplementedError
 
     @property
@@ -108,11 +113,15 @@ class Term:
         return [replace(self, value=result) for result in self.run(op, operands)]
 
     def hosted(self, kind: builtins.type[Op], *operands: Term | None, **attributes: Any) -> Self:
-        """An op of class `kind` on `operands`. In a graph its host attributes may be terms."""
+        """Apply an op of class `kind` to `operands`, which do not include this term implicitly.
+
+        In a graph, a host attribute may be a term, for sizes that are only known at run time.
+        """
         values = [each.value if each else None for each in operands]
         return replace(self, value=self.run(kind.of(**attributes), values)[0])
 
     def term(self, given: Term | float) -> Term:
+        """`given` as a term. A number becomes a constant of this term's dtype."""
         return given if isinstance(given, Term) else self.constant(given)
 
     def constant(self, values: ArrayLike, dtype: DType | None = None) -> Self:
@@ -130,6 +139,7 @@ class Term:
 
     @property
     def wide(self) -> Self:
+        """This term in the dtype in which it is computed: float32 for a half type, for example."""
         return self.cast(self.dtype.carrier)
 
     def length(self, axis: int) -> Length:
@@ -140,7 +150,7 @@ class Term:
         return [self.length(axis) for axis in range(self.rank)]
 
     def vector(self, lengths: Iterable[Length]) -> tuple[int, ...] | Term:
-        """Lengths as the value of a host attribute."""
+        """Join lengths for a host attribute: a tuple if all are numbers, and otherwise a term."""
         listed = list(lengths)
         numbers = tuple(each for each in listed if not isinstance(each, Term))
         if len(numbers) == len(listed):
@@ -162,7 +172,7 @@ class Term:
         return self if wanted == self.type.shape else self.hosted(Reshape, self, shape=wanted)
 
     def regroup(self, start: int, stop: int, *lengths: Length) -> Self:
-        """A reshape in which `lengths` take the place of the axes `start:stop`."""
+        """Replace the axes `start:stop` by axes of `lengths`, and keep the others."""
         rest = [*lengths, *(self.length(axis) for axis in range(stop, self.rank))]
         if all(isinstance(each, int) and each > 0 for each in rest):
             # The leading axes keep their lengths, and their names, with no shape arithmetic.
@@ -181,7 +191,7 @@ class Term:
         return self.apply(Transpose(order=order))
 
     def matrix_transpose(self) -> Self:
-        """With the last two axes exchanged. A vector stays as it is."""
+        """Exchange the last two axes. A vector stays as it is."""
         return self.transpose(*range(self.rank - 2), -1, -2) if self.rank > 1 else self
 
     def along(self, axis: int, rank: int) -> Self:
@@ -189,10 +199,11 @@ class Term:
         return self.reshape(along(axis, rank))
 
     def scaled(self, factor: float) -> Term:
-        """A product that adds no op if `factor` is 1."""
+        """This term times `factor`. No op is added if `factor` is 1."""
         return self if factor == 1 else self * factor
 
     def where(self, condition: Term, otherwise: Term | float) -> Term:
+        """This term where `condition` holds, and `otherwise` elsewhere."""
         return condition.apply(Select(), self, self.term(otherwise))
 
     def __neg__(self) -> Self:
@@ -211,6 +222,8 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class ArrayTerm(Term):
+    """A term whose value is an array. Ops run at once, on `backend`."""
+
     backend: str | None
 
     @property
@@ -227,6 +240,8 @@ class ArrayTerm(Term):
 
 @dataclass(frozen=True, eq=False)
 class GraphTerm(Term):
+    """A term whose value belongs to a graph. Ops are added to `build` as nodes."""
+
     build: Builder
 
     @property
@@ -249,11 +264,12 @@ class GraphTerm(Term):
 
 
 def relaid(x: Term, source: str, target: str) -> Term:
+    """x transposed from the layout `source` to `target`, such as "NCX" to "NXC"."""
     return x if source == target else x.apply(Transpose(order=layout_order(source, target, x.rank)))
 
 
 def formula(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Let a function of float terms take arrays too, and a `backend` for them.
+    """Decorate a function of float terms, so that it also takes arrays and a `backend` for them.
 
     Positional parameters are operands, and the others attributes. Half types compute in float32.
     The first result is rounded to the first operand's dtype, and any others are left as they are.

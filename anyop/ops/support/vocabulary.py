@@ -31,7 +31,7 @@ Ints: TypeAlias = int | Sequence[int]
 
 
 def per_axis(name: str, values: tuple[T, ...], count: int, default: T) -> tuple[T, ...]:
-    """`values` with exactly `count` entries."""
+    """Expand `values` to `count` entries. One value is repeated, and none gives `default`."""
     if len(values) == count:
         return values
     if len(values) > 1:

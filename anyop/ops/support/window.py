@@ -21,18 +21,23 @@ _FARTHEST = 1 << 16  # elements by which a window, its step or its padding may e
 
 
 class Slide(NamedTuple):
-    """How a window moves along one axis: place `o` and tap `k` meet at `position(o, k)`."""
+    """How a window moves along one axis.
 
-    size: int
-    kernel: int
+    A *place* is one position of the whole window, and so one output. A *tap* is one cell of the
+    window. `position(place, tap)` is the index of the input element that the tap reads there.
+    """
+
+    size: int  # the length of the data, without padding
+    kernel: int  # the number of taps
     stride: int
     dilation: int
-    before: int
+    before: int  # padding
     after: int
     places: int
 
     @property
     def extent(self) -> int:
+        """The distance that the window spans, from its first tap to its last."""
         return (self.kernel - 1) * self.dilation + 1
 
     @property
@@ -41,7 +46,7 @@ class Slide(NamedTuple):
         return (self.places - 1) * self.stride + self.extent - self.before - self.size
 
     def checked(self, data: int) -> Self:
-        """Refuse a geometry whose work would be out of all proportion to an axis of `data`."""
+        """Refuse a window, step or padding that is vastly longer than the axis of `data`."""
         amounts = {"window": self.extent, "stride": self.stride, "dilation": self.dilation}
         pads = [self.before, -self.before, self.after, -self.after]
         for name, amount in [*amounts.items(), *(("padding", pad) for pad in pads)]:
@@ -92,7 +97,7 @@ class Windowed(Op):
         return {"strides": 1, "dilations": 1, "pads_begin": 0, "pads_end": 0}
 
     def split_padding(self, total: int) -> tuple[int, int]:
-        """The odd unit goes after for same_upper, and before otherwise."""
+        """Divide padding into (before, after). Only same_upper puts an odd element after."""
         before = total // 2 if self.auto_pad == "same_upper" else total - total // 2
         return before, total - before
 
@@ -144,17 +149,17 @@ def taps(slides: Sequence[Slide]) -> Iterator[tuple[int, ...]]:
 
 
 def pad_for(xp: Namespace, x: Array, axis: int, slide: Slide, fill: Array = 0) -> Array:
-    """Pad `axis` so that every window lies inside it."""
+    """Pad `axis` with `fill`, so that every window lies inside it."""
     return pad_axis(xp, x, axis, slide.before, max(slide.reach, 0), fill)
 
 
 def under_tap(padded: Array, axis: int, slide: Slide, tap: int) -> Array:
-    """The elements that `tap` meets as the window takes each of its places."""
+    """The elements of `padded` that `tap` reads, one for each place of the window."""
     return slice_axis(padded, axis, tap * slide.dilation, slide.places, slide.stride)
 
 
 def padding(pads: Ints, pads_begin: Ints, pads_end: Ints) -> dict[str, Any]:
-    """The attributes that a plain function's three padding arguments stand for."""
+    """Turn a plain function's three padding arguments into the op's two attributes."""
     if _is_empty(pads):
         return {"pads_begin": pads_begin, "pads_end": pads_end}
     if not (_is_empty(pads_begin) and _is_empty(pads_end)):

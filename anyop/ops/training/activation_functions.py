@@ -1,4 +1,4 @@
-"""The plain functions for the formulas of `activation`."""
+"""The public functions for the gradients of activations. Their formulas are in `activation`."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def elu_backward(
 
     Args:
         x, dy: The forward call's input, and the gradient of its result.
-        alpha: The depth of the negative side.
+        alpha: The factor of the negative side, as in the forward call.
         use_dst: Whether `x` is the forward call's result instead.
 
     >>> ops.elu_backward(np.float32([0, 1]), np.float32([1, 1]), alpha=0.5)
@@ -160,7 +160,7 @@ def hard_sigmoid_backward(
 
     Args:
         x, dy: The forward call's input, and the gradient of its result.
-        alpha, beta: Those of the forward call.
+        alpha, beta: The same values as in the forward call.
 
     >>> ops.hard_sigmoid_backward(np.float32([0, 9]), np.float32([1, 1]))
     array([0.2, 0. ], dtype=float32)
@@ -189,7 +189,7 @@ def gelu_backward(
 
     Args:
         x, dy: The forward call's input, and the gradient of its result.
-        mode: That of the forward call.
+        mode: The same mode as in the forward call.
 
     >>> ops.gelu_backward(np.float32([0]), np.float32([1]))
     array([0.5], dtype=float32)
@@ -201,11 +201,11 @@ def gelu_backward(
 def prelu_backward(
     x: ArrayT, slope: Array, dy: Array, *, backend: str | None = None
 ) -> tuple[ArrayT, ArrayT]:
-    """The gradients of x and of the slope of its negative side. At 0, that slope holds.
+    """The gradients (dx, dslope) of x where x is positive, and of slope * x elsewhere.
 
     Args:
         x, dy: The forward call's input, and the gradient of its result.
-        slope: It broadcasts to `x`.
+        slope: The factor of the negative side, as an array that broadcasts to `x`.
 
     >>> ops.prelu_backward(np.float32([-2, 3]), np.float32([0.5]), np.float32([1, 1]))
     (array([0.5, 1. ], dtype=float32), array([-2.], dtype=float32))
@@ -219,7 +219,7 @@ def softmax_backward(y: ArrayT, dy: Array, *, axis: int = -1, backend: str | Non
 
     Args:
         y, dy: The forward call's result, and its gradient.
-        axis: That of the forward call.
+        axis: The same axis as in the forward call.
 
     >>> ops.softmax_backward(np.float32([0.5, 0.5]), np.float32([1, 0]))
     array([ 0.25, -0.25], dtype=float32)
@@ -234,8 +234,8 @@ def log_softmax_backward(
     """The gradient of the logarithm of `softmax`.
 
     Args:
-        y, dy: That logarithm, and its gradient.
-        axis: That of the softmax.
+        y, dy: The forward call's result, log(softmax(x)), and its gradient.
+        axis: The same axis as in the forward call.
 
     >>> ops.log_softmax_backward(np.log([0.5, 0.5]), np.float64([1, 0]))
     array([ 0.5, -0.5])

@@ -19,7 +19,7 @@ from ..support.window import Slide, padding
 
 
 def exchanged(weights_format: str) -> str:
-    """The same weights as the adjoint op sees them: its inputs are the other's outputs."""
+    """`weights_format` with I and O exchanged, which is how the adjoint op reads the weights."""
     return weights_format.translate(str.maketrans("IO", "OI"))
 
 
@@ -38,6 +38,7 @@ def with_padding(
 def _forward(
     kind: type[Convolution], x: TensorType, weight: TensorType, dy: Term, attributes: dict[str, Any]
 ) -> tuple[Convolution, list[Slide]]:
+    """Rebuild the forward op and its geometry, and check the shape of `dy` against them."""
     op = kind.of(**with_padding(**attributes)).canonical(x)
     require_shape("dy", dy.type, op.result_type(x.dtype, x, weight, None).shape)
     return op, op.slides(x.sizes, op.kernel(weight.sizes))
@@ -61,9 +62,16 @@ def _cropped(x: Term, sizes: tuple[int, ...]) -> Term:
 
 
 def _correlate(op: Convolution, slides: Sequence[Slide], image: Term, places: Term) -> Term:
-    """As IXO, the sum over items and places of `places` times what each tap meets of `image`.
+    """The gradient of a convolution's weights, in the layout IXO.
 
-    Items become the channels, and `places` the kernel, so that strides and dilations change roles.
+    `image` is what the window slides over, and `places` has a value for each place of the window.
+    Leaving out groups and padding:
+
+        dw[i, tap, o] = sum over n and place of
+                        places[n, o, place] * image[n, i, place * stride + tap * dilation]
+
+    That is a convolution too, with the batch n as its channels and `places` as its kernel. So the
+    strides and the dilations change roles.
     """
     image = relaid(image, op.data_format, "CXN")
     channels, *sizes, batch = image.sizes

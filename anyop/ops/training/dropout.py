@@ -6,6 +6,7 @@ import math
 
 from ...framework import Array, DType, Namespace, Op, TensorType, op
 from ...framework.errors import DTypeError, InvalidAttributeError, ShapeError, UnsupportedError
+from ...framework.lengths import ceil_div
 from ...framework.types import common_dtype, differ
 from ..elementwise import clamp
 from ..shape import vector_length
@@ -19,11 +20,13 @@ _KEY_STEPS = (0x9E3779B9 - 2**32, 0xBB67AE85 - 2**32)
 class DropoutMask(Op):
     """For each element of x, whether its Philox4x32-10 draw exceeds p * (2**32 - 1).
 
-    Four elements in row-major order share a counter. It is the words of `offset` and of the first
-    one's index, and the key is the words of `seed`.
+    Philox turns a counter of four 32-bit words and a key of two into four draws, which serve four
+    consecutive elements. The counter is the two words of `offset`, the index of the first of those
+    elements, and 0. The key is the two words of `seed`.
     """
 
-    #: As in oneDNN, with an offset of 0 those four also share a draw, from the seed's low word.
+    #: Reproduces oneDNN. If the offset is 0, the four elements all get the same draw, and the key
+    #: is the seed's low word twice.
     shares_draws: bool = False
 
     def infer(
@@ -39,7 +42,7 @@ class DropoutMask(Op):
         seed, offset, p = (xp.reshape(each, (1,)) for each in (seed, offset, p))
         if (size := math.prod(x.shape)) >= 2**31:
             raise UnsupportedError("dropout of 2**31 elements or more")
-        first = 4 * xp.arange(-(-size // 4), dtype=xp.int32, device=xp.device)
+        first = 4 * xp.arange(ceil_div(size, 4), dtype=xp.int32, device=xp.device)
         is_shared = (offset == 0) & self.shares_draws
         words = zip((0, 1, 0, 3), (*_words(xp, offset), first, 0 * first), strict=True)
         counter = [xp.where(is_shared, first + step, word) for step, word in words]
@@ -49,7 +52,7 @@ class DropoutMask(Op):
         return xp.reshape(_exceeds(xp, xp.reshape(draws, (-1,))[:size], p), x.shape)
 
 
-# Words are the bits of int32, whose arithmetic wraps: a library may lack uint32, or 64-bit types.
+# Words are held in int32, whose arithmetic wraps, because a library may lack uint32 and int64.
 
 
 def _words(xp: Namespace, x: Array) -> tuple[Array, Array]:
@@ -62,7 +65,7 @@ def _halves(word: Array) -> tuple[Array, Array]:
 
 
 def _multiply(word: Array, factor: int) -> tuple[Array, Array]:
-    """The low and the high word of the unsigned product."""
+    """The low and the high word of the unsigned product, by long multiplication of halves."""
     (a, b), (c, d) = _halves(word), _halves(factor)
     middle, carry = _halves(b * c + _halves(a * c)[1])
     return word * factor, b * d + carry + _halves(a * d + middle)[1]
@@ -77,7 +80,11 @@ def _philox(counter: list[Array], key: list[Array]) -> list[Array]:
 
 
 def _exceeds(xp: Namespace, draws: Array, p: Array) -> Array:
-    """draws > p * (2**32 - 1), half by half, so that float32 is exact wherever it is close."""
+    """draws > p * (2**32 - 1), exactly, in float32.
+
+    This is draws - p * 2**32 > -p. The difference is taken separately for the upper and the lower
+    16 bits, so that it is exact whenever it is small enough to matter.
+    """
     low, high = (xp.astype(each, xp.float32) for each in _halves(draws))
     p = clamp(xp, p, 0.0, 1.0)
     whole = xp.floor(p * 2.0**16)

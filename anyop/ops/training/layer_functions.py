@@ -1,6 +1,7 @@
-"""The plain functions for the formulas of convolutions, pools, resampling, norms and dropout.
+"""The public functions for training convolutions, pools, resampling, norms and dropout.
 
-Where they take `attributes`, those reach the op class at run time, but a type checker refuses them.
+Their formulas are in the modules beside this one. `**attributes: Never` passes any further keyword
+on to the op's class, as earlier releases did, while a type checker reports it as a mistake.
 """
 
 from __future__ import annotations
@@ -282,7 +283,7 @@ def max_pool_backward(
     backend: str | None = None,
     **attributes: Never,
 ) -> ArrayT:
-    """The gradient of `max_pool`. Of equal maxima, the first in row-major order takes it all.
+    """The gradient of `max_pool`. Among equal maxima, the first in row-major order gets all of it.
 
     The other keyword arguments are those of that call of `max_pool`.
 
@@ -383,11 +384,14 @@ def batch_norm_training(
     data_format: DataFormat = "NCX",
     backend: str | None = None,
 ) -> tuple[ArrayT, ArrayT, ArrayT, ArrayT, ArrayT]:
-    """`x` normalised by the batch, the new running mean and variance, and the batch's own.
+    """Batch normalisation in training mode, which uses the statistics of the batch itself.
+
+    Returns (y, new running mean, new running variance, batch mean, batch variance).
 
     Args:
         x, gamma, beta, epsilon, data_format: As for `batch_norm`.
-        running_mean, running_variance: [channels]. Variances are biased.
+        running_mean, running_variance: The statistics so far, as vectors with one number for each
+            channel. All variances are biased.
         momentum: A running value becomes momentum * old + (1 - momentum) * batch, as in ONNX.
             torch's momentum is 1 minus this.
 
@@ -425,8 +429,8 @@ def batch_norm_backward(
 
     Args:
         x, dy: The forward call's input, and the gradient of its result.
-        mean, variance: The batch's own statistics, which that call returned last.
-        gamma, epsilon, data_format: Those of the forward call.
+        mean, variance: The batch's statistics, which are the last two results of the forward call.
+        gamma, epsilon, data_format: The same values as in the forward call.
 
     >>> x, dy, statistics = np.float32([[1], [3]]), np.float32([[0], [1]]), np.float32([[2], [1]])
     >>> ops.batch_norm_backward(x, dy, *statistics, epsilon=0)[1:]
@@ -447,7 +451,9 @@ def layer_norm_training(
     epsilon: float = 1e-05,
     backend: str | None = None,
 ) -> tuple[ArrayT, ArrayT, ArrayT]:
-    """`layer_norm`, and the mean and variance, which have the axes before `begin_norm_axis`.
+    """`layer_norm`, together with the statistics that `layer_norm_backward` needs.
+
+    Returns (y, mean, variance). The last two have the axes of `x` before `begin_norm_axis`.
 
     Args:
         x, gamma, beta, begin_norm_axis, epsilon: As for `layer_norm`.
@@ -477,7 +483,7 @@ def layer_norm_backward(
     Args:
         x, dy: The forward call's input, and the gradient of its result.
         mean, variance: As `layer_norm_training` returned them.
-        gamma, begin_norm_axis, epsilon: Those of the forward call.
+        gamma, begin_norm_axis, epsilon: The same values as in the forward call.
 
     >>> x, dy, statistics = np.float32([[1, 3]]), np.float32([[0, 1]]), np.float32([[2], [1]])
     >>> ops.layer_norm_backward(x, dy, *statistics, epsilon=0)[1]
@@ -499,12 +505,15 @@ def layer_norm_backward(
 def dropout(
     x: ArrayT, *, p: float, seed: int, offset: int = 0, backend: str | None = None
 ) -> ArrayT:
-    """`x` with some elements zeroed, and the others scaled by 1 / (1 - p).
+    """Zero random elements of `x`, and scale the others by 1 / (1 - p).
+
+    For the backward pass, make the same call on the gradient.
 
     Args:
-        x: Floats. The same call on a gradient is the backward op.
-        p: The chance that an element is dropped.
-        seed, offset: From 0 to 2**31 - 1. They decide which are, alike on every backend.
+        x: An array of floats.
+        p: The probability that an element is zeroed.
+        seed, offset: Integers from 0 to 2**31 - 1, which decide the elements that are zeroed. The
+            same values choose the same elements on every backend.
 
     >>> ops.dropout(np.float32([1, 1, 1, 1]), p=0.5, seed=0)
     array([0., 2., 2., 2.], dtype=float32)

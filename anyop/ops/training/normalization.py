@@ -25,7 +25,7 @@ def moments(x: Term, axes: Axes) -> tuple[Term, Term]:
 def standardized(
     x: Term, mean: Term, variance: Term, axes: Axes, epsilon: float
 ) -> tuple[Term, Term]:
-    """x less `mean` and scaled to a variance of 1, and that scale."""
+    """(x - mean) * scale, and that scale, which is 1 / sqrt(variance + epsilon)."""
     for name, statistic in ("mean", mean), ("variance", variance):
         require_shape(name, statistic.type, ReduceMean(axes=axes).infer(x.type).shape)
     scale = (1 / (variance + epsilon).apply(Sqrt())).apply(Unsqueeze(axes=axes))
@@ -33,17 +33,24 @@ def standardized(
 
 
 def _through_statistics(dz: Term, z: Term, scale: Term, axes: Axes) -> Term:
-    """The gradient of x from that of its standardised form `z`, whose statistics move with x."""
+    """The gradient of x, from the gradient `dz` of z = (x - mean) * scale.
+
+    The mean and the variance depend on x too. With means over `axes`, the three terms are the
+    direct path, dz, the path through the mean, -mean(dz), and the path through the variance, -z *
+    mean(dz * z).
+    """
     mean = ReduceMean(axes=axes, keep_dims=True)
     return scale * (dz - dz.apply(mean) - z * (dz * z).apply(mean))
 
 
 def _all_but_channels(op: BatchNorm, x: Term, *vectors: Term | None) -> Axes:
+    """Check a batch norm's operands, and return the axes that its statistics are taken over."""
     op.infer(x.type, *(each.type for each in vectors if each))
     return tuple(axis for axis in range(x.rank) if axis != channel_axis(op.data_format, x.rank))
 
 
 def _trailing(op: LayerNorm, x: Term, *parameters: Term | None) -> Axes:
+    """Check a layer norm's operands, and return the axes that its statistics are taken over."""
     op.canonical(x.type).infer(x.type, *(each.type if each else None for each in parameters))
     return tuple(range(x.axis(op.begin_norm_axis), x.rank))
 

@@ -26,7 +26,11 @@ from .convolution import shaped, with_padding
 
 
 class _Readers(NamedTuple):
-    """As [slot, input], the outputs that read each input along `axis`, and by which taps."""
+    """For each input along `axis`, the outputs that read it and the taps by which they do.
+
+    Both tables are [slot, input]. An input fills one slot for each read of it, and the rest of its
+    slots are idle.
+    """
 
     axis: int
     outputs: np.ndarray  # an idle slot names the output after the last
@@ -34,11 +38,12 @@ class _Readers(NamedTuple):
 
     @staticmethod
     def of(axis: int, size: int, read: np.ndarray) -> _Readers:
-        """From the inputs that are `read`, as [output, tap]. One outside the axis is padding."""
+        """Invert `read`, the index that each [output, tap] reads. One out of range is padding."""
         outputs, taps = np.nonzero((read >= 0) & (read < size))
         order = np.argsort(read[outputs, taps], kind="stable")
         outputs, taps = outputs[order], taps[order]
         inputs = read[outputs, taps]
+        # The reads are sorted by input, so a read's slot is its distance from its input's first.
         slots = np.arange(len(inputs)) - np.searchsorted(inputs, inputs)
         tables = np.zeros((2, slots.max(initial=0) + 1, size), np.int64)
         tables[0] = len(read)

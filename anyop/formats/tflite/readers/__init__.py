@@ -1,4 +1,4 @@
-"""How each TFLite op is said in anyop's ops. Importing fills the table."""
+"""The readers, which translate each TFLite op into anyop's ops. Importing registers them."""
 
 from . import (  # noqa: F401
     activation,

@@ -10,10 +10,9 @@ import numpy as np
 from ....framework import DType, Op, Value
 from ....ops import activation as act
 from ....ops import elementwise as ew
-from ....ops import tables
 from ....ops.normalization import LocalResponseNorm, LogSoftmax
 from ....ops.reduction import ReduceSum
-from ....ops.support import tables16
+from ....ops.support import tables8, tables16
 from .. import codes
 from ..rounding import Kernels
 from ..source import SourceNode, reads
@@ -37,25 +36,25 @@ _ON_REALS: dict[str, Op] = {
     "TANH": act.Tanh(),
 }
 
-_ON_CODES: dict[str, tables.Tabulator] = {
-    "ELU": tables.elu,
-    "EXP": tables.exp,
-    "HARD_SWISH": tables.hard_swish,
-    "LOG": tables.log,
-    "LOGISTIC": tables.sigmoid,
-    "SQRT": tables.sqrt,
-    "TANH": tables.tanh,
+_ON_CODES: dict[str, tables8.Tabulator] = {
+    "ELU": tables8.elu,
+    "EXP": tables8.exp,
+    "HARD_SWISH": tables8.hard_swish,
+    "LOG": tables8.log,
+    "LOGISTIC": tables8.sigmoid,
+    "SQRT": tables8.sqrt,
+    "TANH": tables8.tanh,
 }
-_ON_MICRO = {"LOGISTIC": tables.fixed_point_sigmoid, "TANH": tables.fixed_point_tanh}
+_ON_MICRO = {"LOGISTIC": tables8.fixed_point_sigmoid, "TANH": tables8.fixed_point_tanh}
 
 _SQUASHING = {"LOGISTIC": tables16.sigmoid, "TANH": tables16.tanh}
-#: Each takes the result's coding, whose ends stand in where the function has no value.
-_INTERPOLATED: dict[str, Callable[[tables.Coding, np.ndarray], np.ndarray]] = {
-    "EXP": lambda y, x: tables.exp.function(x),
-    "LOG": lambda y, x: np.where(x > 0, tables.log.function(x), y.ends[0]),
+#: Functions of (the result's coding, x). Where one is undefined, it gives an end of that coding.
+_INTERPOLATED: dict[str, Callable[[tables8.Coding, np.ndarray], np.ndarray]] = {
+    "EXP": lambda y, x: tables8.exp.function(x),
+    "LOG": lambda y, x: np.where(x > 0, tables8.log.function(x), y.ends[0]),
     "RSQRT": lambda y, x: np.where(x > 0, 1 / np.sqrt(x), y.ends[1]),
-    "gelu_erf": lambda y, x: tables.gelu_erf.function(x),
-    "gelu_tanh": lambda y, x: tables.gelu_tanh.function(x),
+    "gelu_erf": lambda y, x: tables8.gelu_erf.function(x),
+    "gelu_tanh": lambda y, x: tables8.gelu_tanh.function(x),
 }
 
 _RANGES = {name: codes.ACTIVATIONS[name] for name in ("RELU", "RELU6", "RELU_N1_TO_1")}
@@ -73,7 +72,7 @@ def function(node: SourceNode) -> Value:
     return node(_ON_REALS[node.op_type], node.input(0))
 
 
-def _looked_up(node: SourceNode, table: tables.Tabulator) -> Value:
+def _looked_up(node: SourceNode, table: tables8.Tabulator) -> Value:
     dtypes = DType.int8, DType.uint8
     x, y = (codes.coding_of(node, each, dtypes) for each in (node.tensor(0), node.result))
     return node(table(x, y), node.input(0))
@@ -88,9 +87,8 @@ def _of_int16(node: SourceNode, function: str) -> Value:
     elif function in _INTERPOLATED:
         table = tables16.interpolated(partial(_INTERPOLATED[function], y), x[1:], y[1:])
     elif function == "SQRT":
-        table = y.codes(tables.sqrt_steps(x.scale, tables16.every_code() - x.zp, y)).astype(
-            np.int16
-        )
+        steps = tables8.sqrt_steps(x.scale, tables16.every_code() - x.zp, y)
+        table = y.codes(steps).astype(np.int16)
     else:
         raise node.unsupported("on int16 in a quantised model")
     return codes.looked_up(node, table, node.input(0))
@@ -102,7 +100,7 @@ def gelu(node: SourceNode) -> Value:
     if node.is_quantized and node.result.dtype is DType.int16:
         return _of_int16(node, "gelu_tanh" if approximates else "gelu_erf")
     if node.is_quantized:
-        return _looked_up(node, tables.gelu_tanh if approximates else tables.gelu_erf)
+        return _looked_up(node, tables8.gelu_tanh if approximates else tables8.gelu_erf)
     return node(act.Gelu(mode="gelu_tanh" if approximates else "gelu_erf"), node.input(0))
 
 
@@ -111,7 +109,7 @@ def inverse_sqrt(node: SourceNode) -> Value:
     if node.is_quantized and node.result.dtype is DType.int16:
         return _of_int16(node, "RSQRT")
     if node.is_quantized:
-        return _looked_up(node, tables.inverse_sqrt)
+        return _looked_up(node, tables8.inverse_sqrt)
     return node(ew.Divide(), 1, node(ew.Sqrt(), node.input(0)))
 
 
@@ -133,7 +131,7 @@ def relu(node: SourceNode) -> Value:
     limits = _RANGES[node.op_type]
     if not node.is_quantized:
         return codes.activated(node, node.input(0), limits)
-    if node.kernels is Kernels.MICRO and node.op_type == "RELU6":  # which does not rescale
+    if node.kernels is Kernels.MICRO and node.op_type == "RELU6":  # that kernel only clips
         return node(act.Clip(), node.input(0), *codes.code_range(codes.coding(node, 0), limits))
     return codes.requantized(node, codes.centred(node, 0), codes.ratio(node), limits=limits)
 
@@ -167,7 +165,8 @@ def l2_normalization(node: SourceNode) -> Value:
     squares = node(ReduceSum(axes=(-1,), keep_dims=True), node(ew.Multiply(), x, x))
     if node.is_quantized:
         codes.coding_of(node, node.result, (DType.int8, DType.uint8))
-        bits = 7 if node.result.dtype is DType.uint8 else 0  # which that kernel shifts in first
+        # The result's scale is 2**-7. The uint8 kernel applies it before dividing, int8 after.
+        bits = 7 if node.result.dtype is DType.uint8 else 0
         y = divided_by(node, node(ew.Multiply(), x, 1 << bits), squares, 7 - bits, root=True)
         return codes.activated(node, y)
     return node(ew.Divide(), x, node(act.Clip(), node(ew.Sqrt(), squares), 1e-6))

@@ -17,7 +17,7 @@ from .. import codes
 from ..rounding import Kernels
 from ..source import SourceNode, reads
 
-#: Ops that treat codes, where they take any, as plain integers.
+#: Ops that map to one of ours directly. On quantised tensors they work on the raw codes.
 _SAME: dict[str, Op] = {
     "MAXIMUM": ew.Maximum(),
     "MINIMUM": ew.Minimum(),
@@ -33,7 +33,7 @@ _SAME: dict[str, Op] = {
     "SELECT_V2": ew.Select(),
 }
 
-#: Each comparison as an op, whether that takes the operands swapped, and whether it is negated.
+#: For each comparison: our op, whether to swap the operands, and whether to negate the result.
 _COMPARISONS: dict[str, tuple[Op, bool, bool]] = {
     "EQUAL": (ew.Equal(), False, False),
     "NOT_EQUAL": (ew.Equal(), False, True),
@@ -52,7 +52,7 @@ def same(node: SourceNode) -> Value:
 @reads("SELECT")
 def select(node: SourceNode) -> Value:
     condition = node.input(0)
-    if node.rank(0) == 1 < node.rank(1):  # a vector chooses along the first axis
+    if node.rank(0) == 1 and node.rank(1) > 1:  # a vector chooses along the first axis
         condition = node(Unsqueeze(axes=tuple(range(1, node.rank(1)))), condition)
     return node(ew.Select(), condition, node.input(1), node.input(2))
 
@@ -90,14 +90,20 @@ def add(node: SourceNode) -> Value:
 
 
 def _on_one_scale(node: SourceNode, bits: int) -> tuple[Value, Value, float]:
-    """Both inputs as int32 with `bits` more bits, and the scale that they then share."""
+    """Bring both inputs to a common scale in int32, with `bits` more bits, and return that scale.
+
+    The common scale is twice the larger one, divided by 2**bits.
+    """
     scales = [float(codes.coding(node, i).scale) for i in (0, 1)]
     a, b = (codes.rescaled(node, i, bits, scales[i] / (2 * max(scales))) for i in (0, 1))
     return a, b, math.ldexp(2 * max(scales), -bits)
 
 
 def _add_by_shifting(node: SourceNode, op: Op) -> Value | None:
-    """Where all scales are powers of two, each input is rounded to the result's before the sum."""
+    """The int16 sum for scales that are all powers of two. None for any other scales.
+
+    Each input is rounded to the result's scale before the two are added.
+    """
     exponents = [power_of_two(codes.coding(node, i).scale) for i in (0, 1, None)]
     if None in exponents:
         return None
@@ -139,16 +145,19 @@ def divide(node: SourceNode) -> Value:
     if not node.is_quantized:
         return codes.activated(node, node(ew.Divide(), *node.inputs()))
     a, b = codes.centred(node, 0), codes.centred(node, 1)
-    a, b = node(ew.Multiply(), a, node(ew.Sign(), b)), node(ew.Abs(), b)
-    # The dividend is shifted as far left as it goes, and the quotient back again.
-    shift = FixedPointInverse(part="shift")
-    room = node(ew.Add(), node(shift, node(ew.Maximum(), a, node(Not(), a))), 30)
+    a, b = node(ew.Multiply(), a, node(ew.Sign(), b)), node(ew.Abs(), b)  # so that b is positive
+    # With 1 / b = inverse * 2**shift_of(b), and `room` the number of bits that a can be shifted
+    # left:
+    #   a / b * scale = (a * 2**room * inverse) * scale * 2**(shift_of(b) - room)
+    shift_of = FixedPointInverse(part="shift")  # of a positive number, this is its room - 30
+    magnitude = node(ew.Maximum(), a, node(Not(), a))
+    room = node(ew.Add(), node(shift_of, magnitude), 30)
     times = Requantize(rounding="double", dtype=DType.int32)
     quotient = node(times, a, node(FixedPointInverse(), b), room)
-    scales = [float(codes.coding(node, i).scale) for i in (0, 1, None)]
-    multiplier, back, _ = codes.scale_operands(node, scales[0] / (scales[1] * scales[2]), "double")
-    back = node(ew.Subtract(), node(ew.Add(), node(shift, b), back), room)
-    return codes.requantized_by(node, quotient, [multiplier, back])
+    a_scale, b_scale, y_scale = (float(codes.coding(node, i).scale) for i in (0, 1, None))
+    multiplier, shift, _ = codes.scale_operands(node, a_scale / (b_scale * y_scale), "double")
+    shift = node(ew.Subtract(), node(ew.Add(), node(shift_of, b), shift), room)
+    return codes.requantized_by(node, quotient, [multiplier, shift])
 
 
 def divided_by(
@@ -192,7 +201,7 @@ def quantize(node: SourceNode) -> Value:
 
 
 def _requantize_int32(node: SourceNode) -> Value:
-    """Only here do int32 tensors hold codes."""
+    """QUANTIZE from or to int32. This is the only op for which an int32 tensor holds codes."""
     dtypes = (*codes.CODES, DType.int32)
     x, y = (codes.coding_of(node, each, dtypes) for each in (node.tensor(0), node.result))
     steps = node(ew.Subtract(), node.cast(node.input(0), DType.int32), x.zp)

@@ -1,4 +1,4 @@
-"""The end of an SSD detector: boxes from anchors, and the best of those that do not overlap."""
+"""TFLite_Detection_PostProcess, the last op of an SSD detector: box decoding and suppression."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from .. import codes
 from ..schema import DETECTION
 from ..source import SourceNode, reads
 
-_MOST = 2**31 - 1  # of anything that the options count
+_MOST = 2**31 - 1  # the largest count that an option may give
 
 
 class _Detections(NamedTuple):
-    """For each of the boxes that were found, best first, one entry or a row of them."""
+    """The detections, best first. Each field has one entry, or one row, for each of them."""
 
     boxes: Value
     classes: Value
@@ -32,7 +32,7 @@ class _Detections(NamedTuple):
 
 @reads(DETECTION)
 def detection_post_process(node: SourceNode) -> list[Value]:
-    """The boxes, classes and scores of the detections, then zeros, and how many there are."""
+    """The boxes, classes and scores of the detections, padded with zeros, and their number."""
     most, per_box = _count(node, "max_detections"), _count(node, "max_classes_per_detection")
     per_class, classes = _count(node, "detections_per_class", 100), _count(node, "num_classes")
     boxes, scores = _decoded_boxes(node), _class_scores(node, classes)
@@ -44,7 +44,7 @@ def detection_post_process(node: SourceNode) -> list[Value]:
     entries = most * per_box
 
     def filled(x: Value, *trailing: int) -> Value:
-        """The entries of x one after another, then zeros. Its shape is the same in every call."""
+        """Flatten x and pad it with zeros, so that its shape is the same in every call."""
         flat = node(Reshape(shape=(-1, *trailing)), node.cast(x, DType.float32))
         unused = node(ew.Subtract(), entries, node(ShapeOf(axes=(0,)), flat))
         padded = node.hosted(Pad, flat, pads_end=unused, axes=(0,))
@@ -79,16 +79,12 @@ def _decoded_boxes(node: SourceNode) -> Value:
     """Rows of (top, left, bottom, right). Both the offsets and the anchors are (y, x, h, w)."""
     require_shape("the anchors", node.input(2).tensor, (None, 4))
     scales = node.constant([node.option(f"{each}_scale") for each in "yxhw"], DType.float32)
-    offsets = node(ew.Divide(), _columns(node, _one_image(node, 0), 0, 4), scales)  # then keypoints
-    anchors = codes.real(node, 2)
-    sizes = _columns(node, anchors, 2, 4)
-    moves = node(ew.Multiply(), _columns(node, offsets, 0, 2), sizes)
-    centres = node(ew.Add(), moves, _columns(node, anchors, 0, 2))
-    factors = node(ew.Multiply(), node(ew.Exp(), _columns(node, offsets, 2, 4)), 0.5)
-    halves = node(ew.Multiply(), factors, sizes)
-    return node(
-        Concat(axis=1), node(ew.Subtract(), centres, halves), node(ew.Add(), centres, halves)
-    )
+    encoded = _columns(node, _one_image(node, 0), 0, 4)  # any further columns are keypoints
+    offsets, anchors = node.term(encoded) / node.term(scales), node.term(codes.real(node, 2))
+    sizes = anchors.slice(1, 2, 4)
+    centres = offsets.slice(1, 0, 2) * sizes + anchors.slice(1, 0, 2)
+    halves = offsets.slice(1, 2, 4).apply(ew.Exp()) * 0.5 * sizes
+    return node(Concat(axis=1), (centres - halves).value, (centres + halves).value)
 
 
 def _class_scores(node: SourceNode, classes: int) -> Value:
@@ -104,7 +100,7 @@ def _survivors(node: SourceNode, boxes: Value, scores: Value, limit: int) -> Val
     overlap = node.option("nms_iou_threshold")
     if not 0 < overlap <= 1:
         raise FormatError(f"nms_iou_threshold must be above 0 and at most 1, not {overlap}")
-    # Here a score that equals the threshold is enough.
+    # TFLite keeps a score that equals the threshold, and NonMaxSuppression does not.
     with np.errstate(over="ignore"):
         below = np.nextafter(np.float32(node.option("nms_score_threshold")), -np.inf)
     batch = (node(Unsqueeze(axes=(0,)), x) for x in (boxes, node(Transpose(), scores)))
@@ -128,7 +124,7 @@ def _best_of_each_class(
 def _best_with_their_classes(
     node: SourceNode, boxes: Value, scores: Value, most: int, listed: int, per_box: int
 ) -> _Detections:
-    """A box counts by its best score alone, and is given with its `listed` best classes."""
+    """Suppress boxes by their best score alone, and give each with its `listed` best classes."""
     best = node(ReduceMax(axes=(1,), keep_dims=True), scores)
     anchors = node(Gather(axis=1), _survivors(node, boxes, best, most), 1)
     best_scores, classes = node.build.node(
@@ -136,6 +132,6 @@ def _best_with_their_classes(
     ).outputs
     chosen = node(Unsqueeze(axes=(1,)), node(Gather(), boxes, anchors))
     rows = node(Expand(shape=(listed, 4)), chosen), classes, best_scores
-    # Zeros take up the entries of a box for which the model has too few classes.
+    # If the model has fewer than `per_box` classes, zeros fill the rest of each box's entries.
     widen = Pad(pads_end=(per_box - listed,), axes=(1,))
     return _Detections(*(node(widen, each) for each in rows))

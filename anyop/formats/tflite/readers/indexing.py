@@ -10,11 +10,11 @@ import numpy as np
 from ....framework import DType, Value
 from ....framework.op import normalize_axis
 from ....ops import elementwise as ew
-from ....ops import tables
 from ....ops.addressing import GatherND, ScatterND
 from ....ops.indexing import Concat, Gather, Pad, Slice, Split
 from ....ops.reduction import ReduceSum
 from ....ops.shape import Expand, Squeeze, Unsqueeze
+from ....ops.support import tables8
 from .. import codes
 from ..source import SourceNode, reads
 from .tensor import real_zero
@@ -25,10 +25,10 @@ _END = 2**31 - 1  # past the end of any axis
 @reads("CONCATENATION")
 def concatenation(node: SourceNode) -> Value:
     parts = node.inputs()
-    if node.is_quantized and node.result.dtype.bits == 8:  # LiteRT rescales no others
+    if node.is_quantized and node.result.dtype.bits == 8:  # LiteRT rescales only 8-bit codes
         for i, part in enumerate(parts):
             source, target = codes.coding(node, i), codes.coding(node)
-            parts[i] = part if source == target else node(tables.recoding(source, target), part)
+            parts[i] = part if source == target else node(tables8.recoding(source, target), part)
     return codes.activated(node, node(Concat(axis=node.option("axis")), *parts))
 
 
@@ -55,7 +55,7 @@ def split(node: SourceNode) -> Sequence[Value]:
 @reads("SPLIT_V")
 def split_by_sizes(node: SourceNode) -> Sequence[Value]:
     x, axis, sizes = node.input(0), node.integer(2), node.vector(node.input(1))
-    if sizes.constant is None or -1 in sizes.constant:  # which stands for all that is left
+    if sizes.constant is None or -1 in sizes.constant:  # -1 stands for the rest of the axis
         listed = node(ew.Add(), node(ReduceSum(), sizes), 1)
         left = node(ew.Subtract(), node.length(0, axis), listed)
         sizes = node(ew.Select(), node(ew.Equal(), sizes, -1), left, sizes)
@@ -85,7 +85,7 @@ def strided_slice(node: SourceNode) -> Value:
     """NumPy's basic indexing: each entry is a range, an index, a new axis or an ellipsis."""
     steps = np.array(node.ints(3))
     open_start, open_end, is_ellipsis, is_new, is_index = (
-        (node.option(f"{name}_mask") >> np.arange(len(steps)) & 1).astype(bool)
+        ((node.option(f"{name}_mask") >> np.arange(len(steps))) & 1).astype(bool)
         for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
     )
     is_new &= ~is_ellipsis
@@ -97,7 +97,8 @@ def strided_slice(node: SourceNode) -> Value:
 
     steps = np.where(is_index, 1, steps)
     x = node(Unsqueeze.of(axes=axes[is_new]), node.input(0)) if is_new.any() else node.input(0)
-    # A whole axis is left out, so that its length stays known where the others' are computed.
+    # Entries that take a whole axis are left out. That axis then keeps its known length, even if
+    # the bounds of the others are computed.
     chosen = np.flatnonzero(is_slice & (is_index | ~(open_start & open_end & (steps == 1))))
     if chosen.size:
         entries = _Entries(
@@ -127,10 +128,11 @@ class _Entries(NamedTuple):
 def _slice_bounds(
     node: SourceNode, entries: _Entries, starts: Value, ends: Value
 ) -> tuple[Value, Value]:
-    """The bounds with which Slice takes what TFLite's kernel takes.
+    """The starts and ends with which Slice takes what TFLite's kernel takes.
 
-    That kernel moves a start into its axis before it adds an offset or takes one element there,
-    and it takes nothing backward from a start that lies before the axis.
+    That kernel differs from Slice in two ways. It clamps a start into its axis before it adds an
+    offset to it or takes a single element there. And a backward slice whose start lies before the
+    axis is empty.
     """
 
     def where(mask: np.ndarray, chosen: Value | np.ndarray, others: Value) -> Value:
@@ -143,13 +145,11 @@ def _slice_bounds(
     takes_nothing = None
     if is_offset or np.any(may_lie_before & (is_backward | entries.is_index)):
         lengths = node.vector(*(node.length(0, axis) for axis in entries.axes))
-        starts = node(
-            ew.Select(), node(ew.Less(), starts, 0), node(ew.Add(), starts, lengths), starts
-        )
+        is_from_end = node(ew.Less(), starts, 0)
+        starts = node(ew.Select(), is_from_end, node(ew.Add(), starts, lengths), starts)
         lowest = node.constant(np.where(is_backward, -1, 0), DType.int64)
-        starts = node(
-            ew.Minimum(), node(ew.Maximum(), starts, lowest), node(ew.Add(), lengths, lowest)
-        )
+        starts = node(ew.Maximum(), starts, lowest)
+        starts = node(ew.Minimum(), starts, node(ew.Add(), lengths, lowest))
         takes_nothing = node(ew.Less(), starts, 0)
     ends = node(ew.Add(), starts, ends) if is_offset else ends
     ends = where(entries.open_end, np.where(is_backward, -_END, _END), ends)

@@ -18,7 +18,7 @@ from ....ops.integer_wide import Codes
 from ....ops.linear import MatMul
 from ....ops.shape import Reshape, Transpose
 from .. import codes
-from ..products import Product, as_kernel_sees, integer_sums, weight_zero_point
+from ..products import Product, hybrid_input, integer_sums, weight_zero_point
 from ..rounding import Kernels
 from ..source import SourceNode, reads
 
@@ -66,27 +66,28 @@ def transpose_conv(node: SourceNode) -> Value:
         return _transpose_conv_of_open_size(node, forward)
     for i, size in enumerate(sizes):
         if forward.slide(i, size, node.size(1, i + 1)).places != inputs[i]:
-            raise node.unsupported("to a size that the forward convolution would not undo")
+            raise node.unsupported("to a size that does not match its input's size and strides")
     return _convolve(node, ConvTranspose.of(**forward.attributes, sizes=sizes), node.input(2))
 
 
 def _transpose_conv_of_open_size(node: SourceNode, forward: Conv) -> Value:
-    """The whole transposed convolution, brought to the size that its input 0 asks for.
+    """TRANSPOSE_CONV whose output size, input 0, is only known at run time.
 
-    The start loses the padding that the forward convolution of that size would have. The end
-    loses the rest, or gains zeros.
+    This computes the transposed convolution without padding, and then crops it to that size. The
+    start loses the padding that a forward convolution of that size would have. The end loses the
+    rest, or gains zeros.
     """
-    wanted = node(Gather(), node.vector(node.input(0)), node.vector(1, 2))
-    strides, kernel = node.vector(*forward.strides), node.vector(node.size(1, 1), node.size(1, 2))
-    is_padded = forward.auto_pad != "valid"
-    steps = node(ew.FloorDivide(), node(ew.Subtract(), wanted, 1 if is_padded else kernel), strides)
-    whole = node(ew.Add(), node(ew.Multiply(), steps, strides), kernel)
-    missing = node(ew.Subtract(), wanted, whole)
-    before = node(ew.Divide(), node(ew.Minimum(), missing, 0), 2)
-    after = node(ew.Subtract(), missing, before)
+    wanted = node.term(node(Gather(), node.vector(node.input(0)), node.vector(1, 2)))
+    strides = node.term(node.vector(*forward.strides))
+    kernel = node.term(node.vector(node.size(1, 1), node.size(1, 2)))
+    # A forward convolution of the wanted size would move its window this many times.
+    steps = (wanted - (kernel if forward.auto_pad == "valid" else 1)) // strides
+    missing = wanted - (steps * strides + kernel)  # negative where there is too much
+    at_start = missing.apply(ew.Minimum(), 0) / 2
+    before, after = at_start.value, (missing - at_start).value
 
-    x, places = node.input(2), node(ew.Add(), steps, 1)
-    for axis in 1, 2:  # a split into one part refuses an axis of another length
+    x, places = node.input(2), (steps + 1).value
+    for axis in 1, 2:  # a Split into one part only checks that the axis has that length
         x = node.hosted(Split, x, sizes=node(Gather(), places, axis - 1), parts=1, axis=axis)
     crop = partial(node.hosted, Pad, pads_begin=before, pads_end=after, axes=(1, 2))
     return _convolve(node, ConvTranspose.of(**forward.attributes | {"auto_pad": "none"}), x, crop)
@@ -100,14 +101,14 @@ def _convolve(
 ) -> Value:
     node.ignore("quantized_bias_type")  # only int16 kernels read it
     data, bias = (0, node.optional(2)) if isinstance(op, Conv) else (2, node.optional(3))
-    # The bias is part of the op, unless its sums are cropped or put together from several.
+    # The bias is added separately if the sums are cropped, or combined from products of bytes.
     is_apart = crop is not None or x.dtype is DType.int16
     inner_bias, outer_bias = (None, bias) if is_apart else (bias, None)
     finish = crop or (lambda y: y)
     if not node.is_quantized:
-        # Only the oldest kernel, which has one scale for the weights, gives x no zero point.
-        centres = node.tensor(1).scales.size > 1 or isinstance(op, ConvTranspose)
-        x = as_kernel_sees(node, x, 1, centres=centres, axes=(1, 2, 3))
+        # A hybrid convolution quantises x symmetrically only if its weights have a single scale.
+        asymmetric = node.tensor(1).scales.size > 1 or isinstance(op, ConvTranspose)
+        x = hybrid_input(node, x, 1, asymmetric=asymmetric, axes=(1, 2, 3))
         y = finish(node(op, x, codes.real(node, 1), inner_bias))
         return codes.activated(node, node(ew.Add(), y, outer_bias) if outer_bias else y)
     on_codes = (IntegerConv if isinstance(op, Conv) else IntegerConvTranspose)(**op.attributes)
@@ -139,20 +140,23 @@ def _swap(node: SourceNode, index: int) -> Op:
 
 def _multiply(node: SourceNode, x: Value, *, swaps_weight: bool) -> Value:
     # The kernel for blockwise weights always gives x a zero point.
-    centres = node.option("asymmetric_quantize_inputs") or bool(node.tensor(1).blocks)
+    asymmetric = node.option("asymmetric_quantize_inputs") or bool(node.tensor(1).blocks)
     bias = node.optional(2)
     weight = node.input(1) if node.is_quantized else codes.real(node, 1)
     weight = node(_swap(node, 1), weight) if swaps_weight else weight
     if node.is_quantized:
         return _quantized_layer(node, partial(node, IntegerMatMul()), 0, x, weight, bias)
-    y = node(MatMul(), as_kernel_sees(node, x, 1, centres=centres), weight)
+    y = node(MatMul(), hybrid_input(node, x, 1, asymmetric=asymmetric), weight)
     return codes.activated(node, node(ew.Add(), y, bias) if bias else y)
 
 
 def _quantized_layer(
     node: SourceNode, product: Product, data: int, x: Value, weight: Value, bias: Value | None
 ) -> Value:
-    """The weight has one scale, or one for each output channel, which is the last axis of sums."""
+    """A quantised product with weights, requantised. `data` is the index of x among the inputs.
+
+    The weight has one scale, or one for each output channel, which is the last axis of the sums.
+    """
     if node.tensor(1).blocks:
         raise node.unsupported("of quantised activations and blockwise weights")
     image = Codes(node.term(x), codes.coding(node, data).zp)
@@ -166,9 +170,11 @@ def _quantized_layer(
 
 
 def _scale_as_litert_reads_it(node: SourceNode, scales: np.ndarray) -> np.ndarray:
-    """LiteRT's BATCH_MATMUL reads only the scale of a whole tensor, which is 0 if it has several.
+    """The scales that an int16 BATCH_MATMUL uses when its weight has one for each channel.
 
-    The reference rounding promises that kernel's bits. The others use the scales.
+    LiteRT's kernel reads only the per-tensor scale, which is then 0. The reference rounding
+    promises that kernel's bits, so it gives zeros and warns. The other roundings use the real
+    scales.
     """
     if node.scope.file.kernels is not Kernels.REFERENCE:
         return scales

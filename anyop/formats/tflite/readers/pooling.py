@@ -60,7 +60,7 @@ def average_pool(node: SourceNode) -> Value:
 def _window_sums(node: SourceNode, pool: AvgPool, x: Value, channels: int | None) -> Value:
     """The sum of the codes in each window: a depthwise convolution with ones."""
     attributes, kernel = window(node), pool.kernel
-    if channels is None:  # they pass as a third spatial axis, which may have any length
+    if channels is None:  # an unknown number of channels is treated as a third spatial axis
         x, kernel = node(Unsqueeze(axes=(-1,)), x), (*kernel, 1)
         for name, last in {"strides": 1, "dilations": 1, "pads_begin": 0, "pads_end": 0}.items():
             attributes[name].append(last)

@@ -14,7 +14,7 @@ from .. import codes
 from ..rounding import Kernels
 from ..source import SourceNode, reads
 
-#: Those that treat codes as plain integers, since the result has the input's scale.
+#: Reductions that pick an element. They work on the raw codes, since the scale stays the same.
 _SELECTING: dict[str, type[ops.Reduce]] = {
     "REDUCE_MAX": ops.ReduceMax,
     "REDUCE_ANY": ops.ReduceMax,
@@ -64,7 +64,9 @@ def mean(node: SourceNode) -> Value:
     if node.kernels is Kernels.XNNPACK:
         scale = node(ew.Divide(), float(codes.ratio(node)), node.cast(count, DType.float32))
         return codes.requantized_by(node, sums, [scale, None], "fp32")
-    # The count divides the integer multiplier, which first gains as many bits as that takes away.
+    # TFLite folds the division into the scale. With bits = floor(log2(count)), within limits:
+    #   multiplier = (multiplier << bits) // count,  shift = shift - bits
+    # The count may only be known at run time, so the logarithm counts the powers of 2 up to it.
     multiplier, shift = (int(part or 0) for part in split_scale(codes.ratio(node), "double")[:2])
     powers = node.constant(2 ** np.arange(min(31 + shift, 32) + 1), DType.int64)
     is_within = node.cast(node(ew.LessEqual(), powers, count), DType.int64)

@@ -51,9 +51,10 @@ def resize_nearest(node: SourceNode) -> Value:
 
 
 def _centred_between_corners(node: SourceNode, axis: int) -> Value:
-    """The sample that each output takes, given both flags: round((output + 0.5) * step).
+    """The index that each output takes if both align_corners and half_pixel_centers are set.
 
-    The step is that of align_corners. No other library combines the two, so Resample does not.
+    It is round((output + 0.5) * step), with the step of align_corners. No other library combines
+    the two, so Resample has no such mode.
     """
     size = node.cast(node.length(0, axis), DType.int32)
     length = node.cast(node(Gather(), node.input(1), axis - 1), DType.int32)

@@ -23,7 +23,7 @@ def non_max_suppression(node: SourceNode) -> list[Value]:
     sigma = node.input(5).constant if node.has(5) else np.zeros(())
     if overlap.constant is None or sigma is None or sigma.any():
         raise node.unsupported("that is soft, or whose overlap threshold is computed")
-    # Here an overlap that equals the threshold is already too much.
+    # TFLite suppresses at an overlap that equals the threshold, and NonMaxSuppression does not.
     below = node.constant(np.nextafter(overlap.constant, -1), overlap.dtype)
     batch = node(Unsqueeze(axes=(0,)), boxes), node(Unsqueeze(axes=(0, 1)), scores)
     rows = node(NonMaxSuppression(), *batch, limit, below, min_score)

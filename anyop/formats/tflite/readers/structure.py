@@ -15,7 +15,7 @@ from ..subgraphs import call, callee
 
 @reads("STABLEHLO_COMPOSITE")
 def composite(node: SourceNode) -> Sequence[Operand]:
-    # These let an accelerator recognise the op. Its meaning is the subgraph.
+    # These options only help an accelerator recognise the op. The subgraph defines its result.
     node.ignore("name", "version", "composite_attributes", "composite_attributes_format")
     return call(node.scope, node.option("decomposition_subgraph_index"), node.operands())
 
@@ -33,6 +33,7 @@ def branch(node: SourceNode) -> Sequence[Value]:
 
 @reads("WHILE")
 def loop(node: SourceNode) -> Sequence[Operand]:
+    """WHILE as a Loop. The condition is inlined twice: before the loop, and after each step."""
     test, step = node.option("cond_subgraph_index"), node.option("body_subgraph_index")
     operands = node.operands()
     enters = _tensors(call(node.scope, test, operands))
@@ -52,14 +53,14 @@ def loop(node: SourceNode) -> Sequence[Operand]:
 
 
 def _tensors(operands: Sequence[Operand]) -> list[Value]:
-    """Handles are resolved while the model is read, so a graph has no value for them."""
+    """The operands that are tensors. Handles of variables exist only while the model is read."""
     return [each for each in operands if isinstance(each, Value)]
 
 
 def _start_body(
     node: SourceNode, index: int, operands: Sequence[Operand]
 ) -> tuple[Scope, list[Operand]]:
-    """A graph of its own, which takes the operands of subgraph `index` and then every variable."""
+    """Start a body graph. Its inputs are the operands of subgraph `index`, then every variable."""
     build, outer = ShapeBuilder(), node.scope
     inputs: list[Operand] = []
     for port, given in zip(callee(outer, index, operands).inputs, operands, strict=True):

@@ -53,7 +53,7 @@ def call_once(node: SourceNode) -> Sequence[Value]:
     file.initialisers.add(index)
     inner = Scope(file, ShapeBuilder(), {}, depth=node.scope.depth)
     call(inner, index, [])
-    if inner.build.inputs:  # they stand in for ops that anyop lacks, which have been noted
+    if inner.build.inputs:  # placeholders for unsupported ops, which will be reported
         node.scope.state.update(inner.state)
         return []
     graph = inner.build.finish({str(i): value for i, value in enumerate(inner.state.values())})

@@ -1,4 +1,4 @@
-"""The parts of an LSTM's step, where its operands are, and its arithmetic on real numbers."""
+"""An LSTM cell: the indices of its operands, the parts of a step, and their float arithmetic."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .....ops.linear import MatMul
 from .....ops.normalization import LayerNorm
 from .....ops.support.terms import Term
 from ... import codes
-from ...products import as_kernel_sees
+from ...products import hybrid_input
 from ...source import SourceNode
 from .state import activation
 
@@ -20,7 +20,7 @@ PROJECTION, PROJECTION_BIAS, OUTPUT_STATE, CELL_STATE = 16, 17, 18, 19
 
 
 class Gate(IntEnum):
-    """Its properties are the indices of its operands among the op's inputs."""
+    """A gate of the LSTM. Its properties give the indices of its operands among the op's inputs."""
 
     INPUT = 0
     FORGET = 1
@@ -49,11 +49,15 @@ class Gate(IntEnum):
 
 
 class Cell(ABC):
-    """The parts of one step. The sums of all the gates lie side by side on the last axis."""
+    """The parts of one LSTM step, which RealCell and IntegerCell implement.
+
+    *Sums* are the gates' inputs, before their activations. Those of all gates are side by side on
+    the last axis.
+    """
 
     def __init__(self, node: SourceNode) -> None:
         self.node = node
-        #: Without an input gate, the cell takes in as much as it forgets.
+        #: The input gate is optional. Without it, 1 - forget takes its place.
         self.gates = [g for g in Gate if g is not Gate.INPUT or node.has(g.input_weights)]
         #: With layer normalisation, the biases are added after it.
         self.normalises = node.has(Gate.FORGET.norm_weights)
@@ -61,19 +65,19 @@ class Cell(ABC):
 
     @abstractmethod
     def input_sums(self, x: Term) -> Term:
-        """The input's share of the sums, for all steps at once."""
+        """x @ input weights + biases, for all steps at once."""
 
     @abstractmethod
     def with_recurrence(self, sums: Term, output: Term) -> Term:
-        """One step's sums, with the share of the last output."""
+        """One step's sums, plus the previous output @ recurrent weights."""
 
     @abstractmethod
     def gate(self, gate: Gate, sums: Term, cell: Term) -> Term:
-        """The gate's value, from its own sums and what it sees of the cell."""
+        """The gate's value, from its own sums and, through a peephole, the cell state."""
 
     @abstractmethod
     def updated(self, cell: Term, forget: Term, write: Term | None, new: Term) -> Term:
-        """The cell, once it has forgotten some of what it held and taken in some of `new`."""
+        """The next cell state, forget * cell + write * new. `write` is the input gate, if any."""
 
     @abstractmethod
     def output(self, cell: Term, read: Term) -> Term:
@@ -83,7 +87,7 @@ class Cell(ABC):
         return self.node.term(self.node.input(index))
 
     def peephole(self, gate: Gate) -> int | None:
-        """The index of the gate's weights for the cell, if it has any."""
+        """The index of the gate's peephole weights, if it has any."""
         return gate.peephole if gate.peephole and self.node.has(gate.peephole) else None
 
     def with_biases(self, sums: Term) -> Term:
@@ -105,12 +109,12 @@ def side_by_side(matrices: Sequence[Term]) -> Term:
 
 
 def clipped(x: Term, limit: float) -> Term:
-    """A limit of 0 is none."""
+    """x clipped to [-limit, limit]. A limit of 0 means no clipping."""
     return x.apply(Clip(), -limit, limit) if limit > 0 else x
 
 
 class RealCell(Cell):
-    """With int8 weights, the input of each product is rounded to 8 bits first."""
+    """The float cell. With int8 weights it is hybrid, and rounds each product's input to 8 bits."""
 
     def __init__(self, node: SourceNode) -> None:
         super().__init__(node)
@@ -150,6 +154,6 @@ class RealCell(Cell):
         return self.node.term(codes.real(self.node, index))
 
     def _product(self, x: Term, indices: Sequence[int]) -> Term:
-        node, centres = self.node, self.node.option("asymmetric_quantize_inputs")
-        seen = node.term(as_kernel_sees(node, x.value, indices[0], centres=centres))
+        node, asymmetric = self.node, self.node.option("asymmetric_quantize_inputs")
+        seen = node.term(hybrid_input(node, x.value, indices[0], asymmetric=asymmetric))
         return seen.apply(MatMul(), side_by_side([self._weights(index) for index in indices]))

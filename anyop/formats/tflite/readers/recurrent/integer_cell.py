@@ -20,9 +20,9 @@ from .....ops.inverse import FixedPointInverse
 from .....ops.reduction import ReduceSum
 from .....ops.shape import Tile
 from .....ops.support import tables16
+from .....ops.support.tables8 import Coding
 from .....ops.support.tables16 import HIGHEST, LOWEST
 from .....ops.support.terms import Term
-from .....ops.tables import Coding
 from ... import codes
 from ...source import SourceNode
 from .cells import (
@@ -35,11 +35,11 @@ from .cells import (
     side_by_side,
 )
 
-_HIDDEN = 4  # among the intermediates, after one for each gate
+_HIDDEN = 4  # the index of the hidden state among the intermediates, after those of the gates
 
 
 class IntegerCell(Cell):
-    """Every scale is formed in float32, as the kernel forms it."""
+    """The integer cell. Every scale is computed in float32, as TFLite's kernel computes it."""
 
     def __init__(self, node: SourceNode, items_at_once: Value) -> None:
         super().__init__(node)
@@ -56,7 +56,7 @@ class IntegerCell(Cell):
         if exponent is None or not -15 <= exponent <= -9:
             wanted = "a power of two from 2**-15 to 2**-9"
             raise FormatError(f"the cell's scale must be {wanted}, not {self.cell_scale}")
-        self.cell_bits = -exponent  # of fraction
+        self.cell_bits = -exponent  # the cell state's fraction bits
 
     def input_sums(self, x: Term) -> Term:
         coding, indices = codes.coding(self.node, 0), [gate.input_weights for gate in self.gates]
@@ -96,10 +96,11 @@ class IntegerCell(Cell):
         return clipped(self._to_int8(sums, scale, self.state.zp), limit)
 
     def _peephole_weights(self, index: int) -> Term:
-        """The weights that the kernel applies, as one row or as [items at once, cells].
+        """The peephole weights as TFLite's kernel applies them: one row, or [items at once, cells].
 
-        It takes the length of the output for that of the cell. So with a projection it repeats
-        that many weights for each item, over the flattened cells, and leaves the rest without.
+        The kernel uses the output's length where it should use the cell's. With a projection the
+        output is shorter. The kernel then takes that many weights, repeats them once for each item
+        along the flattened cells of the batch, and gives the remaining cells no peephole.
         """
         node, weights = self.node, self.operand(index).cast(DType.int32)
         cells, items = node.size(index, 0), node.term(self.items_at_once)
@@ -133,7 +134,7 @@ class IntegerCell(Cell):
         return x.apply(IntegerMatMul(), weights, coding.zp)
 
     def _scales_to_gates(self, x: Coding, indices: Sequence[int]) -> np.ndarray:
-        """For each column of a product with the weights at `indices`, the scale to its gate's."""
+        """For each column of x @ the weights at `indices`, the factor to its gate's scale."""
         scales = [
             self._scale(index) * x.scale / self._sum_scale(gate)
             for gate, index in zip(self.gates, indices, strict=True)
@@ -161,7 +162,7 @@ class IntegerCell(Cell):
 
 def _shifted_right(x: Term, count: int) -> Term:
     """x / 2**count, with ties away from zero."""
-    return (x + x.apply(Sign()) * (1 << count - 1)) / (1 << count)
+    return (x + x.apply(Sign()) * (1 << (count - 1))) / (1 << count)
 
 
 def _saturated(x: Term) -> Term:

@@ -26,18 +26,18 @@ def sequence_lstm(node: SourceNode) -> Value:
     cell, state = _cell(node, batch if is_time_major else node.vector(1)), _state(node, batch)
     x = node.input(0) if is_time_major else node(_SWAP_TIME_AND_BATCH, node.input(0))
     *last, every = scan(node, partial(_step, cell), state, cell.input_sums(node.term(x)).value)
-    _keep(node, last)
+    _store_state(node, last)
     return every if is_time_major else node(_SWAP_TIME_AND_BATCH, every)
 
 
 @reads("LSTM")
 def lstm(node: SourceNode) -> Value:
-    """One step of the same. The option that asks for the basic kernel is not read, so refused."""
+    """A single LSTM step. The option for the "basic" kernel is left unread, and so is refused."""
     require_shape("the input", node.input(0).tensor, (None, None))
     batch = node.length(0, 0)
     cell = _cell(node, batch)
     state = _step(cell, _state(node, batch), cell.input_sums(cell.operand(0)).value)
-    _keep(node, state)
+    _store_state(node, state)
     return state[0]
 
 
@@ -54,7 +54,7 @@ def _cell(node: SourceNode, items_at_once: Value) -> Cell:
 
 
 def _state(node: SourceNode, batch: Value) -> list[Value]:
-    """The last output and the cell."""
+    """The previous output and the cell state."""
     cells = node.size(Gate.OUTPUT.input_weights, 0)
     outputs = node.size(PROJECTION, 0) if node.has(PROJECTION) else cells
     return [
@@ -63,7 +63,7 @@ def _state(node: SourceNode, batch: Value) -> list[Value]:
     ]
 
 
-def _keep(node: SourceNode, state: Sequence[Value]) -> None:
+def _store_state(node: SourceNode, state: Sequence[Value]) -> None:
     write_state(node, OUTPUT_STATE, state[0])
     write_state(node, CELL_STATE, state[1])
 
@@ -74,6 +74,6 @@ def _step(cell: Cell, state: Sequence[Value], input_sums: Value) -> list[Value]:
     of_gate = dict(zip(cell.gates, parts, strict=True))
     values = {g: cell.gate(g, of_gate[g], memory) for g in cell.gates if g is not Gate.OUTPUT}
     memory = cell.updated(memory, values[Gate.FORGET], values.get(Gate.INPUT), values[Gate.CELL])
-    # The output gate looks at the cell as it is now.
+    # The output gate's peephole sees the updated cell state.
     read = cell.gate(Gate.OUTPUT, of_gate[Gate.OUTPUT], memory)
     return [cell.output(memory, read).value, memory.value]

@@ -24,14 +24,15 @@ def read_state(node: SourceNode, index: int, batch: Value, *row: int) -> Value:
     if not tensor.is_variable:
         raise FormatError(f"its state {tensor.name!r} is not a variable tensor")
     if tensor not in scope.state and tensor not in scope.values:
-        # The file stores it for one batch size. All its rows start alike, so one stands for any.
+        # The file's shape is for one batch size. All rows start with the same value, so for an
+        # unknown batch a single row is declared, and broadcast below.
         rows = 1 if batch.constant is None else int(batch.constant[0])
         scope.declare_tensor(tensor, (rows, math.prod(row)))
     state = node(Reshape(shape=(-1, *row)), node.input(index))
     shape = node.vector(batch, *row)
     if batch.constant is None:
         state = node.hosted(Expand, state, shape=shape)
-    # A state that has more rows than the batch must not pass.
+    # This reshape fails if the state has more rows than the batch.
     return node.hosted(Reshape, state, shape=shape)
 
 
@@ -40,14 +41,14 @@ def write_state(node: SourceNode, index: int, state: Value) -> None:
 
 
 def activation(node: SourceNode) -> Callable[[Value], Value]:
-    """The layer's function of real numbers, which here may also be tanh."""
+    """The layer's fused activation, on floats. Unlike other ops, these layers also allow tanh."""
     clips = [partial(codes.clipped, node, limits=each) for each in codes.ACTIVATIONS.values()]
     choices: list[Callable[[Value], Value]] = [*clips, partial(node, Tanh())]
     return node.choice("fused_activation_function", choices)
 
 
 def scan(node: SourceNode, step: Step, state: Sequence[Value], items: Value) -> Sequence[Value]:
-    """The last state after a `step` for each of `items`, and then every first part of the state.
+    """Run `step` for each of `items`. Returns the final state, then every step's state[0] stacked.
 
     The step is read once, into the node's own graph. What depends on its arguments then moves into
     the body of a Scan, and the rest stays outside, where it is computed only once.

@@ -1,4 +1,4 @@
-"""SVDF: a dense layer, and then for each of its results a filter over the latest calls."""
+"""SVDF: a dense layer, each of whose outputs is then filtered over the most recent calls."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .....ops.linear import MatMul
 from .....ops.reduction import ReduceSum
 from .....ops.shape import Reshape, Transpose, Unsqueeze
 from ... import codes
-from ...products import as_kernel_sees
+from ...products import hybrid_input
 from ...source import SourceNode, reads
 from .state import activation, read_state, write_state
 
@@ -26,9 +26,9 @@ def svdf(node: SourceNode) -> Value:
     rank, filters, memory = node.option("rank"), *(node.size(_TIME_WEIGHTS, i) for i in (0, 1))
     if rank < 1 or not filters * memory or filters % rank:
         raise FormatError(f"{filters} filters of length {memory} do not make units of rank {rank}")
-    activate, centres = activation(node), node.option("asymmetric_quantize_inputs")
+    activate, asymmetric = activation(node), node.option("asymmetric_quantize_inputs")
 
-    features = _integer_features(node) if node.is_quantized else _real_features(node, centres)
+    features = _integer_features(node) if node.is_quantized else _real_features(node, asymmetric)
     past = read_state(node, _STATE, node.length(_INPUT, 0), filters, memory)
     kept = node(Slice(starts=(1,), ends=(memory,), axes=(2,)), past)
     history = node(Concat(axis=2), kept, node(Unsqueeze(axes=(2,)), features))
@@ -46,13 +46,13 @@ def svdf(node: SourceNode) -> Value:
     y = node(ew.Add(), y, node.input(_BIAS)) if node.has(_BIAS) else y
     if not node.is_quantized:
         return activate(y)
-    # The kernel leaves the activation to the range of the result's codes.
+    # The integer kernel applies no activation. Only the range of the result's codes clips it.
     scale = _ratio(node, _STATE, _TIME_WEIGHTS, None)
     return codes.requantized(node, y, scale, "double", codes.UNBOUNDED)
 
 
-def _real_features(node: SourceNode, centres: bool) -> Value:
-    x = as_kernel_sees(node, node.input(_INPUT), _FEATURE_WEIGHTS, centres=centres)
+def _real_features(node: SourceNode, asymmetric: bool) -> Value:
+    x = hybrid_input(node, node.input(_INPUT), _FEATURE_WEIGHTS, asymmetric=asymmetric)
     return node(MatMul(), x, node(Transpose(), codes.real(node, _FEATURE_WEIGHTS)))
 
 
@@ -67,6 +67,6 @@ def _integer_features(node: SourceNode) -> Value:
 
 
 def _ratio(node: SourceNode, a: int, b: int, over: int | None) -> float:
-    """The scales of two inputs over that of a third or of the result, in float32."""
+    """scale(a) * scale(b) / scale(over) in float32, for inputs by index. None is the result."""
     first, second, divisor = (codes.coding(node, i).scale for i in (a, b, over))
     return float(first * second / divisor)
