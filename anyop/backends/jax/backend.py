@@ -1,4 +1,4 @@
-"""The JAX backend: XLA programs that the caller's own transforms can trace through."""
+"""The JAX backend. It builds XLA programs that the caller's jit, grad and vmap can trace."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from .namespace import committed_sharding, is_traced, jax_namespace
 from .staging import JaxSession, Staged
 from .windows import WINDOWED
 
+#: Ops with one of these traits run directly, instead of under `jax.jit`.
 _UNSTAGED = Trait.DYNAMIC | Trait.IMPURE | Trait.CONTAINERS | Trait.READS_SHAPE
 
 
@@ -36,7 +37,9 @@ class JaxBackend(Backend):
     @contextmanager
     def scope(self, arrays: Sequence[Array]) -> Iterator[None]:
         if is_traced(arrays):
-            yield  # JAX cannot lower a trace that is 64-bit in parts, so the caller decides
+            # JAX cannot compile a trace in which 64-bit types are on only in parts, so the caller's
+            # setting stays.
+            yield
         else:
             with jax.enable_x64(True), eval_context():
                 yield

@@ -1,4 +1,4 @@
-"""The one cast whose result XLA would flush to something that its dtype lacks."""
+"""The saturating cast to float8_e8m0fnu, which XLA's flushing of subnormals would break."""
 
 from __future__ import annotations
 
@@ -10,7 +10,11 @@ from ...ops.elementwise import Cast
 
 
 def saturate_to_power_of_two(op: Cast, xp: Namespace, x: Array) -> Array:
-    """The least float8_e8m0fnu is a subnormal float32. Flushed, it would become NaN."""
+    """Cast, and write the bits of the smallest value directly.
+
+    That value, 2**-127, is a subnormal float32. XLA flushes it to zero, and since float8_e8m0fnu
+    has no zero, the cast would then give NaN.
+    """
     clamped = op.compute(xp, x)
     bits = lax.bitcast_convert_type(xp.narrow(clamped, op.dtype), jnp.uint8)
     least = jnp.where(clamped <= op.dtype.limits[0], jnp.uint8(0), bits)

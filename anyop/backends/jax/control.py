@@ -1,6 +1,7 @@
-"""If and Loop as `lax` control flow, for when a transform hides the elements that steer them.
+"""If and Loop as `lax` control flow, for use inside a JAX transform.
 
-A direct call runs the definitions, which loop in Python over compiled bodies.
+There a condition may be a tracer, whose value Python cannot read. Outside a transform the ops'
+definitions run instead, and loop in Python over compiled bodies.
 """
 
 from __future__ import annotations
@@ -30,19 +31,19 @@ def choose(op: If, xp: Namespace, condition: Array, *captured: Array) -> tuple[A
 def loop(
     op: Loop, xp: Namespace, trip_count: Array = None, condition: Array = None, *operands: Array
 ) -> tuple[Array, ...]:
-    """The first form that can express the loop: a scan, the unrolled definition, a while."""
+    """Run a Loop in the first of three forms that works: `lax.scan`, unrolled, or `while_loop`."""
     if not is_traced([trip_count, condition]):
-        # The first two have derivatives in reverse mode. They give up where they meet a shape
-        # that changes or an element that is hidden.
+        # The first two are preferred because `jax.grad` works through them. A scan fails if a shape
+        # changes between iterations, and both fail if the body's condition is a tracer.
         if trip_count is not None and trip_count.item() > 0 and (condition is None or condition):
             with suppress(TypeError, UnsupportedError):
-                return _counted(op, xp, trip_count.item(), condition is not None, operands)
+                return _as_scan(op, xp, trip_count.item(), condition is not None, operands)
         with suppress(UnsupportedError):
             return op.compute(xp, trip_count, condition, *operands)
-    return _conditional(op, xp, trip_count, condition, operands)
+    return _as_while_loop(op, xp, trip_count, condition, operands)
 
 
-def _counted(
+def _as_scan(
     op: Loop, xp: Namespace, trips: int, is_conditional: bool, operands: Sequence[Array]
 ) -> tuple[Array, ...]:
     def step(carry: Any, _: None) -> tuple[Any, Any]:
@@ -58,12 +59,12 @@ def _counted(
     return (*last, *stacked)
 
 
-def _conditional(
+def _as_while_loop(
     op: Loop, xp: Namespace, trip_count: Array, condition: Array, operands: Sequence[Array]
 ) -> tuple[Array, ...]:
     if len(op.body.outputs) > 1 + op.carried:
         raise UnsupportedError(
-            "the length of a stacked result depends on elements, which a JAX transform hides",
+            "the length of a stacked result depends on values that a JAX transform hides",
             hint="Call the model outside the transform.",
         )
 
@@ -84,6 +85,7 @@ def _conditional(
 def _iterate(
     op: Loop, xp: Namespace, i: Array, state: Sequence[Array], operands: Sequence[Array]
 ) -> tuple[Array, ...]:
+    """Run the body once, as iteration `i`."""
     counter, flag = ((1,) * (value.rank or 0) for value in op.body.inputs[:2])
     given = i.reshape(counter), xp.constant(np.ones(flag, bool))
     return evaluate(op.body, xp, [*given, *state, *operands[op.carried :]])
@@ -95,8 +97,9 @@ def _zero(xp: Namespace) -> Array:
 
 @contextmanager
 def _same_shapes(subject: str) -> Iterator[None]:
+    """Turn JAX's TypeError for mismatched shapes in control flow into an error that explains it."""
     try:
-        with postponed_checks():  # which cannot leave `lax` control flow
+        with postponed_checks():  # dropped: they cannot be passed out of `lax` control flow
             yield
     except AnyopError:
         raise

@@ -1,7 +1,11 @@
 """Integer convolution and matrix product on XLA's int8 kernels.
 
-Those take only int8 by int8, so zero points are corrected for afterwards:
-sum((x - p) * (w - q)) = sum(x * w) - q * sum(x) - p * sum(w - q). int32 wraps alike on both sides.
+Those kernels know no zero points. So the raw codes x and w are multiplied, and the zero points p
+and q are corrected for afterwards:
+
+    sum((x - p) * (w - q)) = sum(x * w) - q * sum(x) - p * sum(w - q)
+
+Both sides wrap in the same way in int32, so the result has the same bits even on overflow.
 """
 
 from __future__ import annotations
@@ -31,7 +35,8 @@ def integer_conv(
     weight_zp: Array = None,
 ) -> Array:
     padding = padding_of_all_axes(op, op.slides(x.shape, op.kernel(weight.shape)))
-    # XLA's int8 convolution wraps at 8 bits or gives garbage for some grouped or shallow windows.
+    # For some grouped or short windows, XLA's int8 convolution wraps at 8 bits or gives garbage. So
+    # float32 is used wherever it is exact.
     is_float = _depth(op, weight) <= _FLOAT_DEPTH
     operands = jnp.float32 if is_float else jnp.int8
     x, x_zp = _signed(x, x_zp)
@@ -58,6 +63,7 @@ def integer_conv(
     sums = convolve(weight)
     if weight_zp is not None:
         axis = channel_axis(op.data_format, x.ndim)
+        # sum(x) for each window and group, repeated for each output channel of the group.
         windows = convolve(jnp.ones((*weight.shape[:-1], op.groups), jnp.int8))
         windows = jnp.repeat(windows, weight.shape[-1] // op.groups, axis)
         sums -= windows * weight_zp.reshape(along(axis, x.ndim))
@@ -78,7 +84,7 @@ def integer_matmul(
 
 
 def is_on_cpu(op: Op, xp: Namespace, x: Array, weight: Array, *others: Array) -> bool:
-    """XLA has no convolution to int32 on a GPU."""
+    """Whether XLA's integer kernels can be used. On a GPU it has no convolution to int32."""
     return jax.default_backend() == "cpu" and has_elements(op, xp, x, weight)
 
 
@@ -94,6 +100,7 @@ def _depth(op: IntegerConv, weight: Array) -> int:
 def has_one_zero_point_per_sum(
     op: IntegerMatMul, xp: Namespace, a: Array, b: Array, a_zp: Array = None, b_zp: Array = None
 ) -> bool:
+    """Whether no zero point varies along the summed axis, as the correction requires."""
     depths = [*jnp.shape(0 if a_zp is None else a_zp)[-1:]]
     depths += jnp.shape(0 if b_zp is None else b_zp)[-2:-1]
     return is_on_cpu(op, xp, a, b) and min(a.ndim, b.ndim) > 1 and set(depths) <= {1}

@@ -1,4 +1,4 @@
-"""The primitives in XLA's terms, and the fences that keep its rewrites from changing results."""
+"""The JAX namespace: the primitives in `lax`, and guards against XLA's inexact rewrites."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _postponed: ContextVar[list[Array] | None] = ContextVar("postponed", default=Non
 
 @contextmanager
 def postponed_checks() -> Iterator[list[Array]]:
-    """Collects the traced conditions that `holds` had to take on trust."""
+    """Collect the conditions that `holds` cannot check now, because they are tracers."""
     conditions: list[Array] = []
     token = _postponed.set(conditions)
     try:
@@ -43,19 +43,22 @@ def is_traced(arrays: Sequence[Array]) -> bool:
 
 
 def concrete_if_possible(arrays: Sequence[Array]) -> AbstractContextManager[object]:
-    """Keeps what depends on no traced array out of the trace, so that it may decide a shape."""
+    """A context in which JAX computes at once, unless one of `arrays` is traced.
+
+    Results then have values even inside a transform, so they can decide a shape.
+    """
     return nullcontext() if is_traced(arrays) else eval_context()
 
 
 def with_nans(x: Array, extremes: Array, reduce_any: Callable[[Array], Array]) -> Array:
-    """XLA's vectorised maxima and minima pass over NaN. This puts it back where `x` had one."""
+    """Set `extremes` to NaN wherever `x` had one. XLA's vectorised max and min ignore NaN."""
     if not jnp.issubdtype(x.dtype, jnp.floating):
         return extremes
     return jnp.where(reduce_any(jnp.isnan(x)), jnp.nan, extremes)
 
 
 def committed_sharding(x: Array) -> Sharding | None:
-    """Where `x` is, unless JAX is free to move it."""
+    """The devices to which `x` is committed, or None if JAX is free to move it."""
     is_fixed = isinstance(x, jax.Array) and not isinstance(x, Tracer) and x.committed
     return x.sharding if is_fixed else None
 
@@ -81,7 +84,7 @@ class JaxNamespace(JaxBridge):
 
     def narrow(self, x: Array, dtype: DType) -> Array:
         y = super().narrow(x, dtype)
-        # XLA may keep excess precision: it drops a narrowing that is widened again.
+        # Without a barrier, XLA would drop a narrowing that is followed by a widening.
         return lax.optimization_barrier(y) if dtype.narrow_format and y is not x else y
 
     def restore(self, x: Array, dtype: DType) -> Array:
@@ -116,8 +119,9 @@ class JaxNamespace(JaxBridge):
         return True
 
     def rounded(self, x: Array) -> Array:
-        # A barrier is gone by the time that LLVM contracts a product and a sum. A select is not,
-        # unless LLVM can decide it, as it can that an integer times a constant is no NaN.
+        # LLVM must not fuse the product x with a following addition. XLA removes optimisation
+        # barriers before LLVM runs, but a select survives. This select changes no value, and tests
+        # something that LLVM cannot work out. (It could work out `isnan`, in some cases.)
         if not jnp.issubdtype(x.dtype, jnp.floating):
             return x
         rare = 1.5 * jnp.finfo(x.dtype).tiny  # type: ignore[no-untyped-call]
@@ -126,13 +130,14 @@ class JaxNamespace(JaxBridge):
     def log1p(self, x: Array) -> Array:
         if x.dtype != jnp.float64:
             return jnp.log1p(x)
-        # XLA's series is a hundred steps off near -0.41, where 1 + x loses next to nothing.
+        # XLA's float64 log1p is off by a hundred ulps near -0.41. Away from zero, log(1 + x) is
+        # accurate.
         return jnp.where(jnp.abs(x) < 0.25, jnp.log1p(x), jnp.log(1 + x))
 
     def atanh(self, x: Array) -> Array:
         if x.dtype != jnp.float64:
             return jnp.atanh(x)
-        # XLA's is made of its own log1p.
+        # XLA builds atanh from its log1p, so it has the same error.
         return jnp.where(jnp.abs(x) < 0.25, jnp.atanh(x), jnp.log((1 + x) / (1 - x)) / 2)
 
     def asin(self, x: Array) -> Array:
@@ -146,8 +151,8 @@ class JaxNamespace(JaxBridge):
         # A GPU divides float32 approximately. The float64 quotient rounds to the exact one.
         wide = jnp.float64 if self.has_x64 and jax.default_backend() != "cpu" else dtype
         a, b = lax.optimization_barrier(jnp.asarray(a, wide)), jnp.asarray(b, wide)
-        # XLA multiplies by the reciprocal of a divisor that is broadcast, by `vmap` as well. This
-        # one depends on the dividend, so it never is.
+        # XLA turns division by a broadcast value, also one that `vmap` broadcasts, into an inexact
+        # multiplication by its reciprocal. Making the divisor depend on `a` prevents that.
         return (a / jnp.where(jnp.isnan(a), a, b)).astype(dtype)
 
     def max(self, x: Array, **where: Any) -> Array:
@@ -174,7 +179,8 @@ class JaxNamespace(JaxBridge):
                 state, results = step(state, items)
             return list(state), (results, conditions)
 
-        # Outside a trace, `lax.scan` would compile at every call. It refuses shapes that change.
+        # Use `lax.scan` only inside a trace, since outside it would compile at every call. If it
+        # fails, as it does for shapes that change between steps, fall back to a Python loop.
         if is_traced([state, sequences]):
             with suppress(TypeError, UnsupportedError):
                 last, (results, conditions) = lax.scan(checked, list(state), sequences)

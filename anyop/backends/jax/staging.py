@@ -18,7 +18,11 @@ Body = Callable[[Namespace, Sequence[Array]], Sequence[Array]]
 
 
 class Staged:
-    """`body` under `jax.jit`. The checks that it makes on elements become one more result."""
+    """`body` compiled with `jax.jit`.
+
+    A compiled program cannot raise, so checks on values, such as that an index is in range, are
+    returned as one more result and tested afterwards.
+    """
 
     def __init__(self, body: Body) -> None:
         self.body = body
@@ -28,11 +32,15 @@ class Staged:
         with concrete_if_possible(inputs):
             results, passed = self.jitted(*inputs, *weights)
             if passed is not None and not _unplaced().holds(passed):
-                self.body(_unplaced(), [*inputs, *weights])  # unstaged, it raises and says where
+                # Run again without jit, so that the failing op raises its own error.
+                self.body(_unplaced(), [*inputs, *weights])
         return tuple(results)
 
     def _partitioned(self, *inputs: Array) -> Any:
-        """On explicit mesh axes JAX asks each op how to shard, so XLA is left to decide inside."""
+        """Run the body. On a mesh with explicit axes, let XLA choose how to shard inside it.
+
+        With explicit axes JAX would otherwise require every op to state its result's sharding.
+        """
         types = map(jax.typeof, jax.tree.leaves(inputs))
         sharded = next((each for each in types if any(each.sharding.spec)), None)
         if sharded is None:
@@ -53,12 +61,12 @@ class Staged:
 
 
 def _unplaced() -> Namespace:
-    """The namespace inside a program, whose constants follow it to any device."""
+    """The namespace for use inside a program. Its constants are tied to no device."""
     return jax_namespace(jax.enable_x64.value, None)
 
 
 def _spec_like(x: Any, shape: tuple[int, ...]) -> jax.P:
-    """A result is split as the type `x` is along each axis that keeps its length."""
+    """The sharding for a result of `shape`: that of `x`, on each axis that kept its length."""
     axes = zip(x.sharding.spec, x.shape, shape, strict=False)
     return jax.P(*(names if before == after else None for names, before, after in axes))
 
@@ -69,7 +77,10 @@ class JaxSession(Session):
 
 
 class JaxExecutable(Executable):
-    """A graph as one program. Weights are its arguments: XLA would compile a copy of each in."""
+    """A graph as one XLA program.
+
+    The weights are passed as arguments. As constants, XLA would copy each into the program.
+    """
 
     def __init__(self, session: Session, graph: Graph) -> None:
         super().__init__(session, graph)
@@ -85,7 +96,8 @@ class JaxExecutable(Executable):
 
     def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
         computed = iter(self.program(inputs, self.weights))
-        # Sizes stay out of the program, so a later segment can read them under a transform too.
+        # Constant outputs, such as sizes, bypass the program. They then have values even under a
+        # transform, which a later segment may need for its shapes.
         return [
             next(computed) if value.constant is None else self.session.xp.constant(value.constant)
             for value in self.graph.outputs.values()

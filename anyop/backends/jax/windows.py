@@ -20,7 +20,7 @@ from ...ops.support.vocabulary import channel_axis, layout_order, rearranged
 from ...ops.support.window import Slide, Windowed
 from .namespace import with_nans
 
-_MOST_SHIFTS = 49  # each is an op for XLA to compile
+_MOST_SHIFTS = 49  # taps for `_sum_of_shifts`; each is one more op for XLA to compile
 
 
 def conv(op: Conv, xp: Namespace, x: Array, weight: Array, bias: Array = None) -> Array:
@@ -36,7 +36,7 @@ def conv(op: Conv, xp: Namespace, x: Array, weight: Array, bias: Array = None) -
         dimension_numbers=dimension_numbers(op, op.weights_format, x.ndim),
         feature_group_count=op.groups,
     )
-    return add_per_channel(op, _kept_apart(y), bias)
+    return add_per_channel(op, _fusion_barrier(y), bias)
 
 
 def conv_transpose(
@@ -58,18 +58,18 @@ def conv_transpose(
         dimension_numbers=dimension_numbers(op, "XIO", x.ndim),
         feature_group_count=op.groups,
     )
-    return add_per_channel(op, _kept_apart(y), bias)
+    return add_per_channel(op, _fusion_barrier(y), bias)
 
 
 def _is_on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def _kept_apart(y: Array) -> Array:
-    """`y`, behind a rounding that changes nothing, and that XLA's CPU library does not have.
+def _fusion_barrier(y: Array) -> Array:
+    """`y` unchanged, behind an op that the kernel library of XLA's CPU backend does not support.
 
-    XLA hands that library a reduction together with all the ops before it that it does have. A
-    network that ends in a mean would go there nearly whole, and take twice as long.
+    XLA gives that library a reduction together with all the supported ops that lead up to it. For a
+    network that ends in a mean this is nearly the whole network, which then takes twice as long.
     """
     if not (_is_on_cpu() and y.dtype == np.float32):
         return y
@@ -152,7 +152,7 @@ def add_per_channel(op: Convolution, y: Array, vector: Array) -> Array:
 def _reduce_windows(op: Pool, x: Array, combine: Callable[..., Array], identity: float) -> Array:
     return lax.reduce_window(
         x,
-        np.array(identity, x.dtype),  # on the host, or JAX picks a form that has no derivative
+        np.array(identity, x.dtype),  # given a JAX array, JAX picks a form with no derivative
         combine,
         rearranged((1, 1, *op.kernel), "NCX", op.data_format),
         rearranged((1, 1, *op.strides), "NCX", op.data_format),

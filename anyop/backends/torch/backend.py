@@ -1,4 +1,4 @@
-"""The torch backend: torch's own operators, which its autograd and its transforms know."""
+"""The torch backend. It calls torch's own operators, so autograd and torch's transforms work."""
 
 from __future__ import annotations
 
@@ -38,11 +38,11 @@ class TorchBackend(Backend):
         return array if isinstance(array, torch.Tensor) else self.namespace([]).receive(array)
 
     def namespace(self, arrays: Sequence[Array]) -> Namespace:
-        """That of the first tensor on an accelerator, if there is one."""
+        """The namespace of the first tensor that is on an accelerator, or else of the CPU."""
         return namespace_of(next((x for x in arrays if not x.is_cpu), self._on_cpu))
 
     def reconcile(self, operands: Sequence[Any]) -> Sequence[Any]:
-        """Under autocast, one of torch's layers hands half types to the next one's float32."""
+        """Widen autocast's half types to float32, so that they match float32 weights."""
 
         def widened(x: Any) -> Any:
             is_autocast = isinstance(x, torch.Tensor) and x.dtype == autocast_type(x.device)

@@ -17,13 +17,13 @@ from ...ops.support.slicing import convert_layout
 
 
 def are_floats(op: Op, xp: Namespace, x: Array, *others: Array) -> bool:
-    """Whether the operands have elements, all of one float type."""
+    """Whether all operands have the same float dtype, and none is empty."""
     alike = (each is None or (each.dtype == x.dtype and each.numel()) for each in (x, *others))
     return x.is_floating_point() and all(alike)
 
 
-def _plainly(function: Callable[..., Array]) -> Override:
-    """For an op without attributes."""
+def _calling(function: Callable[..., Array]) -> Override:
+    """An override that just calls `function` on the operands, for an op without attributes."""
     return Override(lambda op, xp, *operands: function(*operands), are_floats)
 
 
@@ -36,18 +36,18 @@ def clip(
 def has_known_bounds(op: Clip, xp: Namespace, x: Array, *bounds: Array) -> bool:
     match [None if each is None else host_number(each) for each in bounds]:
         case [float(low), float(high)]:
-            return low < high and x.itemsize > 2  # half types are widened, bounds and all
+            return low < high and x.itemsize > 2  # half types take the definition's path
     return False
 
 
 def gelu(op: Gelu, xp: Namespace, x: Array) -> Array:
     if op.mode == "gelu_tanh":
         return functional.gelu(x, approximate="tanh")
-    return x * torch.special.ndtr(x)  # torch's own overflows before its result does
+    return x * torch.special.ndtr(x)  # torch's gelu overflows for large finite x
 
 
 def hard_swish(x: Array) -> Array:
-    return x * functional.hardsigmoid(x)  # likewise
+    return x * functional.hardsigmoid(x)  # torch's hardswish overflows for large finite x
 
 
 def softmax(op: Softmax, xp: Namespace, x: Array) -> Array:
@@ -67,7 +67,7 @@ def attention(
 def has_one_batch(
     op: Attention, xp: Namespace, query: Array, key: Array, value: Array, mask: Array = None
 ) -> bool:
-    """torch's fused kernels do not broadcast, but for the mask."""
+    """Whether only the mask broadcasts, which is all that torch's fused kernels allow."""
     if not (query.shape[:-2] == key.shape[:-2] == value.shape[:-2] and op.scale > 0):
         return False
     scores = (*query.shape[:-1], key.shape[-2])
@@ -84,7 +84,7 @@ def batch_norm(
 
 
 def has_fixed_statistics(op: BatchNorm, xp: Namespace, x: Array, *vectors: Array) -> bool:
-    """torch has no derivative for them."""
+    """Whether the mean and variance need no gradient. torch's operator has none for them."""
     is_fixed = not any(each.requires_grad for each in vectors[2:])
     return is_fixed and op.epsilon > 0 and are_floats(op, xp, x, *vectors)
 
@@ -103,10 +103,10 @@ def rms_norm(op: RMSNorm, xp: Namespace, x: Array, gamma: Array = None) -> Array
 
 
 LAYERS: dict[type[Op], Override] = {
-    Relu: _plainly(torch.relu),
-    Sigmoid: _plainly(torch.sigmoid),
-    HardSwish: _plainly(hard_swish),
-    MatMul: _plainly(torch.matmul),
+    Relu: _calling(torch.relu),
+    Sigmoid: _calling(torch.sigmoid),
+    HardSwish: _calling(hard_swish),
+    MatMul: _calling(torch.matmul),
     Clip: Override(clip, has_known_bounds),
     Gelu: Override(gelu, are_floats),
     Softmax: Override(softmax, are_floats),
@@ -116,8 +116,8 @@ LAYERS: dict[type[Op], Override] = {
     RMSNorm: Override(rms_norm, are_floats),
 }
 
-#: For a first operand that nothing else will read.
+#: Overrides that overwrite their first operand. The session uses them if nothing else reads it.
 IN_PLACE: dict[type[Op], Override] = {
-    Relu: _plainly(torch.relu_),
+    Relu: _calling(torch.relu_),
     Clip: Override(partial(clip, inplace=True), has_known_bounds),
 }

@@ -1,4 +1,4 @@
-"""Resampling and warping, where torch's operators put each sample where the definitions do."""
+"""Resampling and warping by torch's operators, in the cases where they match the definitions."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ...ops.warping import GridSample
 from .layers import are_floats
 
 _LINEAR = {3: "linear", 4: "bilinear", 5: "trilinear"}
-_LONGEST = 2**18  # up to which float32 holds the sixteenths of a position
+_LONGEST = 2**18  # up to this length, float32 holds positions exactly, in sixteenths
 
 
 def interpolate(op: Resample, xp: Namespace, x: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Runs a graph with as little Python between torch's operators as its own modules have."""
+"""Runs a graph on torch, with about as little Python between operators as a torch module has."""
 
 from __future__ import annotations
 
@@ -15,14 +15,15 @@ from ...ops.elementwise import Add
 from ...ops.normalization import BatchNorm
 from .layers import IN_PLACE
 
-#: Their results are new tensors, which their derivatives do not read.
+#: Ops whose result may be overwritten: it is a new tensor, and autograd does not need it later.
 _MAKE_SPARE_TENSORS = (Add, BatchNorm, Conv)
 
 
 class _Step(NamedTuple):
     node: Node
-    #: An override that needs no operand widened and no result rounded, if the node has one.
+    #: An override to call directly, if the node has one and needs no widening or rounding.
     direct: Override | None
+    #: The operands that no later step reads, which can be freed.
     last_reads: list[Value]
 
 
@@ -58,7 +59,7 @@ class TorchExecutable(Executable):
 
     def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
         xp, run = self.session.xp, self.session.run
-        if autocast_type(xp.device):  # under which the results of overrides have to be widened
+        if autocast_type(xp.device):  # the general path widens autocast's half results
             return super().__call__(inputs)
         arrays: dict[Value | None, Array] = dict(zip(self.graph.inputs, inputs, strict=True))
         arrays |= self._constants() | {None: None}
@@ -73,7 +74,7 @@ class TorchExecutable(Executable):
         return [own(xp, arrays[value]) for value in self.graph.outputs.values()]
 
     def _constants(self) -> dict[Value | None, Array]:
-        """A trace uploads its own, which are not kept."""
+        """The graph's constants as tensors. They are cached, except while torch is tracing."""
         if self._uploaded is not None and not is_tracing():
             return self._uploaded
         constants = ((node.output, node.op) for node in self.graph.nodes)

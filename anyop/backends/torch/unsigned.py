@@ -1,4 +1,4 @@
-"""Unsigned types of over 8 bits, which torch stores and converts, but has few operators for."""
+"""uint16, uint32 and uint64, which torch can store and convert but has few operators for."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _RETURN_POSITIONS = frozenset({"argmax", "argmin", "argsort", "nonzero", "search
 
 
 class InWiderIntegers(TorchFunctionMode):  # type: ignore[misc]
-    """Where an operator lacks such a type, runs it in int64 and wraps the result."""
+    """If an operator lacks an unsigned type, runs it in int64 and converts the result back."""
 
     def __torch_function__(
         self,
@@ -31,7 +31,7 @@ class InWiderIntegers(TorchFunctionMode):  # type: ignore[misc]
             given = (getattr(each, "dtype", None) for each in tree_leaves([positional, named]))
             if (dtype := next((each for each in given if each in UNSIGNED), None)) is None:
                 raise
-        if dtype is torch.uint64:  # which no wider type holds
+        if dtype is torch.uint64:  # its values do not fit int64
             raise UnsupportedError(f"torch has no {function.__name__} for uint64")
         positional, named = tree_map_only(
             (torch.Tensor, torch.dtype), _widened, (positional, named or {})

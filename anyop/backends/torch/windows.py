@@ -44,7 +44,7 @@ def _geometry(
 def conv_transpose(
     op: ConvTranspose, xp: Namespace, x: Array, weight: Array, bias: Array = None
 ) -> Array:
-    """The whole of it, which is then cropped or lengthened at each end."""
+    """Compute the transposed convolution without padding, then crop or extend each end."""
     slides = op.slides(x.shape, op.kernel(weight.shape))
     x = convert_layout(xp, x, op.data_format, "NCX")
     weight = convert_layout(xp, weight, op.weights_format, "IOX")
@@ -62,7 +62,7 @@ def _convolve(
         x, weight, bias = (each if each is None else each.to(narrow) for each in (x, weight, bias))
     if not x.is_cuda:
         return torch.convolution(x, weight, bias, *geometry)
-    # cuDNN defaults to TF32. Only this form refuses that without changing a global setting.
+    # cuDNN uses TF32 by default. Only this call can turn that off without a global setting.
     cudnn = torch.backends.cudnn
     settings = cudnn.benchmark, cudnn.deterministic, cudnn.enabled
     return torch.ops.aten._convolution(x, weight, bias, *geometry, *settings, False)
@@ -120,27 +120,28 @@ def _along(axis: int, slides: Sequence[Slide], x: Array) -> list[Slide]:
 
 
 def _padded(x: Array, slides: Sequence[Slide], fill: float, *, grows: bool = True) -> Array:
-    """`x` as far as the windows reach or, the other way, without what they reach beyond it."""
+    """Pad or crop `x` to exactly what the windows cover. `grows=False` does the reverse."""
     amounts = [n if grows else -n for s in reversed(slides) for n in (s.before, s.reach)]
-    if any(amount < 0 for amount in amounts):  # torch cannot crop more than is there at first
+    if any(amount < 0 for amount in amounts):  # pad first: torch cannot crop more than x has
         x = functional.pad(x, [max(amount, 0) for amount in amounts], value=fill)
         return functional.pad(x, [min(amount, 0) for amount in amounts])
     return functional.pad(x, amounts, value=fill) if any(amounts) else x
 
 
-def is_usual(op: Op, xp: Namespace, x: Array, *others: Array) -> bool:
+def has_torch_kernel(op: Op, xp: Namespace, x: Array, *others: Array) -> bool:
+    """Whether the operands are floats, not empty, and have at most three spatial axes."""
     is_filled = all(each is None or each.numel() for each in (x, *others))
     return is_filled and x.ndim <= 5 and x.is_floating_point()
 
 
 def is_dense(op: Pool, xp: Namespace, x: Array) -> bool:
-    return is_usual(op, xp, x) and max(op.dilations) == 1
+    return has_torch_kernel(op, xp, x) and max(op.dilations) == 1
 
 
 WINDOWED: dict[type[Op], Override] = {
-    Conv: Override(conv, is_usual),
-    ConvTranspose: Override(conv_transpose, is_usual),
-    MaxPool: Override(max_pool, is_usual),
-    MinPool: Override(min_pool, is_usual),
+    Conv: Override(conv, has_torch_kernel),
+    ConvTranspose: Override(conv_transpose, has_torch_kernel),
+    MaxPool: Override(max_pool, has_torch_kernel),
+    MinPool: Override(min_pool, has_torch_kernel),
     AvgPool: Override(avg_pool, is_dense),
 }
