@@ -27,7 +27,7 @@ _BY_TYPE = {
     "transpose_a transpose_b use_affine use_dst",
 }
 
-#: A kind may narrow these, as those with a `mode` or a `weights_format` have to.
+#: The values that any op kind allows. A kind may allow fewer, through `limits` in its schema.
 _CHOICES = {
     "accumulation_mode": "strict relaxed any f32 s32 f16",
     "auto_broadcast": "none numpy",
@@ -51,7 +51,7 @@ ATTRIBUTES = {
 
 
 def converted(attribute: Attribute, given: object) -> Any:
-    """A checked value. Numbers are float32, as oneDNN holds them."""
+    """Check and convert an attribute's value. Floats are rounded to float32, as in oneDNN."""
     value: Any = attribute.convert(given)
     if attribute.element is not float:
         return value
@@ -64,7 +64,7 @@ def converted(attribute: Attribute, given: object) -> Any:
 
 
 def describe(attribute: Attribute) -> str:
-    """What an attribute may be."""
+    """The values that an attribute allows, for an error message."""
     if attribute.choices:
         return f"one of {', '.join(map(repr, attribute.choices))}"
     name = {float: "f32", int: "s64", bool: "bool"}[attribute.element] + "[]" * attribute.is_tuple

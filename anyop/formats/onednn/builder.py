@@ -20,16 +20,17 @@ from .tensors import LogicalTensor
 
 
 class GraphBuilder:
-    """Add ops by kind and attributes, then `finalize` them into a graph for `anyop.compile`.
+    """Builds a graph from oneDNN Graph ops. Add them in any order, then call `finalize`.
 
-    A tensor that no op makes is an input. One that no op reads, or that End reads, is an output.
-    Each is named by its decimal id.
+    Ops are connected by the ids of their tensors. A tensor that no op produces is an input of the
+    graph. One that no op reads, or that an End op reads, is an output. Each is named by its id, as
+    a decimal string.
     """
 
     def __init__(self) -> None:
         self._ops: list[SourceOp] = []
         self._tensors: dict[int, LogicalTensor] = {}
-        self._makers: dict[int, int] = {}  # by the id of a tensor, the index of an op
+        self._makers: dict[int, int] = {}  # tensor id -> index of the op that produces it
 
     def add_op(
         self,
@@ -41,7 +42,10 @@ class GraphBuilder:
         name: str = "",
         **attributes: object,
     ) -> None:
-        """Check the op against its kind's schema, and add it. A refused op leaves no trace."""
+        """Add an op of `kind`, such as "MatMul", with oneDNN's attributes as keywords.
+
+        `name` identifies it in error messages. If the op is invalid, this raises and adds nothing.
+        """
         op = SourceOp(kind, name or f"#{len(self._ops)}", tuple(inputs), tuple(outputs), {})
         try:
             if kind not in SCHEMAS:
@@ -56,10 +60,10 @@ class GraphBuilder:
         self._ops.append(op)
 
     def finalize(self, name: str = "graph", *, shapes: Shapes | None = None) -> Graph:
-        """Infer every type, and check it against what was declared.
+        """Return the graph for `anyop.compile`, after checking inferred against declared types.
 
-        `shapes` replaces those of some inputs, as in `load`. The declared lengths of all that the
-        ops make then no longer hold.
+        `shapes` replaces the shapes of some inputs, as in `anyop.load`. The lengths that were
+        declared for all other tensors are then ignored.
         """
         shapes = read_shapes(shapes)
         readers = defaultdict(list)
@@ -87,7 +91,7 @@ class GraphBuilder:
         return build.finish({str(id): values[id] for id in results + ends}, name)
 
     def _merged(self, op: SourceOp) -> dict[int, LogicalTensor]:
-        """All that is known of the tensors of `op`, once it is added."""
+        """The tensors of `op`, each merged with what earlier ops declared for the same id."""
         merged: dict[int, LogicalTensor] = {}
         for tensor in op.inputs + op.outputs:
             if not isinstance(tensor, LogicalTensor):
@@ -130,7 +134,7 @@ class GraphBuilder:
         results = made if isinstance(made, tuple) else (made,)
         for tensor, dtype, y in zip(declared, dtypes, results[: len(declared)], strict=True):
             y = y.round_to(dtype)
-            y = y.apply(Identity()) if y.value.name else y  # it is another tensor already
+            y = y.apply(Identity()) if y.value.name else y  # a value can have only one name
             require_shape(f"tensor {tensor.id}", TensorType(dtype, tensor.dims), y.type.shape)
             y.value.name = str(tensor.id)
             values[tensor.id] = y.value

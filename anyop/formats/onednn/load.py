@@ -23,13 +23,18 @@ _FPMATH_MODE = Attribute(
 
 
 def read_model(content: bytes, shapes: Shapes) -> Graph:
-    """Ports are not read, since they can be wrong; nor are strides, which change no value."""
+    """Read a oneDNN graph.
+
+    The file's lists of input and output ports are ignored, since they can be wrong. So are the
+    strides of tensors, which change no value.
+    """
     document = _parse(content)
     if not (isinstance(document, dict) and isinstance(ops := document.get("graph"), list)):
         hint = "A model's config.json or tokenizer.json holds no graph: load its .onnx file."
         fact = "this JSON is not a oneDNN graph, which needs the field 'graph', as a list"
         raise FormatError(fact, hint=hint)
-    _FPMATH_MODE.convert(document.get("fpmath_mode", "strict"))  # the others only allow less care
+    # Only checked: the other modes permit lower precision, but none requires it.
+    _FPMATH_MODE.convert(document.get("fpmath_mode", "strict"))
     builder = GraphBuilder()
     for index, op in enumerate(ops):
         kind = _field(op, "kind", str, f"op number {index}")

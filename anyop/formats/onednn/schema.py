@@ -36,7 +36,7 @@ class SourceOp(NamedTuple):
 
 
 class Site(NamedTuple):
-    """What a translation may ask about the surroundings of its op."""
+    """An op's surroundings in the graph, for the translations that depend on them."""
 
     op: SourceOp
     dst: TensorType  # the first output, as it is declared
@@ -45,7 +45,7 @@ class Site(NamedTuple):
 
 @dataclass(frozen=True)
 class Schema:
-    """`translate` takes the inputs and then the attributes, and gives a term for each output."""
+    """An op kind. `translate` takes its inputs and attributes, and gives a term for each output."""
 
     inputs: Sequence[str]
     outputs: Sequence[str]
@@ -74,7 +74,11 @@ class Schema:
                 raise GraphError(f"the number of its {noun} must be {wanted}, not {count}")
 
     def output_dtypes(self, inputs: Sequence[DType], declared: Sequence[str]) -> list[DType]:
-        """Check all dtypes. An output's "undef" is the first input's dtype, or its only one."""
+        """Check the dtypes of all inputs and outputs, and return those of the outputs.
+
+        An output that is "undef" gets the first input's dtype if its port allows that, or else the
+        port's only dtype.
+        """
         given = [NAMES[dtype] for dtype in inputs]
         shared = next((n for n, port in zip(given, self.inputs, strict=False) if port == "T"), "")
         expansions = {"F": _FLOATS, "T": (shared,) if shared in _FLOATS else _FLOATS}
@@ -99,12 +103,14 @@ SCHEMAS: dict[str, Schema] = {}
 def kind(
     name: str, ports: str, limits: Mapping[str, str | int] | None = None, /, **defaults: Any
 ) -> Callable[[F], F]:
-    """Declare how a kind is translated.
+    """Register the decorated function as the translation of the op kind `name`.
 
-    `ports` lists the dtypes of the inputs and outputs, as in "T T f32? -> T|f32". F is any float
-    type, T one float type that all such ports share, and ? marks a port that may be left out. The
-    attributes are the function's keyword-only parameters, and `defaults`. `limits` gives one of
-    them fewer choices, or a least value. A parameter named `site` gets a `Site`.
+    `ports` lists the allowed dtypes of the inputs and outputs, as in "T T f32? -> T|f32". F is any
+    float type, T is one float type that all T ports share, and ? marks an optional port.
+
+    The kind's attributes are the function's keyword-only parameters, plus `defaults`. `limits`
+    restricts some of them: a string lists the allowed choices, and an integer is a minimum. A
+    parameter named `site` is not an attribute, and receives a `Site`.
     """
 
     def register(translate: F) -> F:

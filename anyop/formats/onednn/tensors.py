@@ -33,7 +33,11 @@ _SIZE = Attribute("each size", int, MISSING, minimum=0, is_optional=True)
 
 @dataclass(frozen=True)
 class LogicalTensor:
-    """An edge of a graph. A shape or a size of None, and the dtype "undef", are to be inferred."""
+    """A tensor of a oneDNN graph, identified by `id`.
+
+    `dtype` is oneDNN's name for it, such as "f32". The dtype "undef", a `shape` of None and a
+    length of None are inferred when the graph is finalised.
+    """
 
     id: int
     dtype: str = "undef"
@@ -59,7 +63,7 @@ class LogicalTensor:
         return LogicalTensor(self.id, self.dtype, self.shape and [None] * len(self.shape))
 
     def merged(self, other: LogicalTensor) -> LogicalTensor:
-        """All that two mentions of one tensor say."""
+        """Combine two declarations of the same tensor, and raise if they conflict."""
         dtypes = {self.dtype, other.dtype} - {"undef"}
         if len(dtypes) > 1:
             raise DTypeError(f"tensor {self.id} is both {self.dtype} and {other.dtype}")

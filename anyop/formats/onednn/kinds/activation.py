@@ -62,13 +62,13 @@ def clamp(x: Term, *, min: float, max: float) -> Term:
 
 @kind("ClampBackward", _BACKWARD)
 def clamp_backward(x: Term, dy: Term, *, min: float, max: float, use_dst: bool = True) -> Any:
-    """An input lies strictly between the bounds just where its result does."""
+    """`use_dst` does not matter: x is strictly between the bounds exactly where its result is."""
     return gradients.clip_backward(x, dy, low=min, high=max)
 
 
 @kind("ReLUBackward", _BACKWARD)
 def relu_backward(x: Term, dy: Term, *, use_dst: bool = True) -> Any:
-    """An input is positive just where its result is."""
+    """`use_dst` does not matter: x is positive exactly where its result is."""
     return gradients.relu_backward(x, dy)
 
 

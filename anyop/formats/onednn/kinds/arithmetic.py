@@ -18,7 +18,9 @@ from ..schema import Site, kind
 
 
 def _check_broadcast(auto_broadcast: str, first: Term, *others: Term) -> None:
-    for other in others if auto_broadcast == "none" else ():
+    if auto_broadcast != "none":
+        return
+    for other in others:
         require_shape("with auto_broadcast='none', every operand", other.type, first.type.shape)
 
 
@@ -85,12 +87,13 @@ def matmul(
     accumulation_mode: str = "strict",
     site: Site,
 ) -> Term:
-    """The modes "relaxed" and "any" only allow less care than "strict" takes."""
+    """The modes "relaxed" and "any" permit lower precision, so "strict" satisfies them too."""
     op: Op = MatMul()
     if accumulation_mode == "f16":
         op = SerialMatMul(accumulator="float16")
     elif accumulation_mode == "s32" and not (_is_integer(a.value) and _is_integer(b.value)):
-        op = SerialMatMul(accumulator="int32")  # else the passes sum the codes themselves in int32
+        # For two quantised operands MatMul will do, since the passes sum their codes in int32.
+        op = SerialMatMul(accumulator="int32")
     a = a.matrix_transpose() if transpose_a else a
     b = b.matrix_transpose() if transpose_b else b
     if not bias and site.dst.dtype is a.dtype:

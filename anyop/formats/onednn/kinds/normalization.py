@@ -38,7 +38,7 @@ def batch_norm_backward(*operands: Term, **attributes: Any) -> Any:
 
 
 def _require(name: str, flag: bool, things: str, count: int, wanted: int) -> None:
-    """A flag and the presence of the `wanted` tensors that it stands for have to agree."""
+    """Check a flag against the `count` of tensors given: `wanted` if it is set, none if not."""
     if count != wanted * flag:
         raise GraphError(f"with {name}={flag} it {'needs' if flag else 'cannot have'} {things}")
 

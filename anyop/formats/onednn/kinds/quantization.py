@@ -120,9 +120,10 @@ def dequantize(
 def _by_output_channel(
     arrays: list[np.ndarray], x: Term, axis: int, site: Site
 ) -> list[np.ndarray]:
-    """A grouped ConvTranspose's weights have a scale for each of all its output channels.
+    """The parameters for the weight of a grouped ConvTranspose, or [] if x is no such weight.
 
-    Their O axis spans only one group, so which scale applies depends on the I axis too.
+    There is a scale for each output channel of the op, but the weight's O axis spans only one
+    group. So the scale of an element also depends on its index along the I axis.
     """
     for op in site.readers:
         if op.kind == "ConvTranspose" and op.inputs[1].id == site.op.outputs[0].id and x.rank > 2:

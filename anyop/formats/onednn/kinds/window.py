@@ -26,12 +26,12 @@ _CONV = _WINDOW | {"dilations": REQUIRED, "groups": 1, "weights_format": "XIO"}
 _TRANSPOSED = _CONV | {"weights_format": "XOI"}
 _CONV_FORMATS, _TRANSPOSED_FORMATS = {"weights_format": "XIO OIX"}, {"weights_format": "XOI IOX"}
 
-#: How long the lists are that oneDNN writes for a default, whatever the rank.
+#: oneDNN writes a default list of strides or pads with this many entries, whatever the rank.
 _MAX_RANK = 12
 
 
 def _window(x: Term, **attributes: Any) -> dict[str, Any]:
-    """As anyop's ops take them. In oneDNN, `auto_pad` overrides the pads."""
+    """The window's attributes as our ops take them. In oneDNN, `auto_pad` overrides the pads."""
     count = max(x.rank - 2, 1)
     for name in ("strides", "dilations", "kernel", "pads_begin", "pads_end", "output_padding"):
         values = attributes.get(name)
@@ -45,7 +45,10 @@ def _window(x: Term, **attributes: Any) -> dict[str, Any]:
 
 
 def _wanted(name: str, shape: Ints, given: Term | None, site: Site) -> Ints:
-    """The shape of a gradient. As in oneDNN, one that is an input has to be declared as well."""
+    """The shape of a gradient, from the attribute `name` or else from the declared output.
+
+    As in oneDNN, a shape that is `given` as an input is not read, and must be declared too.
+    """
     if shape:
         return shape
     if not (given and site.dst.is_static):
@@ -68,7 +71,8 @@ def conv(*operands: Term, **attributes: Any) -> Term:
 def conv_transpose(x: Term, weight: Term, *bias: Term, **attributes: Any) -> Term:
     op = ConvTranspose.of(**_window(x, **attributes)).canonical(x.type)
     if op.auto_pad.startswith("same"):
-        # The pads do not depend on output_padding, and none is negative to reach size * stride.
+        # Unlike ours, oneDNN's "same" pads ignore output_padding and are never negative, even if
+        # the output then falls short of size * stride.
         geometry = zip(op.kernel(weight.sizes), op.dilations, op.strides, strict=False)
         pads = [op.split_padding(max((k - 1) * d + 1 - stride, 0)) for k, d, stride in geometry]
         before, after = zip(*pads, strict=True) if pads else ((), ())
@@ -94,7 +98,8 @@ def conv_backward_data(
 ) -> Any:
     window = _window(dy, **attributes)
     if any(window["output_padding"]) and window["auto_pad"] == "none":
-        # It says which of the lengths that give dy's is meant, and so has to agree.
+        # With a stride, several input lengths give the same dy. output_padding picks one of them,
+        # so dst_shape has to agree with it.
         exchanged = convolution.exchanged(window["weights_format"])
         op = ConvTranspose.of(**window | {"weights_format": exchanged}).canonical(dy.type)
         implied = op.infer(dy.type, weight.type)
@@ -139,7 +144,10 @@ def conv_transpose_backward_weights(
 
 
 def _pool(kind: type[Pool], x: Term, rounding_type: str, **attributes: Any) -> Pool:
-    """Here "ceil" keeps every last window, and counts its overhang, as further padding would."""
+    """The pool, with oneDNN's "ceil" turned into extra padding at the end.
+
+    Unlike our "ceil", oneDNN's never drops the last window, and treats its overhang as padding.
+    """
     op = kind.of(**_window(x, **attributes)).canonical(x.type)
     if rounding_type == "floor" or op.auto_pad.startswith("same"):
         return op
@@ -154,7 +162,7 @@ def _pool(kind: type[Pool], x: Term, rounding_type: str, **attributes: Any) -> P
 
 @kind("MaxPool", "T -> T", **_POOL, dilations=(), rounding_type="floor")
 def max_pool(x: Term, **attributes: Any) -> Term:
-    """The search starts from the lowest finite value, which is what an empty window gives."""
+    """oneDNN starts from the lowest finite value, so an empty window gives that and not -inf."""
     return x.apply(_pool(MaxPool, x, **attributes)).apply(Maximum(), x.dtype.limits[0])
 
 

@@ -83,7 +83,7 @@ def multi_head_attention(node: SourceNode) -> Results:
 
 
 def _projections(node: SourceNode) -> list[Term]:
-    """The queries, keys and values with their biases and their heads apart, however they came."""
+    """The queries, keys and values as [batch, heads, length, depth], with their biases added."""
     heads = positive(node, "num_heads")
     query, key, value, bias = node.term(0), *(node.optional_term(i) for i in (1, 2, 3))
     if key and value:
@@ -95,7 +95,7 @@ def _projections(node: SourceNode) -> list[Term]:
     if bias:
         width = of_rank(parts[0], 3).length(2)
         biases = bias.slice(0, 0, width), bias.slice(0, width, 2 * width), bias.slice(0, 2 * width)
-        # Keys and values whose heads are apart come from a cache, and have their biases already.
+        # Keys and values of rank 4 come from a cache, and already include their biases.
         parts = [x if x.type.rank == 4 else x + b for x, b in zip(parts, biases, strict=True)]
     return [each if each.type.rank == 4 else split_heads(each, heads) for each in parts]
 
@@ -118,7 +118,7 @@ def _attend(
         scale=node.attribute("scale", 0.0) or None,
         right_window=0 if is_causal else None,
         scores="masked" if wants_scores else "none",
-        blind_queries="nan",  # which none is, since the masks are finite
+        blind_queries="nan",  # the masks are finite, so no query is ever blind
     )
     # The queries are the last tokens of the sequence.
     offsets = key.index(key.length(2) - query.length(2)) if is_causal else None
@@ -141,7 +141,7 @@ def _is_seen(node: SourceNode, mask: Term, key: Term) -> Term:
         return (mask > 0).unsqueeze(1)
     if mask.rank != 1:
         raise UnsupportedError(f"{node.op_type} with a mask of rank {mask.rank}")
-    # Where each item's keys end, and then perhaps where each one's start.
+    # A vector holds the end of each item's keys, optionally followed by the start of each.
     batch, count = key.length(0), mask.length(0)
     if isinstance(batch, int) and isinstance(count, int) and count not in (batch, 2 * batch):
         raise UnsupportedError(f"{node.op_type} with a mask of {count} lengths for {batch} items")
@@ -154,9 +154,9 @@ def _is_seen(node: SourceNode, mask: Term, key: Term) -> Term:
 
 @reads_contrib("GroupQueryAttention")
 def group_query_attention(node: SourceNode) -> Results:
-    """The cache is a buffer, in which each item has a length of its own.
+    """Here the cache is a buffer, of which each item of the batch fills its own length.
 
-    It grows to `total_sequence_length` if it is shorter, and otherwise keeps its size.
+    The buffer grows to `total_sequence_length` if it is shorter, and otherwise keeps its size.
     """
     op = _grouped_op(node)
     query, key, value = _grouped_projections(node)
@@ -186,13 +186,13 @@ def _grouped_op(node: SourceNode) -> MultiHeadAttention:
     node.ignore("kv_cache_bit_width")  # it goes with a quantised cache
     node.choice("sliding_window_cache", 0, [0])
     node.choice("qk_output", 0, [0])
-    window = node.attribute("local_window_size", -1)  # which counts the query's own position
+    window = node.attribute("local_window_size", -1)  # it includes the query's own position
     return MultiHeadAttention(
         scale=node.attribute("scale", 0.0) or None,
         softcap=node.attribute("softcap", 0.0),
         left_window=window - 1 if window != -1 else None,
         right_window=node.choice("causal", 1, {0: None, 1: 0}),
-        # Only a window or a bias can hide every key, from a query that is padding.
+        # A query can see no key only if a window or a bias hides them all, as for padding.
         blind_queries="zeros" if window != -1 or node.optional(10) else "nan",
     )
 
@@ -248,7 +248,7 @@ def rotary_embedding(node: SourceNode) -> Term:
     heads, is_merged = node.attribute("num_heads", 0), x.type.rank != 4
     if is_merged and heads:
         x = split_heads(x, heads)
-    elif is_merged:  # the tables rotate whole heads, and so tell their depth
+    elif is_merged:  # without num_heads, whole heads are rotated, so the tables give their depth
         depth, x = 2 * max(_pairs(node, cos), 1), of_rank(x, 3)
         x = x.regroup(2, 3, x.length(2) // depth, depth).transpose(0, 2, 1, 3)
     elif heads and differ(x.shape[1], heads):

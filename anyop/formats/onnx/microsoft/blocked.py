@@ -14,7 +14,7 @@ from .domain import positive, reads_contrib
 
 _ACCURACY_LEVELS = {0: None, 1: None, 2: DType.float16, 3: DType.bfloat16, 4: DType.int8}
 
-# What the codes of bitsandbytes' two formats stand for, as shares of a block's largest value.
+# The values of the 16 codes in bitsandbytes' two formats, as fractions of a block's largest value.
 _FP4_MAGNITUDES = (0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4)
 _FP4 = (*_FP4_MAGNITUDES, *(-each for each in _FP4_MAGNITUDES))
 _NF4 = (

@@ -1,4 +1,4 @@
-"""How a reader of an ONNX Runtime op is declared, and what is said of the ops without one."""
+"""Registers readers for ONNX Runtime's own ops, and the errors for those that have none."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _KINDS = {
 
 
 def reads_contrib(*op_types: str, domain: str = DOMAIN) -> Callable[[Reader], Reader]:
-    """`reads`, with the kinds of attributes checked, and a remedy added to whatever is refused."""
+    """Like `reads`, but it checks the types of attributes, and adds a remedy to every refusal."""
 
     def register(reader: Reader) -> Reader:
         def read(node: SourceNode) -> Results:
@@ -63,7 +63,7 @@ def _require_kinds(node: SourceNode) -> None:
     for name, bound in node.attributes.items():
         wanted = _KINDS.get(f"{node.op_type}.{name}") or _KINDS.get(name, AttributeProto.INT)
         if (found := bound.attribute.kind) != wanted:
-            # The name may be one that the op does not have, so this is no fault of the file's.
+            # Not a FormatError: this may be a valid attribute that `_KINDS` does not list.
             raise UnsupportedError(f"{node.op_type} with {name} as {kind_name(found)}")
 
 
@@ -77,7 +77,7 @@ def positive(node: SourceNode, name: str) -> int:
 
 @reads(f"{DOMAIN}.*")
 def unknown_op(node: SourceNode) -> Results:
-    reason = reason_for(node.domain, node.op_type)  # which has a remedy of its own
+    reason = reason_for(node.domain, node.op_type)  # a known reason includes its own remedy
     raise UnsupportedError(f"the op {node.full_type}{reason}", hint="" if reason else _REMEDY)
 
 

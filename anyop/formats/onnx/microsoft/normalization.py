@@ -22,8 +22,8 @@ _FUSED_EPSILON = 1e-12
 
 @reads_contrib("LayerNormalization", domain="")
 def layer_norm_before_opset_17(node: SourceNode) -> Results:
-    # Early optimisers misspelt the attribute, so that runtimes took the default. Where both are
-    # equal, the file has only one meaning.
+    # Early optimisers wrote "epsion" for "epsilon", which runtimes ignored. Accept it only if it
+    # equals the epsilon that is used, since otherwise it is unclear what the file means.
     if np.float32(node.attribute("epsilon", 1e-5)) == _peek(node, "epsion"):
         node.ignore("epsion")
     return standard.layer_norm(node)
@@ -64,7 +64,7 @@ def skip_rms_norm(node: SourceNode) -> Results:
 def _with_skip(node: SourceNode, bias: Term | None) -> Term:
     """The sum that is normalised. In a half type it is not rounded first."""
     x = node.term(0).wide
-    # The bias goes first, so that it can join the product that x usually is.
+    # x is usually a matrix product. Adding the bias first lets it be fused into that product.
     return (x + bias.wide if bias else x) + node.term(1).wide
 
 

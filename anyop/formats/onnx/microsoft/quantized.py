@@ -22,8 +22,8 @@ from ....ops.support.granularity import collapsed
 from ....ops.support.terms import Term
 from ..readers import quantization as standard
 from ..readers.attention import of_rank
-from ..readers.control import recurrent_layer
 from ..readers.network import pool_window
+from ..readers.recurrent import recurrent_layer
 from ..source import Results, SourceNode
 from .domain import reads_contrib
 
@@ -125,7 +125,7 @@ def _sums(a: Coded, b: Coded) -> Term:
 
 
 def _uniform(parameter: Term | None) -> Term | None:
-    """A scalar, if a zero point has only one value: kernels are faster for that."""
+    """A zero point, as a scalar if all its elements are equal. Kernels are faster for that."""
     if parameter and parameter.value.constant is not None:
         return parameter.constant(collapsed(parameter.value.constant))
     return parameter and _scalar(parameter)

@@ -1,4 +1,4 @@
-"""How each ONNX op, at each opset version, is said in anyop's ops. Importing fills the table.
+"""The readers, which translate each ONNX op into anyop's ops. Importing registers them.
 
 An op that has no reader here is expanded from the function body in its schema.
 """
@@ -11,15 +11,16 @@ from . import (  # noqa: F401
     elementwise,
     indexing,
     network,
+    ngrams,
     normalization,
     optimizers,
     packed,
     quantization,
     random,
+    recurrent,
     reduction,
     resampling,
     retired,
     signal,
-    statistics,
     tensor,
 )

@@ -1,8 +1,8 @@
-"""Where, and the atan2 that torch exports with it.
+"""The op Where, and the recognition of the atan2 that torch exports with it.
 
 torch writes atan2(y, x) as `where(x < 0, where(y > 0, a + pi, a - pi), a)`, with `a = atan(y / x)`.
-At the origin that is NaN, where atan2 is 0. Models that take the phase of a spectrum rely on an
-FFT's rounding noise to miss the origin, and ours often has none there.
+At the origin that gives NaN, whereas atan2 gives 0. Models that take the phase of a spectrum avoid
+the origin only thanks to the rounding noise of an FFT. Our FFT often gives an exact zero there.
 """
 
 from __future__ import annotations
@@ -22,23 +22,23 @@ def where(node: SourceNode) -> Value | Term:
 
 
 def _as_atan2(node: SourceNode, is_left: Value, turned: Value, angle: Value) -> Term | None:
-    """atan2, if the operands are its pieces. It keeps the file's values but for that NaN."""
+    """Atan2, if the operands form that pattern. It gives the file's values, except for the NaN."""
     slope, choice = _operands(angle, ew.Elementary(function="atan")), _operands(turned, ew.Select())
     sides = slope and _operands(slope[0], ew.Divide())
     if not (sides and choice):
         return None
     (y, x), (is_above, plus, minus) = sides, choice
 
-    def is_made(value: Value, op: Op, *wanted: Value | float) -> bool:
+    def matches(value: Value, op: Op, *wanted: Value | float) -> bool:
         found = _operands(value, op)
         return bool(found) and all(_is(node, a, b) for a, b in zip(found, wanted, strict=True))
 
-    is_zero_above = is_made(is_above, ew.LessEqual(), 0, y)
+    is_zero_above = matches(is_above, ew.LessEqual(), 0, y)
     if not (
-        is_made(is_left, ew.Less(), x, 0)
-        and (is_zero_above or is_made(is_above, ew.Less(), 0, y))
-        and (is_made(plus, ew.Add(), angle, math.pi) or is_made(plus, ew.Add(), math.pi, angle))
-        and is_made(minus, ew.Subtract(), angle, math.pi)
+        matches(is_left, ew.Less(), x, 0)
+        and (is_zero_above or matches(is_above, ew.Less(), 0, y))
+        and (matches(plus, ew.Add(), angle, math.pi) or matches(plus, ew.Add(), math.pi, angle))
+        and matches(minus, ew.Subtract(), angle, math.pi)
         and is_left.rank in (angle.rank, x.rank)
         and turned.rank == angle.rank
     ):

@@ -17,7 +17,7 @@ _SCORES = {0: "scaled", 1: "capped", 2: "masked", 3: "weights"}
 
 
 def of_rank(x: Term, rank: int) -> Term:
-    """x, with the rank that its op's specification gives it if the file does not."""
+    """Check that x has `rank`. If its rank is unknown, declare that it has."""
     if x.type.rank not in (None, rank):
         raise FormatError(f"{x.type} is given where an array of rank {rank} is needed")
     return x if x.type.rank == rank else x.apply(Identity(symbols=("",) * rank))
@@ -38,6 +38,7 @@ def merge_heads(x: Term) -> Term:
 
 
 def after_past(past: Term | None, new: Term) -> Term:
+    """The cached keys or values, if there are any, followed by the new ones."""
     return past.apply(Concat(axis=2), new) if past else new
 
 
@@ -49,7 +50,7 @@ def attention(node: SourceNode) -> Results:
     if softmax_type.is_narrow and softmax_type is not dtype:
         # The model asks for a rounding inside the op, which only the standard's own body has.
         return node.scope.expand(node, node.opset)
-    # The numbers of heads are there for inputs of rank 3. Those of rank 4 show their own.
+    # Inputs of rank 3 have their heads merged, and need these attributes to split them.
     is_merged = node.has("q_num_heads") and query.type.rank != 4
     heads, shared_heads = node.attribute("q_num_heads", 0), node.attribute("kv_num_heads", 0)
     if is_merged:
@@ -74,9 +75,12 @@ def attention(node: SourceNode) -> Results:
     if op.left_window is None and op.right_window is None:
         offsets = None
     if mask and node.opset >= 24:
-        mask = _hiding_the_rest(mask, key)
-    working = dtype if value.dtype is dtype else max(dtype.carrier, value.dtype.carrier, key=_bits)
-    working = DType.float64 if softmax_type is DType.float64 else working
+        mask = _padded_mask(mask, key)
+    working = dtype  # the op takes a single dtype, whereas ONNX lets the values have their own
+    if softmax_type is DType.float64:
+        working = DType.float64
+    elif value.dtype is not dtype:
+        working = max(dtype.carrier, value.dtype.carrier, key=lambda each: each.bits)
     if mask and mask.dtype is not DType.bool:
         mask = mask.cast(working)
     operands = key.cast(working), value.cast(working), mask, offsets, lengths
@@ -96,17 +100,13 @@ def _attention_op(node: SourceNode) -> MultiHeadAttention:
     )
 
 
-def _bits(dtype: DType) -> int:
-    return dtype.bits
-
-
 def _require_heads(x: Term, heads: int) -> None:
     if heads and isinstance(x.shape[1], int) and x.shape[1] != heads:
         raise FormatError(f"{x.type} does not have the {heads} heads that the attributes say")
 
 
-def _hiding_the_rest(mask: Term, key: Term) -> Term:
-    """A mask may stop short of the last key."""
+def _padded_mask(mask: Term, key: Term) -> Term:
+    """A mask may be shorter than the keys. Pad it so that it hides the remaining ones."""
     if mask.type.rank == 0:
         return mask
     if mask.type.rank is None:
@@ -121,7 +121,7 @@ def _hiding_the_rest(mask: Term, key: Term) -> Term:
 
 
 def rotated(node: SourceNode, x: Term, cos: Term, sin: Term) -> Term:
-    """x, which has its heads apart, rotated by tables that are [batch, length, pairs]."""
+    """Rotate x, which is [batch, heads, length, depth], by tables of [batch, length, pairs]."""
     op = RotaryEmbedding(
         rotary_dim=node.attribute("rotary_embedding_dim", 0) or None,
         interleaved=bool(node.attribute("interleaved", 0)),

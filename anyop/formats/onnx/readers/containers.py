@@ -53,6 +53,7 @@ def optional(node: SourceNode) -> Value:
     type = read_type(node.attribute("type"))
     if isinstance(type, OptionalType):
         raise FormatError("an optional cannot hold an optional")
+    # An empty optional gets its type from an operand, so build a value of that type.
     tensor = type.element if isinstance(type, SequenceType) else type
     sizes = (dim if isinstance(dim, int) else 0 for dim in tensor.shape or ())
     example = node.build(Expand(shape=tuple(sizes)), node.constant(0, tensor.dtype))

@@ -1,4 +1,4 @@
-"""Control flow and recurrent layers."""
+"""Control flow: If, Loop and Scan."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ from ....framework import Builder, DType, Graph, Op, TensorType, Type, Value
 from ....framework.errors import AnyopError, FormatError, UnsupportedError
 from ....framework.graph import produced_by
 from ....framework.op import normalize_axis
-from ....framework.types import Shape, differ, either
+from ....framework.types import Shape, either
 from ....ops.elementwise import Equal, Maximum, Select
 from ....ops.indexing import Slice
 from ....ops.logic import Not
-from ....ops.recurrent import ACTIVATIONS, Recurrent
 from ....ops.shape import Identity, Reshape, ShapeOf, Transpose, inverse
 from ....ops.structure import MISFITS, If, Loop, Require, Scan
 from ....ops.support.vocabulary import per_axis
@@ -22,17 +21,6 @@ from ..ranks import read_for_each_rank
 from ..source import SourceNode, reads
 from ..tensors import read_shape
 from .indexing import length_of
-
-#: The activations that take an alpha, and those that take a beta, with their defaults.
-ALPHAS = {
-    "Affine": 1.0,
-    "Elu": 1.0,
-    "HardSigmoid": 0.2,
-    "LeakyRelu": 0.01,
-    "ScaledTanh": 1.0,
-    "ThresholdedRelu": 1.0,
-}
-BETAS = {"Affine": 0.0, "HardSigmoid": 0.5, "ScaledTanh": 1.0}
 
 _BACKWARDS = Slice(starts=(-1,), ends=(-(2**63),), steps=(-1,))
 
@@ -60,8 +48,11 @@ def if_(node: SourceNode) -> Sequence[Value]:
 def _sound_branch(
     node: SourceNode, sound: list[Graph], captured: list[Value], name: str, fault: AnyopError
 ) -> list[Value]:
-    """An If whose branch `name` cannot run is the other branch, with a check that it is taken."""
-    # A graph has further inputs where they stand in for nodes that are not supported.
+    """Replace an If whose branch `name` cannot run by its other branch, `sound`.
+
+    A Require on the results raises the original error if the broken branch is ever taken.
+    """
+    # If the graph has more inputs than it captures, they are placeholders for unsupported nodes.
     is_whole = bool(sound) and len(sound[0].inputs) == len(captured)
     results = node.build.inline(sound[0], captured) if is_whole else []
     if not any(isinstance(value.type, TensorType) for value in results):
@@ -77,7 +68,11 @@ def _sound_branch(
 def _body(
     node: SourceNode, types: list[Type], inputs: slice, outputs: slice
 ) -> tuple[Graph, list[Value]]:
-    """The body, read again until the `types` of its carried inputs admit its carried outputs."""
+    """Read the body, and return it with the values that it captures.
+
+    `inputs` and `outputs` select the carried values among the body's. If an iteration changes the
+    shape of one, its entry in `types` is widened to cover both, and the body is read again.
+    """
     while True:
         (body,), captured = node.branches("body", types=types)
         given, made = types[inputs], [value.type for value in body.outputs.values()][outputs]
@@ -97,8 +92,8 @@ def loop(node: SourceNode) -> Sequence[Value]:
     body, captured = _body(node, all_types, slice(2, None), slice(1, 1 + len(initial)))
     condition = node.optional(1)
     if not condition and _may_stop(body):
-        # The specification ignores the body's condition here. ONNX Runtime heeds it, and exporters
-        # write a counted loop with a break this way.
+        # Without a condition input, the specification ignores the body's condition. But ONNX
+        # Runtime obeys it, and this is how exporters write a counted loop with a break.
         condition = node.constant(True, DType.bool)
     ports = node.attribute("body").output[1 + len(initial) :]
     declared = [read_shape(port.type.tensor_type) for port in ports]
@@ -109,7 +104,7 @@ def loop(node: SourceNode) -> Sequence[Value]:
 
 
 def _may_stop(body: Graph) -> bool:
-    """Whether the body gives a condition of its own, not just true or the one that it is given."""
+    """Whether the body can end the loop: its condition is neither true nor just passed on."""
     condition = next(iter(body.outputs.values()), None)
     while found := produced_by(condition, Identity):
         condition = found[1].input(0)
@@ -119,7 +114,7 @@ def _may_stop(body: Graph) -> bool:
 
 
 def _with_ranks(body: Graph, declared: Sequence[Shape | None]) -> Graph:
-    """`body`, whose last results have the ranks of `declared` where inference has found none."""
+    """`body`, with the ranks of `declared` on those of its last results whose rank is unknown."""
     build, outputs = Builder(), dict(body.outputs)
     for name, shape in zip(reversed(list(outputs)), reversed(declared), strict=False):
         if shape and outputs[name].rank is None:
@@ -128,15 +123,21 @@ def _with_ranks(body: Graph, declared: Sequence[Shape | None]) -> Graph:
 
 
 def _with_lengths_if_empty(node: SourceNode, stack: Value, declared: Shape | None) -> Value:
-    """A loop that never ran has measured nothing, so its stack takes the lengths in the file."""
+    """Give a stacked result the lengths that the file declares, in case the loop never ran.
+
+    Without an iteration, the Loop op cannot know those lengths, and makes them 0.
+    """
     if stack.shape is None or declared is None or len(declared) + 1 != stack.rank:
         return stack
     pairs = zip(stack.shape[1:], declared, strict=True)
-    news = [0, *(d if isinstance(d, int) and not isinstance(own, int) else 0 for own, d in pairs)]
-    if not any(news):
+    declared_lengths = [
+        0,
+        *(d if isinstance(d, int) and not isinstance(own, int) else 0 for own, d in pairs),
+    ]
+    if not any(declared_lengths):
         return stack
     is_empty = node.apply(Equal(), length_of(node, stack, 0), 0)
-    missing = node.apply(Select(), is_empty, node.constant(news, DType.int64), 0)
+    missing = node.apply(Select(), is_empty, node.constant(declared_lengths, DType.int64), 0)
     shape = node.build(Maximum(), node.build(ShapeOf(), stack), missing)
     return node.hosted(Reshape, stack, shape=shape)
 
@@ -148,7 +149,10 @@ def _item(value: Value) -> TensorType:
 def _scan(
     node: SourceNode, build: Builder, state: Sequence[Value], sequences: Sequence[Value], name: str
 ) -> tuple[Op, list[Value], list[Value]]:
-    """A Scan, its own operands, and what it captures. The attribute `name` gives directions."""
+    """Make a Scan op. Returns it, its own operands, and the values that it captures.
+
+    `name` is the attribute that says which sequences are scanned backwards.
+    """
     directions = per_axis(name, node.attribute(name, ()), len(sequences), 0)
     sequences = [
         build(_BACKWARDS, x) if back else x for x, back in zip(sequences, directions, strict=True)
@@ -170,7 +174,7 @@ def _count_carried(node: SourceNode, operands: Sequence[Value]) -> int:
 
 @reads("Scan", since=8)
 def scan_of_batches(node: SourceNode) -> Sequence[Value]:
-    """Opset 8 gave every operand a batch axis, so this is a scan over that axis of a scan."""
+    """In opset 8 every operand has a batch axis. So this is a Scan nested in a Scan over it."""
     if node.optional(0):
         raise UnsupportedError("Scan with sequence_lens")
     operands, inner = node.inputs(1), Builder()
@@ -215,44 +219,3 @@ def scan(node: SourceNode) -> Sequence[Value]:
     ordered = [node.build(_BACKWARDS, y) if back else y for y, back in stacked]
     moved = (move(y, axis, to_front=False) for y, axis in each("scan_output_axes", ordered))
     return [*results[:carried], *moved]
-
-
-@reads("RNN", "GRU", "LSTM", since=7)
-def recurrent(node: SourceNode) -> Sequence[Value]:
-    return recurrent_layer(node, node.op_type, node.optionals())
-
-
-def recurrent_layer(node: SourceNode, cell: str, given: Sequence[Value | None]) -> Sequence[Value]:
-    spellings = {name.lower(): name for name in ACTIVATIONS}
-    names = [spellings.get(name.lower(), name) for name in node.attribute("activations", ())]
-    if unknown := set(names) - set(ACTIVATIONS):
-        raise UnsupportedError(f"{node.op_type} with the activation {unknown.pop()!r}")
-    direction = node.choice("direction", "forward", ["forward", "reverse", "bidirectional"])
-    if cell == "RNN" and direction != "bidirectional":
-        names = names[:1]  # the schema's default lists two whatever the direction
-
-    def parameters(attribute: str, defaults: dict[str, float]) -> list[float]:
-        """The file lists values only for the activations that take one."""
-        given = iter(node.attribute(attribute, ()))
-        return [next(given, defaults[name]) if name in defaults else 0.0 for name in names]
-
-    op = Recurrent.of(
-        cell=cell,
-        direction=direction,
-        activations=names,
-        alphas=parameters("activation_alpha", ALPHAS),
-        betas=parameters("activation_beta", BETAS),
-        clip=node.attribute("clip", None),
-        linear_before_reset=bool(node.attribute("linear_before_reset", 0)),
-        input_forget=bool(node.attribute("input_forget", 0)),
-    )
-    recurrence = given[2] if any(given[2:3]) else None
-    hidden = recurrence.shape[-1] if recurrence and recurrence.shape else None
-    if differ(node.attribute("hidden_size", None), hidden):
-        raise FormatError(f"hidden_size does not fit its recurrence, {node.input(2).type}")
-    if not node.choice("layout", 0, [0, 1]):
-        return node.build.node(op, given).outputs
-    swap = Transpose(order=(1, 0, 2))  # batch first to time first, or directions first
-    operands = [node.build(swap, v) if v and i in (0, 5, 6) else v for i, v in enumerate(given)]
-    every, *last = node.build.node(op, operands).outputs
-    return [node.build(Transpose(order=(2, 0, 1, 3)), every), *(node.build(swap, v) for v in last)]

@@ -100,7 +100,9 @@ def is_inf(node: SourceNode) -> Value:
     negative, positive = node.attribute("detect_negative", 1), node.attribute("detect_positive", 1)
     if negative and positive:
         x = node.build(ew.Abs(), x)
-    return node.apply(ew.Equal(), x, math.inf if positive else -math.inf if negative else math.nan)
+    if not (negative or positive):
+        return node.apply(ew.Equal(), x, math.nan)  # false everywhere
+    return node.apply(ew.Equal(), x, math.inf if positive else -math.inf)
 
 
 @reads("Greater", "GreaterOrEqual", since=7)
@@ -141,7 +143,7 @@ def clip_by_attributes(node: SourceNode) -> Value:
 
 @reads("Clip", since=11)
 def clip(node: SourceNode) -> Value:
-    """An omitted bound is the type's finite limit, so an infinity is clipped all the same."""
+    """An omitted bound is the largest finite value of the type, so infinities are still clipped."""
     x, bounds = node.input(0), [node.optional(1), node.optional(2)]
     for i, bound in enumerate(bounds):
         if bound and bound.rank != 0:
@@ -198,7 +200,7 @@ def cast(node: SourceNode) -> Value:
 
 
 def _to_power_of_two(node: SourceNode) -> Value:
-    """Cast rounds to the nearest. ONNX by default rounds these scales up, and saturates them."""
+    """Cast to float8_e8m0fnu. ONNX rounds up and saturates by default; our Cast does neither."""
     dtype, x = DType.float8_e8m0fnu, node.term(0)
     x = (x if x.dtype is DType.float64 else x.cast(DType.float32)).apply(ew.Abs())
     inside = x.apply(act.Clip(), *dtype.limits)

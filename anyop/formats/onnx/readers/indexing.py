@@ -1,4 +1,4 @@
-"""Gathers, scatters and selections, and the ops that are said with an array of positions."""
+"""Gathers, scatters and selections, and the ops that are built from an array of positions."""
 
 from __future__ import annotations
 
@@ -100,8 +100,11 @@ def _diagonals(node: SourceNode, x: Value) -> Value:
 @reads("Trilu", since=14)
 def trilu(node: SourceNode) -> Value:
     x = node.input(0)
-    ordered = [node.optional(1) or 0, _diagonals(node, x)]
-    is_kept = node.apply(LessEqual(), *ordered[:: 1 if node.attribute("upper", 1) else -1])
+    k, diagonals = node.optional(1) or 0, _diagonals(node, x)
+    if node.attribute("upper", 1):
+        is_kept = node.apply(LessEqual(), k, diagonals)
+    else:
+        is_kept = node.apply(LessEqual(), diagonals, k)
     return node.apply(Select(), is_kept, x, 0)
 
 
@@ -132,7 +135,9 @@ def non_zero(node: SourceNode) -> Value:
 
 def _flat_unless_axis(node: SourceNode) -> tuple[Value, int]:
     x = node.input(0)
-    return x if node.has("axis") else node.build(Reshape(shape=(-1,)), x), node.attribute("axis", 0)
+    if node.has("axis"):
+        return x, node.attribute("axis")
+    return node.build(Reshape(shape=(-1,)), x), 0
 
 
 @reads("Compress", since=9)

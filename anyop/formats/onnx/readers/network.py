@@ -84,8 +84,9 @@ def pool_window(node: SourceNode) -> dict[str, Any]:
     attributes = window(node) | {"kernel": node.attribute("kernel_shape")}
     if attributes["auto_pad"] != "none":  # exporters write both, and runtimes go by auto_pad
         attributes |= {"pads_begin": (), "pads_end": ()}
+    # With auto_pad, the specification's formulas for the output size do not depend on ceil_mode.
     is_ceil = node.choice("ceil_mode", 0, [0, 1]) and attributes["auto_pad"] == "none"
-    return attributes | {"rounding_type": "ceil" if is_ceil else "floor"}  # as auto_pad's formulas
+    return attributes | {"rounding_type": "ceil" if is_ceil else "floor"}
 
 
 @reads("MaxPool")

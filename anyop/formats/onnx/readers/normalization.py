@@ -15,7 +15,7 @@ from ....ops.normalization import (
     RMSNorm,
     Softmax,
 )
-from ....ops.reduction import ArgMax, ReduceSum
+from ....ops.reduction import ArgMax, ReduceMean, ReduceSum
 from ....ops.shape import Flatten, Reshape, ShapeOf
 from ....ops.support.terms import Term
 from ....ops.training.normalization import moments
@@ -30,7 +30,7 @@ def batch_norm(node: SourceNode) -> Results:
     op = BatchNorm(epsilon=node.attribute("epsilon", 1e-5))
     x, gamma, beta, *running = (node.term(i) for i in range(5))
     momentum = node.attribute("momentum", 0.9)
-    if not node.choice("spatial", 1, [0, 1]):  # each position of each channel has statistics
+    if not node.choice("spatial", 1, [0, 1]):  # statistics per element instead of per channel
         vectors = (each.apply(Reshape(shape=(-1,))) for each in (gamma, beta, *running))
         y = x.apply(Flatten()).apply(op, *vectors)
         return [node.hosted(Reshape, y.value, shape=x.apply(ShapeOf()).value)]
@@ -82,7 +82,7 @@ def layer_norm(node: SourceNode) -> list[Term]:
     ranks = [each.type.rank for each in (gamma, beta) if each]
     if all(rank is not None and rank <= count for rank in ranks):
         y = x.apply(op, gamma, beta)
-    else:  # they may vary along the other axes too
+    else:  # gamma or beta may vary along the leading axes too, which LayerNorm does not allow
         y = x.apply(op) * gamma + beta if beta else x.apply(op) * gamma
     if not (node.wants(1) or node.wants(2)):
         return [y]
@@ -112,8 +112,26 @@ def rms_norm_op(node: SourceNode) -> RMSNorm:
 
 
 def stash_type(node: SourceNode) -> DType:
-    """The type of a normalisation's statistics. They are never computed in less than float32."""
+    """The dtype in which the node returns its statistics. We compute them in float32 or wider."""
     return read_dtype(node.attribute("stash_type", 1))
+
+
+def standardize(
+    node: SourceNode, axes: Sequence[int] | None, *, scales: bool = True, epsilon: float = 1e-9
+) -> Term:
+    """The first input minus its mean over `axes`, and if `scales` divided by its deviation."""
+    x, mean = node.term(0), ReduceMean.of(axes=axes, keep_dims=True)
+    y = x.wide - x.wide.apply(mean)
+    if scales:
+        y = y / ((y * y).apply(mean).apply(Sqrt()) + epsilon)
+    return y.cast(x.dtype)
+
+
+@reads("MeanVarianceNormalization", since=9)
+def mean_variance_normalization(node: SourceNode) -> Term:
+    """The schema's function body is not used: it adds a float32 epsilon to any input type."""
+    axes = node.attribute("axes", (0, 2, 3)) or None
+    return standardize(node, axes, epsilon=node.attribute("epsilon", 1e-9))
 
 
 @reads("LRN")
@@ -158,6 +176,7 @@ def _softmax(node: SourceNode, x: Value, axis: int) -> Value:
 
 @reads("Softmax", "LogSoftmax", "Hardmax")
 def softmax_of_trailing_axes(node: SourceNode) -> Value:
+    """Before opset 13, these ops treat all the axes from `axis` on as one."""
     x, axis = node.input(0), node.attribute("axis", 1)
     if axis == -1 or axis + 1 == x.rank:
         return _softmax(node, x, -1)

@@ -1,4 +1,7 @@
-"""DequantizePacked: the block formats of GGUF, as gathers and shifts of their bytes."""
+"""DequantizePacked: decodes the block formats of GGUF, with gathers and shifts of their bytes.
+
+The numbers below are byte offsets within a block, as ggml's structs lay it out.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,7 @@ _DOUBLED_FLOAT4 = (0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12)
 
 @dataclass(frozen=True)
 class _Blocks:
-    """Bytes, with a row for each block. Each method gives some numbers for each row."""
+    """The bytes, with one row for each block. Each method decodes a field from every row."""
 
     rows: Term
 
@@ -39,7 +42,11 @@ class _Blocks:
         return shifted.apply(Logical(function="and"), 2**width - 1).cast(DType.int32)
 
     def codes(self, start: int, count: int, width: int, run: int) -> Term:
-        """`count` codes. Each `run` bytes hold `run` codes in their lowest bits, then the next."""
+        """`count` codes of `width` bits, from the byte at `start` on.
+
+        They are stored in groups of `run` bytes. The first `run` codes of a group are in the lowest
+        bits of its bytes, the next `run` codes in the bits above those, and so on.
+        """
         group, place = np.divmod(np.arange(count), run * 8 // width)
         return self.bits(start + group * run + place % run, place // run * width, width)
 
@@ -48,10 +55,12 @@ class _Blocks:
         return unsigned.where(unsigned < 128, unsigned - 256)
 
     def half(self, start: int) -> Term:
+        """The float16 at `start`, as float32."""
         word = (self.bits(start) + self.bits(start + 1) * 256).cast(DType.uint16)
         return word.apply(BitCast(dtype=DType.float16)).wide
 
     def single(self, start: int) -> Term:
+        """The float32 at `start`."""
         word = self.bits(start) + self.bits(start + 1) * 2**8 + self.bits(start + 2) * 2**16
         return (word + self.signed_bytes(start + 3, 1) * 2**24).apply(BitCast(dtype=DType.float32))
 
@@ -65,7 +74,7 @@ def _look_up(table: ArrayLike, codes: Term) -> Term:
 
 
 def _each(scales: Term, times: int) -> Term:
-    """The scale of each part of a block, once for each of the part's elements."""
+    """Repeat the scale of each part of a block `times`, once for each element of the part."""
     parts = np.repeat(np.arange(scales.sizes[1]), times)
     return scales.apply(Gather(axis=1), scales.constant(parts, DType.int64))
 
@@ -87,10 +96,10 @@ def _three_bit_superblock(b: _Blocks) -> Term:
 
 
 def _affine_superblock(b: _Blocks, codes: Term) -> Term:
-    """Eight scales and eight offsets of six bits share twelve bytes.
+    """q4_k and q5_k, whose eight scales and eight offsets of six bits share twelve bytes.
 
-    The first four of each are the low bits of a byte. The others have their high bits above those,
-    and their low bits in the last four bytes.
+    The first four scales and offsets are the low six bits of the first eight bytes. The others have
+    their high two bits at the top of those bytes, and their low four bits in the last four bytes.
     """
 
     def six_bits(start: int, shift: int) -> Term:
@@ -114,7 +123,7 @@ def _nonlinear_superblock(b: _Blocks) -> Term:
 
 
 def _ternary_superblock(b: _Blocks) -> Term:
-    """A byte is a fraction of 256, whose digits in base 3 are codes."""
+    """tq1_0. A byte b holds up to five codes: the first digits of b / 256 in base 3."""
     runs = ((range(32), 5), (range(32, 48), 5), (range(48, 52), 4))
     places = [(at, digit) for run, digits in runs for digit in range(digits) for at in run]
     offsets, digits = np.transpose(places)
@@ -136,8 +145,8 @@ def _float8_scaled(b: _Blocks) -> Term:
     return scales * _look_up(_DOUBLED_FLOAT4, b.codes(4, 64, 4, 8))
 
 
-#: Each format's elements and bytes in a block, and its values. The formats that are missing index
-#: lattices of thousands of entries.
+#: For each format: the elements in a block, the bytes in a block, and the decoder. The other GGUF
+#: formats are not supported, since they need codebooks of thousands of entries.
 FORMATS: dict[str, tuple[int, int, Callable[[_Blocks], Term]]] = {
     "q1_0": (128, 18, lambda b: b.half(0) * _real(b.codes(2, 128, 1, 1) * 2 - 1)),
     "q2_0": (64, 18, lambda b: b.half(0) * _real(b.codes(2, 64, 2, 1) - 1)),

@@ -28,7 +28,7 @@ def quantize(node: SourceNode) -> Value:
     if zps and zps.dtype is not dtype:
         raise FormatError(f"output_dtype is {dtype}, but the zero point is {zps.dtype}")
     precision = _dtype(node, "precision", scales.dtype)
-    if precision is DType.float8_e8m0fnu:  # it holds scales, but no quotient
+    if precision is DType.float8_e8m0fnu:  # only powers of two, so no type to divide in
         precision = x.dtype
     if precision.kind is not Kind.FLOAT:
         precision = DType.float64  # holds any int32 exactly
@@ -78,8 +78,9 @@ def _spread(node: SourceNode, *parameters: Value | None) -> list[Value | None]:
     axis, block = node.attribute("axis", 1), node.attribute("block_size", 0)
     if block < 0:
         raise FormatError(f"block_size is {block}")
-    for i in (i for i, parameter in enumerate(parameters, 1) if parameter):
-        node.rank(i)  # it tells one number from a vector
+    for i, parameter in enumerate(parameters, start=1):
+        if parameter:
+            node.rank(i)  # makes sure that the rank is known, to tell a scalar from a vector
     return [
         _scalar(node, v) if v is None or _is_single(v) else _along_axis(node, v, axis, block)
         for v in parameters
@@ -105,13 +106,13 @@ def _is_single(parameter: Value) -> bool:
 
 
 def _scalar(node: SourceNode, parameter: Value | None) -> Value | None:
-    """Exporters often wrap a per-tensor parameter in a vector."""
+    """A parameter of one element as a scalar. Exporters often wrap it in a vector."""
     is_wrapped = parameter and parameter.rank != 0 and _is_single(parameter)
     return node.build(Reshape(shape=()), parameter) if is_wrapped else parameter
 
 
 def _zero_point(node: SourceNode, index: int) -> Value | None:
-    """Weights scaled by channel mostly repeat one zero point, for which kernels are faster."""
+    """A zero point, as a scalar if all channels have the same one. Kernels are faster for that."""
     zp = node.optional(index)
     if zp and zp.rank == 1 and zp.constant is not None:
         return node.build.constant(collapsed(zp.constant))

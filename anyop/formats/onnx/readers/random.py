@@ -18,7 +18,7 @@ from .elementwise import cast_to
 
 def _draw(node: SourceNode, shape: object, dtype: DType, distribution: str = "uniform") -> Value:
     seed = node.attribute("seed", None)
-    if isinstance(seed, float):  # one that is not whole counts by its bits, so that each differs
+    if isinstance(seed, float):  # use a fraction's bits, so that 0.1 and 0.2 are different seeds
         seed = int(seed) if seed.is_integer() and abs(seed) < 2**32 else np.float32(seed).view("u4")
     return node.hosted(Random, shape=shape, dtype=dtype, distribution=distribution, seed=seed)
 
@@ -44,7 +44,7 @@ def random(node: SourceNode) -> Value:
 
 @reads("Bernoulli", since=15)
 def bernoulli(node: SourceNode) -> Value:
-    """The schema's body gives 1 with probability 1 - p, against the schema's own words."""
+    """The schema's function body is not used: it gives 1 with probability 1 - p, instead of p."""
     p = cast_to(node, node.input(0), node.input(0).dtype.carrier)
     is_one = node.build(Less(), _draw(node, node.build(ShapeOf(), p), p.dtype), p)
     return cast_to(node, is_one, _dtype(node, node.input(0).dtype))

@@ -31,7 +31,7 @@ REDUCTIONS: dict[str, type[Reduce]] = {
 
 
 def _reducer(node: SourceNode) -> Callable[..., Value]:
-    """Applies a kind of reduction over the node's axes."""
+    """A function that applies a given Reduce class to a value, over the node's axes."""
     axes = attribute_or_input(node, "axes", 1, since=13 if node.op_type == "ReduceSum" else 18)
     is_noop, keeps = node.attribute("noop_with_empty_axes", 0), node.attribute("keepdims", 1)
     count = vector_length(axes.tensor) if isinstance(axes, Value) else len(axes or ())
@@ -43,7 +43,7 @@ def _reducer(node: SourceNode) -> Callable[..., Value]:
 
 
 def _all_if_empty(node: SourceNode, axes: Value) -> Value:
-    """A list of axes whose length only a run will tell, or else every axis of the first input."""
+    """`axes`, or every axis of the first input if `axes` turns out to be empty at run time."""
     rank = node.build(ShapeOf(), node.build(ShapeOf(), node.input(0)))
     is_empty = node.apply(ew.Equal(), node.build(ShapeOf(), axes), 0)
     added = node.hosted(Range, limit=node.apply(ew.Select(), is_empty, rank, 0))
@@ -77,7 +77,7 @@ def sum_of_terms(node: SourceNode) -> Value:
 
 @reads("ReduceLogSumExp")
 def log_sum_exp(node: SourceNode) -> Value:
-    """The largest finite element is taken out first, so that nothing overflows."""
+    """The largest element, if it is finite, is subtracted first, so that exp cannot overflow."""
     x, reduce = _as_float(node, node.input(0)), _reducer(node)
     peak = reduce(ReduceMax, x, True)
     is_finite = node.apply(ew.Less(), node.build(ew.Abs(), peak), math.inf)
@@ -107,7 +107,7 @@ def cumulative(node: SourceNode) -> Value:
 
 @reads("TopK")
 def top_k(node: SourceNode) -> Sequence[Value]:
-    node.ignore("sorted")  # without it any order will do
+    node.ignore("sorted")  # sorted=0 allows any order, and ours is always sorted
     k = node.input(1) if node.opset >= 10 else node.attribute("k")
     axis, smallest = node.attribute("axis", -1), not node.attribute("largest", 1)
     return node.build.hosted(TopK, node.input(0), k=k, axis=axis, smallest=smallest).outputs

@@ -21,7 +21,7 @@ READ_BY_MODE = {
 @reads("Upsample", since=7)
 @reads("Resize", since=10)
 def resize_by_scales(node: SourceNode) -> Value:
-    """These versions leave the coordinates unsaid. They are ONNX Runtime's."""
+    """These versions do not specify where the outputs lie, so we follow ONNX Runtime."""
     mode = node.choice("mode", "nearest", ["nearest", "linear"])
     rule = "simple" if node.op_type == "Resize" else "floor"
     return _resample(
@@ -42,7 +42,7 @@ def resize(node: SourceNode) -> Value:
     names = ["axes", *READ_BY_MODE[mode]]
     names += ["extrapolation_value"] if is_crop else []
     names += ["keep_aspect_ratio_policy"] if sizes else []
-    # The specification gives these no effect in the cases that leave them out of `names`.
+    # Wherever one of these is not in `names`, the specification says that it has no effect.
     node.ignore("nearest_mode", *READ_BY_MODE["cubic"])
     node.ignore("extrapolation_value", "keep_aspect_ratio_policy")
     return _resample(

@@ -17,7 +17,7 @@ from ....ops.support.terms import GraphTerm, Term
 from ..attributes import kind_name
 from ..source import SourceNode, reads
 from .indexing import along
-from .statistics import standardize
+from .normalization import standardize
 
 _FLOAT, _INT = AttributeProto.FLOAT, AttributeProto.INT
 _FLOATS, _INTS = AttributeProto.FLOATS, AttributeProto.INTS
@@ -72,7 +72,7 @@ def thresholded_relu(node: SourceNode) -> Term:
 
 @reads("MeanVarianceNormalization")
 def mean_variance_normalization(node: SourceNode) -> Term:
-    """Until opset 9."""
+    """The experimental form, which opset 9 replaced."""
     channels = (1,) if _attribute(node, "across_channels", _INT, 0) else ()
     axes = (0, *channels, *range(2, node.rank()))
     return standardize(node, axes, scales=_attribute(node, "normalize_variance", _INT, 1))
@@ -80,7 +80,7 @@ def mean_variance_normalization(node: SourceNode) -> Term:
 
 @reads("Crop")
 def crop(node: SourceNode) -> Value:
-    """`border` is cut off the left, top, right and bottom, or a height and width are kept."""
+    """Cut `border` off the left, top, right and bottom. `scale` gives a (height, width) instead."""
     border, kept = _attribute(node, "border", _INTS), _attribute(node, "scale", _INTS, ())
     if len(border) != 4 or len(kept) not in (0, 2) or min(*border, *kept) < 0:
         raise FormatError("it takes four borders, and two lengths or none, that are not negative")

@@ -6,8 +6,9 @@ from ....framework import DType, Value
 from ....ops import elementwise as ew
 from ....ops.creation import Range
 from ....ops.fourier import Fourier
-from ....ops.indexing import Gather, Slice
+from ....ops.indexing import Gather
 from ....ops.shape import Reshape, Unsqueeze
+from ....ops.support.terms import GraphTerm, Term
 from ..source import SourceNode, reads
 from ..tensors import read_dtype
 from .elementwise import cast_to
@@ -33,7 +34,7 @@ def stft(node: SourceNode) -> Value:
     width = total = length_of(node, signal, 1)
     if window or node.optional(3):
         width = length_of(node, window, 0) if window else _scalar(node, 3, DType.int64)
-    node.optional(3)  # beside a window it must be the window's length
+    node.optional(3)  # mark frame_length as read: with a window, it only repeats its length
     limit = node.apply(ew.Add(), node.build(ew.Subtract(), total, width), 1)
     starts = node.build(column, node.hosted(Range, limit=limit, delta=node.input(1)))
     places = node.build(ew.Add(), starts, node.hosted(Range, limit=width))
@@ -44,24 +45,28 @@ def stft(node: SourceNode) -> Value:
 
 
 @reads("MelWeightMatrix", since=17)
-def mel_weight_matrix(node: SourceNode) -> Value:
-    """Triangles whose corners are evenly spaced in log(1 + hertz / 700), at whole bins."""
-    do, wide = node.apply, DType.float64
-    count, length, rate, low, high = (_scalar(node, i, wide) for i in range(5))
-    low, high = (do(ew.Elementary(function="log1p"), do(ew.Divide(), f, 700)) for f in (low, high))
-    count = do(ew.Add(), count, 2)
-    step = do(ew.Divide(), do(ew.Subtract(), high, low), count)
-    mels = do(ew.Add(), do(ew.Multiply(), node.hosted(Range, limit=count, dtype=wide), step), low)
-    hertz = do(ew.Multiply(), do(ew.Elementary(function="expm1"), mels), 700)
-    corners = do(ew.FloorDivide(), do(ew.Multiply(), hertz, do(ew.Add(), length, 1)), rate)
-    left, peak, right = (
-        do(Slice(starts=(start,), ends=(end,)), corners)
-        for start, end in ((0, -2), (1, -1), (2, 2**31))
+def mel_weight_matrix(node: SourceNode) -> Term:
+    """Triangular filters, as [frequency bins, filters].
+
+    Their corners are evenly spaced on the mel scale, log(1 + hertz / 700), and are then rounded
+    down to whole bins. Filter i rises from corner i to corner i + 1, and falls to corner i + 2.
+    """
+    count, length, rate, low, high = (
+        GraphTerm(_scalar(node, i, DType.float64), node.build) for i in range(5)
     )
-    limit = do(ew.Add(), do(ew.FloorDivide(), length, 2), 1)
-    bins = do(Unsqueeze(axes=(1,)), node.hosted(Range, limit=limit, dtype=wide))
-    foot = do(ew.Select(), do(ew.Less(), bins, peak), left, right)
-    width = do(ew.Maximum(), do(ew.Abs(), do(ew.Subtract(), foot, peak)), 1)
-    drop = do(ew.Divide(), do(ew.Abs(), do(ew.Subtract(), bins, peak)), width)
-    weights = do(ew.Maximum(), do(ew.Subtract(), 1, drop), 0)
-    return cast_to(node, weights, read_dtype(node.attribute("output_datatype", 1)))
+
+    def up_to(limit: Term) -> Term:
+        return limit.hosted(Range, limit=limit, dtype=DType.float64)
+
+    low_mel, high_mel = ((f / 700).apply(ew.Elementary(function="log1p")) for f in (low, high))
+    corner_count = count + 2
+    mels = up_to(corner_count) * ((high_mel - low_mel) / corner_count) + low_mel
+    hertz = mels.apply(ew.Elementary(function="expm1")) * 700
+    corners = hertz * (length + 1) // rate
+    left, peak, right = corners.slice(0, 0, -2), corners.slice(0, 1, -1), corners.slice(0, 2)
+
+    bins = up_to(length // 2 + 1).unsqueeze(1)
+    foot = left.where(bins < peak, right)
+    width = (foot - peak).apply(ew.Abs()).apply(ew.Maximum(), 1)
+    weights = (1 - (bins - peak).apply(ew.Abs()) / width).apply(ew.Maximum(), 0)
+    return weights.cast(read_dtype(node.attribute("output_datatype", 1)))

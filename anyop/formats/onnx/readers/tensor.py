@@ -40,7 +40,7 @@ _CONSTANT_FORMS = {
 def attribute_or_input(
     node: SourceNode, name: str, index: int, since: int
 ) -> Value | tuple[int, ...] | None:
-    """What was an attribute until it became an input at opset `since`."""
+    """The attribute `name`, or from opset `since` on, the input that replaced it."""
     return node.optional(index) if node.opset >= since else node.attribute(name, None)
 
 
@@ -89,7 +89,7 @@ def flatten(node: SourceNode) -> Value:
 @reads("Squeeze")
 def squeeze(node: SourceNode) -> Value:
     axes = attribute_or_input(node, "axes", 1, since=13)
-    is_empty = axes.shape == (0,) if isinstance(axes, Value) else not axes  # which means all
+    is_empty = axes.shape == (0,) if isinstance(axes, Value) else not axes  # empty means all
     listed = node.build.known(axes) if isinstance(axes, Value) else axes
     if listed is not None and np.size(listed) > 1:  # an axis may be named twice
         unique = dict.fromkeys(np.ravel(listed).tolist())
@@ -160,7 +160,7 @@ def tile(node: SourceNode) -> Value:
 
 @reads("Range", since=11)
 def range_(node: SourceNode) -> Value:
-    node.ignore("stash_type")  # each element is worked out in float64, which is as exact as any
+    node.ignore("stash_type")  # we compute in float64, which is at least as precise
     start, limit, delta = (node.input(i) for i in range(3))
     return node.hosted(Range, start=start, limit=limit, delta=delta, dtype=start.dtype)
 
@@ -172,6 +172,6 @@ def size(node: SourceNode) -> Value:
 
 @reads("DepthToSpace", "SpaceToDepth")
 def rearrange_blocks(node: SourceNode) -> Results:
-    """They gained function bodies long after their meaning was fixed."""
+    """Expand the newest function body, also for old opsets, which have none but mean the same."""
     node.choice("mode", "DCR", ["DCR", "CRD"])
     return node.scope.expand(node, NEWEST_OPSET)

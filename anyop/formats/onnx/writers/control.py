@@ -13,7 +13,7 @@ from ....ops.linear import MatMul
 from ....ops.recurrent import Recurrent
 from ....ops.structure import Fused, If, Loop, Require, Scan
 from ..readers.containers import SAME
-from ..readers.control import ALPHAS, BETAS
+from ..readers.recurrent import ALPHAS, BETAS
 from ..target import TargetNode, writes
 from ..tensors import write_dtype, write_type
 

@@ -1,8 +1,7 @@
-"""Standardising, and counting n-grams of integer tokens."""
+"""TfIdfVectorizer, which counts n-grams of integer tokens."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
 
@@ -12,31 +11,13 @@ from ....framework import DType, Kind
 from ....framework.errors import FormatError, UnsupportedError
 from ....framework.limits import Limit
 from ....framework.types import common_dtype
-from ....ops.elementwise import Equal, Minimum, Sqrt
+from ....ops.elementwise import Equal, Minimum
 from ....ops.indexing import Concat, Gather, Slice
 from ....ops.logic import Logical
-from ....ops.reduction import ReduceMean, ReduceSum
+from ....ops.reduction import ReduceSum
 from ....ops.shape import Unsqueeze
 from ....ops.support.terms import Term
 from ..source import SourceNode, reads
-
-
-def standardize(
-    node: SourceNode, axes: Sequence[int] | None, *, scales: bool = True, epsilon: float = 1e-9
-) -> Term:
-    """The first input less its mean over `axes`, and with `scales` over its standard deviation."""
-    x, mean = node.term(0), ReduceMean.of(axes=axes, keep_dims=True)
-    y = x.wide - x.wide.apply(mean)
-    if scales:
-        y = y / ((y * y).apply(mean).apply(Sqrt()) + epsilon)
-    return y.cast(x.dtype)
-
-
-@reads("MeanVarianceNormalization", since=9)
-def mean_variance_normalization(node: SourceNode) -> Term:
-    """The schema's body mixes a float32 epsilon with whatever type the input has."""
-    axes = node.attribute("axes", (0, 2, 3)) or None
-    return standardize(node, axes, epsilon=node.attribute("epsilon", 1e-9))
 
 
 @reads("TfIdfVectorizer", since=9)
@@ -49,9 +30,10 @@ def tf_idf(node: SourceNode) -> Term:
     lengths = range(node.attribute("min_gram_length"), node.attribute("max_gram_length") + 1)
     skips = node.attribute("max_skip_count")
     counts, total = [], 0
-    for length, (start, end) in enumerate(
-        pairwise((*node.attribute("ngram_counts"), len(pool))), 1
-    ):
+    # The pool lists all 1-grams, then all 2-grams and so on. ngram_counts is where each kind
+    # starts.
+    sections = pairwise((*node.attribute("ngram_counts"), len(pool)))
+    for length, (start, end) in enumerate(sections, start=1):
         if not 0 <= start <= end <= len(pool) or (end - start) % length or skips < 0:
             raise FormatError(f"its pool has no whole n-grams of length {length}")
         found = _count(tokens, pool[start:end].reshape(-1, length), skips if length > 1 else 0)
