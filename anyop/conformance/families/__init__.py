@@ -1,7 +1,16 @@
-"""Cases and oracles. Every module here is loaded.
+"""The cases and the oracle of every op. Every module here is loaded.
 
 Each module of `anyop.ops` that defines ops has one of the same name here. Those whose names start
-with an underscore serve several families.
+with an underscore serve several families. The modules use five decorators from `declare.py`:
+
+    @oracle  computes an op's expected result, and shares no code with the op
+    @cases   draws small random calls
+    @sized   draws calls in which one dimension at a time is long
+    @large   makes one call for each row of a table, such as the layers of real networks
+    @edges   lists fixed calls that are part of every run
+
+The name of a `cases` or `large` function is part of its cases' names, which users list as known
+failures. So do not rename one.
 """
 
 from ..declare import (

@@ -34,7 +34,7 @@ _ACTIVATIONS: tuple[type[Op], ...] = (
 
 
 def with_epilogue(draw: Draw, y: Call) -> Call:
-    """`y`, and then some of what follows a layer: statistics, a scale, a residual, a curve."""
+    """`y` followed by what follows a layer: some of a batch norm, arithmetic and an activation."""
     shape = result_type(y).sizes
     data_format = getattr(y.op, "data_format", "NXC")
     channel = 1 if data_format == "NCX" else len(shape) - 1
@@ -56,7 +56,7 @@ def _product(draw: Draw) -> Call:
 
 
 def _after_pad(draw: Draw, layer: Call) -> Call:
-    """A Pad may become a convolution's own, but its zeros can win a maximum."""
+    """Put a Pad before `layer`. A pass may fold it into a convolution, but not into a MaxPool."""
     x, *others = layer.operands
     axes = (2, 3) if getattr(layer.op, "data_format", None) == "NCX" else (1, 2)
     op = Pad(pads_begin=draw.integers(2, 0, 2), pads_end=draw.integers(2, 0, 2), axes=axes)

@@ -1,4 +1,7 @@
-"""What the families with a sliding window share: its geometry, spelt out anew, and its draws."""
+"""The geometry of sliding windows for the oracles, and random windows for the cases.
+
+The geometry is written here a second time on purpose, since an oracle shares no code with its op.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +42,7 @@ def leading_pad(op: Any, total: int) -> int:
 
 
 def track(op: Any, axis: int, size: int, kernel: int, *, ceil: bool = False) -> Track:
-    """Count the windows by sliding one along."""
+    """The geometry of one axis. The windows are counted by listing where each one starts."""
     stride, dilation = entry(op.strides, axis, 1), entry(op.dilations, axis, 1)
     before, after = entry(op.pads_begin, axis, 0), entry(op.pads_end, axis, 0)
     span = dilation * (kernel - 1) + 1
@@ -56,7 +59,10 @@ def track(op: Any, axis: int, size: int, kernel: int, *, ceil: bool = False) -> 
 
 
 def meetings(tracks: Sequence[Track]) -> Iterator[tuple[Any, Any, Any]]:
-    """For each tap: the windows in which it meets data, and that data, as indices of last axes."""
+    """For each tap: its index, the windows in which it reads data, and the elements that it reads.
+
+    The last two are NumPy indices into the spatial axes of the output and of the input.
+    """
     along_axes = [[_meeting(each, k) for k in range(each.kernel)] for each in tracks]
     for met in product(*along_axes):
         tap, windows, places = zip(*met, strict=True)
@@ -135,10 +141,10 @@ def explicit_window(draw: Draw) -> tuple[Any, Any, dict[str, Any], tuple[int, ..
 def sized_window(
     draw: Sized, *, widest: int, pads_fit: bool = False, is_transposed: bool = False
 ) -> Window:
-    """A window whose image, kernel, stride, dilation or padding may be long along one axis.
+    """Draw a window whose image, kernel, stride, dilation or padding may be long on one axis.
 
-    The kernel crosses the thresholds up to `widest`. With `pads_fit` it is longer than any but
-    very long padding, as a pool's has to be if each window is to meet data.
+    `widest` is the longest kernel. With `pads_fit` the kernel is made longer than the padding, so
+    that every window of a pool meets data, unless the padding is very long.
     """
     height, width = draw.long("height"), draw.long("width")
     tall, wide = draw.long("window_height", widest), draw.long("window_width", widest)
@@ -159,7 +165,7 @@ def sized_window(
         strides[axis], places[axis] = stride, 2
     if dilation:
         dilations[axis], kernel[axis] = dilation, 2
-    # The work grows as the square of a kernel that is padded in proportion to its length.
+    # Pads are capped: in proportion to a long kernel, they would make the work quadratic.
     begin, end = ([min(draw.choice((k // 2, 0, k - 1)), 16) for k in kernel] for _ in range(2))
     if padding:
         begin[axis] = end[axis] = padding

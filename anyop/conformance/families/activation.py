@@ -8,8 +8,12 @@ from ...ops import activation
 from . import Near, declare_elementwise
 
 
-def _unless_shut(x: np.ndarray) -> np.ndarray:
-    """x magnifies the error of a gate, but far below zero the gate has to be exactly 0."""
+def _gated_magnitude(x: np.ndarray) -> np.ndarray:
+    """The magnitude for the tolerance of x * gate(x).
+
+    The gate's error is multiplied by x. Far below zero the gate must be exactly 0, so the tolerance
+    stops growing there.
+    """
     return np.asarray(np.maximum(x, -40))
 
 
@@ -18,7 +22,7 @@ def _gelu(op: activation.Gelu, x: np.ndarray) -> Near:
         odd = np.vectorize(math.erf, otypes=[float])(x / math.sqrt(2))
     else:
         odd = np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
-    return Near(x / 2 * (1 + odd), magnitude=_unless_shut(x))
+    return Near(x / 2 * (1 + odd), magnitude=_gated_magnitude(x))
 
 
 def _hard_sigmoid(op: activation.HardSigmoid, x: np.ndarray) -> Near:
@@ -45,6 +49,6 @@ declare_elementwise(activation.Tanh, lambda op, x: Near(np.tanh(x)))
 declare_elementwise(activation.SoftPlus, lambda op, x: Near(np.logaddexp(0, x)))
 declare_elementwise(activation.HardSigmoid, _hard_sigmoid)
 declare_elementwise(
-    activation.HardSwish, lambda op, x: Near(x * np.clip(x / 6 + 0.5, 0, 1), 3, _unless_shut(x))
+    activation.HardSwish, lambda op, x: Near(x * np.clip(x / 6 + 0.5, 0, 1), 3, _gated_magnitude(x))
 )
 declare_elementwise(activation.Gelu, _gelu)

@@ -30,7 +30,7 @@ def _coordinates(draw: Draw, listed: tuple[int, ...], sizes: tuple[int, ...]) ->
 
 
 def _element_index(indices: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
-    """NumPy's index for the elements that are at each index's own place, but along `axis`."""
+    """The NumPy index that GatherElements stands for: each position, with `axis` replaced."""
     places: list[Any] = list(np.indices(indices.shape))
     places[axis] = indices
     return tuple(places)
@@ -96,7 +96,7 @@ def slices(draw: Draw) -> Call:
 
 
 def _updated(op: Scatter, x: np.ndarray, index: Any, updates: np.ndarray) -> Near | np.ndarray:
-    """Sorts each element of x and then its updates into one run, and reduces the runs."""
+    """Scatter by sorting: each element of x and its updates form a run, which is then reduced."""
     own = np.arange(x.size)
     offsets = np.concatenate([own, np.ravel(own.reshape(x.shape)[index])])
     order = np.argsort(offsets, kind="stable")
@@ -114,7 +114,7 @@ def _updated(op: Scatter, x: np.ndarray, index: Any, updates: np.ndarray) -> Nea
 
 
 def _draw_scatter(draw: Draw, op: Scatter, x: Any, indices: np.ndarray, updates: Any) -> Call:
-    """x and updates are shapes. A mean of integers is defined only while their sum fits."""
+    """`x` and `updates` are shapes. For a mean of integers, values are small so that sums fit."""
     is_bounded = op.reduction == "mean" and draw.dtype.kind in Kind.INTEGER
     low = max(draw.dtype.limits[0], -1) if is_bounded else 0
     x, updates = (draw.uniform(s, low, 1) if is_bounded else draw.weights(s) for s in (x, updates))
@@ -152,7 +152,7 @@ def repeated_slices(draw: Draw) -> Call:
 
 
 def _sized_scatter(draw: Sized, op: Scatter, x: Any, indices: np.ndarray, updates: Any) -> Call:
-    """Of thousands of updates to one element, a product would vanish, and a mean outgrow a byte."""
+    """With thousands of updates to one element, use "add": a product or a mean would not fit."""
     if math.prod(updates) > 8 * math.prod(x) and op.reduction in ("multiply", "mean"):
         op = replace(op, reduction="add")
     if draw.dtype.kind not in Kind.REAL:

@@ -64,7 +64,7 @@ def _is_seen(op: MultiHeadAttention, queries: int, keys: int, offsets: Any, leng
 
 
 def _shares(scores: np.ndarray, sink: np.ndarray) -> np.ndarray:
-    """A row that sees no key has no weights."""
+    """The softmax, with a sink. A row that sees no key gets weights of zero."""
     best = scores.max(-1, keepdims=True, initial=-np.inf)
     top = np.maximum(best, sink)
     terms = np.exp(scores - top)
@@ -104,7 +104,7 @@ def grouped(draw: Draw) -> Call:
 
 @sized(MultiHeadAttention, between=2, elements=200_000)
 def any_size(draw: Sized) -> Call:
-    """The queries are the last of the keys, and as in a decoder they may see only those before."""
+    """As in a decoder, the queries are the last positions, and attention is sometimes causal."""
     window = draw.long("window")
     batch, heads = draw.long("batch") or draw.few(1, 2), draw.long("heads") or draw.few(1, 2, 6)
     shared_heads = heads // 2 if heads in (2, 6) else heads
@@ -132,7 +132,7 @@ def decoder(data: Data) -> dict[str, Call]:
 
     causal = MultiHeadAttention(right_window=0)
     local = MultiHeadAttention(left_window=127, right_window=0, softcap=30.0)
-    lowest = np.full((5, 7), np.finfo(np.float32).min)  # which hides nothing, being everywhere
+    lowest = np.full((5, 7), np.finfo(np.float32).min)  # equal for all keys, so it hides none
     return {
         "prompt": step(causal, 131, 131),
         "token": step(causal, 1, 901, None, np.array([900])),

@@ -29,7 +29,7 @@ from .quantization import of_each_element
 
 
 def _codes(packed: np.ndarray, bits: int) -> np.ndarray:
-    """The codes that the bits of the last axis spell, from the lowest bit of each byte on."""
+    """Unpack the last axis into codes of `bits` bits, lowest bits first."""
     digits = np.unpackbits(packed, axis=-1, bitorder="little")
     digits = digits.reshape(*packed.shape[:-1], digits.shape[-1] // bits, bits)
     return np.asarray(digits @ 2 ** np.arange(bits))
@@ -103,7 +103,7 @@ def any_size(draw: Sized) -> Call:
     block, blocks, batch = draw.long("block"), draw.long("blocks"), draw.long("batch")
     rows, depth, columns = draw.sizes("rows", "depth", "columns")
     block_size = 4 if blocks or batch else 32
-    if block:  # which has to be a whole number of bytes
+    if block:  # any length is a whole number of bytes only with 8-bit codes
         block_size, depth = block, block + 9
     bits = 8 if block else draw.choice((4, 4, 2, 8))
     op = BlockMatMul(

@@ -99,7 +99,7 @@ def operand_shapes(
 
 
 def _call(data: Data, op: Any, *shape: Any, has_bias: bool = True) -> Call:
-    """Weights are finite: what an infinite one makes of padding is unspecified."""
+    """A call of `op`. Weights are finite, since an infinite one next to padding is unspecified."""
     x, weight, bias = operand_shapes(op, *shape)
     return Call(op, data.terms(x), data.weights(weight), data.weights(bias) if has_bias else None)
 
@@ -141,7 +141,7 @@ _LAYERS = (
 
 
 def draw_layer(draw: Draw, kind: type[Conv | ConvTranspose]) -> Call:
-    """A layer of a real network, with enough channels and pixels to fill tiles and leave some."""
+    """A layer like a real network's, large enough for several whole tiles and a partial one."""
     kernel, stride, groups, inputs, outputs = draw.choice(_LAYERS)
     pads = ((kernel - 1) // 2,)
     op = kind(strides=(stride,), pads_begin=pads, pads_end=pads, groups=groups)
@@ -172,7 +172,7 @@ def _long_output(draw: Sized) -> Call | None:
 
 
 def sized_convolution(draw: Sized, kind: type[Conv | ConvTranspose], *, widest: int) -> Call:
-    """Many groups make a depthwise convolution, at times with two outputs for each channel."""
+    """A convolution with one long dimension. If that is the groups, it is depthwise."""
     if kind is ConvTranspose and (call := _long_output(draw)):
         return call
     groups = draw.long("groups")
@@ -188,8 +188,8 @@ def sized_convolution(draw: Sized, kind: type[Conv | ConvTranspose], *, widest: 
     if kind is ConvTranspose:
         attributes["output_padding"] = [stride - 1 for stride in attributes["strides"]]
         attributes["sizes"] = ()
-        # Its input has an element for each window, and its pads are cut from the output. The op
-        # refuses a dilation that is out of all proportion to that input.
+        # A transposed convolution has one input element for each window. The input must be long
+        # enough that the pads do not crop the whole output, and that the op accepts the dilation.
         is_image_long = draw.stretch.dimension in ("height", "width")
         window = (attributes[name] for name in ("strides", "dilations", "pads_begin", "pads_end"))
         sizes = tuple(

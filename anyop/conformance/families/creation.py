@@ -60,9 +60,11 @@ _DISTRIBUTIONS = {
 
 @large(Random, _DISTRIBUTIONS)
 def distribution(draw: Sized, row: tuple[str, DType, int | None]) -> Formula:
-    """The share of draws below each of some levels, and how often two draws are both low.
+    """Tests the distribution of the draws, and their independence.
 
-    Those are two draws of one op that lie some places apart, and draws of two ops.
+    It measures the share of draws below each of several levels. It also measures how often two
+    draws are both below the median, which must be 1/4: two of one op at a fixed distance, and two
+    of different ops.
     """
     name, dtype, seed = row
     op = Random.of(shape=_SAMPLES, distribution=name, dtype=dtype, seed=seed)
@@ -87,7 +89,8 @@ def distribution(draw: Sized, row: tuple[str, DType, int | None]) -> Formula:
         return tuple(each.apply(ReduceMean(axes=(-1,))) for each in events)
 
     def chances(levels: np.ndarray) -> tuple[Near, ...]:
-        # A draw is below a level if it rounds to the value before it, so it is below their mean.
+        # Draws are rounded to the dtype. One ends up below a level if it was below the midpoint
+        # between that level and the value before it.
         edges = levels[:, 0].astype(dtype.numpy)
         edges = (edges + np.nextafter(edges, np.full_like(edges, -99)).astype(float)) / 2
         if name == "uniform":

@@ -49,7 +49,7 @@ def _divide(op: ops.Divide, a: np.ndarray, b: np.ndarray) -> Near | np.ndarray:
 
 
 def _power(op: ops.Pow, a: np.ndarray, b: np.ndarray) -> Near:
-    """As exp(b * log(a)), a power magnifies the error of its logarithm."""
+    """A power is computed as exp(b * log(a)), which magnifies the error of the logarithm."""
     return Near(a**b, 4 + np.clip(np.nan_to_num(abs(b * np.log(abs(a)))), 0, 1000))
 
 
@@ -101,7 +101,7 @@ def convert(op: ops.Cast, x: np.ndarray) -> Any:
     if op.dtype.kind is Kind.BOOL:
         return x != 0
     y = np.clip(x * 1.0, low, high) if op.saturate and op.dtype.kind is Kind.FLOAT else x * 1.0
-    if op.dtype is DType.float8_e8m0fnu:  # having no zero, it holds what is tiny as its least value
+    if op.dtype is DType.float8_e8m0fnu:  # it has no zero, so tiny values become its least
         y = np.where(y > 0, np.maximum(y, low), y)
     if x.dtype.kind in "iu" and np.any(abs(y) > 2**24):  # may be rounded by way of float32
         return Near(y, 1)

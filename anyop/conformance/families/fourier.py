@@ -22,16 +22,16 @@ def transform(op: Fourier, x: np.ndarray) -> Near:
         z = z * np.where(2 * given % n, 2, 1)
     count = n // 2 + 1 if op.onesided and not op.inverse else n
     made = judged_places(count)
-    roots = np.exp((2j if op.inverse else -2j) * np.pi * np.arange(n) / n) / (
-        n if op.inverse else 1
-    )
+    roots = np.exp((2j if op.inverse else -2j) * np.pi * np.arange(n) / n)
+    roots = roots / (n if op.inverse else 1)
     y, slack = np.zeros((*z.shape[:-1], count), complex), np.full(count, np.inf)
     y[..., made], slack[made] = z @ roots[np.outer(given, made) % n], 0
     magnitude = abs(z).sum(-1, keepdims=True) * abs(roots[0])
     y, magnitude, slack = (
         np.moveaxis(np.broadcast_to(each, y.shape), -1, axis) for each in (y, magnitude, slack)
     )
-    near = summed(np.stack([y.real, y.imag][: 2 - is_folded], -1), magnitude[..., None], n)
+    parts = [y.real] if is_folded else [y.real, y.imag]
+    near = summed(np.stack(parts, -1), magnitude[..., None], n)
     return replace(near, slack=slack[..., None])
 
 

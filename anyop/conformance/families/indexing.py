@@ -81,7 +81,8 @@ def join(op: Concat, *parts: np.ndarray) -> np.ndarray:
 def joins(draw: Draw) -> Call:
     shape = list(draw.shape(1))
     op, parts = draw.op(Concat, len(shape)), []
-    for shape[op.axis] in draw.shape(1, 3):
+    for length in draw.shape(1, 3):
+        shape[op.axis] = length
         parts.append(draw.array(shape))
     return Call(op, *parts)
 
@@ -112,7 +113,7 @@ def layer(draw: Sized, row: tuple[list[tuple[int, ...]], int]) -> Call:
 
 
 def _sources(mode: str, places: np.ndarray, size: int) -> np.ndarray:
-    """Which element each place copies, if the array and its mirror image alternate for ever."""
+    """The index that each of `places` copies. The padded axis is treated as periodic."""
     if mode in ("edge", "constant") or size == 1:
         return places.clip(0, size - 1)
     there = np.arange(size)

@@ -63,7 +63,7 @@ def nearest(numerator: int, denominator: int, *, away: bool = False) -> int:
 
 
 def _rescaled(rounding: str, a: int, multiplier: int, shift: int, tail: int) -> int:
-    """Exact rationals, but for "f64", which is defined by a float product."""
+    """The scaled sum, in exact integers. Only "f64" is defined by a float product."""
     if rounding == "f64":
         product = a * math.ldexp(multiplier * 2**22 + tail, shift - 53)
         return nearest(*product.as_integer_ratio(), away=True)
@@ -221,7 +221,7 @@ def _product(draw: Draw, a: tuple[int, ...], b: tuple[int, ...]) -> Call:
 
 
 def _extremes(shape: tuple[int, ...], *codes: int) -> np.ndarray:
-    """One of `codes` all over each index of the first axis."""
+    """An array in which each index of the first axis is filled with one of `codes`, in turn."""
     rows = np.resize(np.array(codes, np.int8 if min(codes) < 0 else np.uint8), shape[0])
     return np.broadcast_to(rows, shape[::-1]).T.copy()
 
@@ -285,7 +285,7 @@ def _many_sums(
 
 @sized(Requantize, [DType.int32], between=3)
 def many_sums(draw: Sized) -> Call:
-    """Only "f64" has all the operands."""
+    """The longest cases use "f64", the only rounding that takes every operand."""
     shape = draw.shape()
     rounding = "f64" if draw.stretch.is_longest else draw.in_turn(_ROUNDINGS, "rounding")
     return _many_sums(draw, shape, draw.stretchable(shape), rounding)

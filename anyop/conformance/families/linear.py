@@ -65,7 +65,9 @@ def sized_factors(draw: Sized) -> tuple[tuple[int, ...], tuple[int, ...]]:
         return (rows, depth), (depth, columns)
     stack = draw.choice([(), (), (2,)])
     # A single row, as in a decoder, has kernels of its own.
-    rows = 1 if rows < 8 or (rows != draw.stretch.length > 100 and draw.one_in(4)) else rows
+    is_other_long = draw.stretch.length > 100 and rows != draw.stretch.length
+    if rows < 8 or (is_other_long and draw.one_in(4)):
+        rows = 1
     return (*stack, rows, depth), (*draw.stretchable(stack), depth, columns)
 
 
@@ -163,7 +165,7 @@ def heads(draw: Draw) -> Call:
 
 
 def mask_for_last_key(draw: Sized, scores: tuple[int, ...]) -> np.ndarray:
-    """A mask under which the last key weighs as much as all others, so that it cannot be missed."""
+    """A mask that gives the last key the weight of all the others, so that omitting it shows."""
     mask = draw.weights((*draw.stretchable(scores[:-1]), scores[-1]))
     mask[..., -1] = math.log(scores[-1])
     return mask
@@ -206,7 +208,7 @@ def eliminate(op: Determinant, x: np.ndarray) -> Near:
 
 @sized(Determinant)
 def nearly_orthogonal(draw: Sized) -> Call:
-    """The determinant of any other large matrix is lost in its tolerance, or overflows."""
+    """Nearly orthogonal, since other large determinants overflow or are below their tolerance."""
     size, stack = draw.long("size", 512), [draw.long("batch"), draw.long("matrices")]
     size = size or draw.few(2, 3, 9)
     shape = (*(n or draw.few(1, 2) for n in stack), size, size)

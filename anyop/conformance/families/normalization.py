@@ -105,7 +105,7 @@ def small_layers(draw: Draw) -> Call:
 
 
 def _sized_rows(draw: Sized, kind: type[LayerNorm | RMSNorm], parameters: int) -> Call:
-    """One axis is normalised, a "row"; or two, some "lines" and the length of a "line"."""
+    """Normalises one axis, called "row", or two, called "lines" and "line"."""
     batch, rows, lines = draw.long("batch"), draw.long("rows"), draw.long("lines")
     line = draw.long("line")
     row = draw.long("row") or line or draw.few(3, 9, 17, 19)
@@ -237,7 +237,7 @@ def _declare_large(kind: type[Softmax | LogSoftmax]) -> None:
 
     @large(kind, {"last_axis": -1, "first_axis": 0})
     def late_peak(draw: Sized, axis: int) -> Call:
-        """An exponential overflows unless the line's very last element is seen as its largest."""
+        """The last element is by far the largest, so exp overflows if the maximum misses it."""
         x = draw.weights((3, 4133))
         x[1, -1] = 200
         return Call(kind(axis=axis), x if axis else x.T.copy())

@@ -41,7 +41,7 @@ def combined(op: Any, x: np.ndarray, tracks: list[Track], combine: Any, start: A
 
 
 def window_counts(op: Any, x: np.ndarray) -> np.ndarray:
-    """How many elements each window averages: pooled ones, which stand in for padding too."""
+    """How many elements each window averages, found by pooling an array of ones."""
     tracks = pool_tracks(op, x)
     if not op.exclude_pad:
         tracks = [t._replace(size=t.before + t.size + t.after, before=0) for t in tracks]

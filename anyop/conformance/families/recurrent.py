@@ -36,7 +36,8 @@ def _step(op: Recurrent, way: int, x: Any, h: Any, c: Any, w: Any, r: Any, b: An
     count = {"RNN": 1, "GRU": 2, "LSTM": 3}[op.cell]
 
     def apply(k: int, x: Any) -> Any:
-        at, usual = way * count + k, "Sigmoid" if k == 0 < count - 1 else "Tanh"
+        at = way * count + k
+        usual = "Sigmoid" if k == 0 and op.cell != "RNN" else "Tanh"
         x = x if op.clip is None or k == 2 else x.clip(-op.clip, op.clip)
         if not op.activations:
             return _FUNCTIONS[usual](x, 0, 0)

@@ -126,7 +126,7 @@ def ties(data: Data) -> dict[str, Call]:
 
 
 def _factors(draw: Draw, shape: tuple[int, ...]) -> np.ndarray:
-    """Numbers whose products overflow in no order."""
+    """Numbers whose product does not overflow, in whatever order it is taken."""
     is_float = draw.dtype.kind is Kind.FLOAT
     return draw.uniform(shape, 0.9, 1.1) if is_float else draw.uniform(shape, 1, 3)
 

@@ -43,9 +43,13 @@ class Line(NamedTuple):
     start: Fraction
     end: Fraction
 
+    @property
+    def is_unchanged(self) -> bool:
+        return (self.m, self.scale, self.start, self.end) == (self.n, 1, 0, 1)
+
 
 def lines(op: Resample, shape: tuple[int, ...]) -> list[Line]:
-    """Cases use only short decimals, which mean just what they spell."""
+    """A Line for each axis that changes. Factors are short decimals, and are read exactly."""
     axes = [axis % len(shape) for axis in op.axes or range(len(shape))]
     sizes, count = [shape[axis] for axis in axes], len(axes)
     wanted = np.broadcast_to(op.sizes or op.factors, count).tolist()
@@ -58,13 +62,14 @@ def lines(op: Resample, shape: tuple[int, ...]) -> list[Line]:
     else:
         scales = [Fraction(m, n) for m, n in zip(wanted, sizes, strict=True)]
         if op.keep_aspect_ratio_policy != "stretch":
-            scales = [sorted(scales)[-(op.keep_aspect_ratio_policy == "not_smaller")]] * count
+            choose = max if op.keep_aspect_ratio_policy == "not_smaller" else min
+            scales = [choose(scales)] * count
         lengths = [int(n * scale + HALF) for n, scale in zip(sizes, scales, strict=True)]
     if op.recompute_scale:
         scales = [Fraction(m, n) for m, n in zip(lengths, sizes, strict=True)]
     roi = [Fraction(str(bound)) for bound in op.roi or [0] * count + [1] * count]
     found = map(Line, axes, sizes, lengths, scales, roi[:count], roi[count:])
-    return [line for line in found if [*line[2:]] != [line.n, 1, 0, 1]]
+    return [line for line in found if not line.is_unchanged]
 
 
 def position(op: Resample, line: Line, o: Fraction) -> Fraction:
@@ -84,7 +89,7 @@ def position(op: Resample, line: Line, o: Fraction) -> Fraction:
 
 
 def rough_position(op: Resample, line: Line, o: int) -> Fraction:
-    """As a library finds it, for half_pixel or asymmetric coordinates."""
+    """An output's position in a library's float arithmetic. Only half_pixel and asymmetric."""
     single, step = np.float32, 1 / line.scale
     shift = 0.5 if op.coordinate_transformation_mode == "half_pixel" else 0.0
     running = shift * float(step)
@@ -207,7 +212,7 @@ def in_fixed_point(op: Resample, matrices: dict[int, np.ndarray], x: np.ndarray)
 
 
 def interpolated(op: Resample, matrices: dict[int, np.ndarray], x: np.ndarray, reach: int) -> Near:
-    """`reach` bounds the positions from which the weights are found."""
+    """The filtered values and their tolerance. `reach` is a bound on the positions."""
     dtype = DType.of(x.dtype)
     if x.dtype.kind in "iu":
         if dtype.bits == 8 and op.byte_arithmetic != "float":
@@ -368,7 +373,7 @@ def _resize(draw: Sized, shape: Sequence[int], mode: str, **given: Any) -> Call:
 
 @sized(Resample, Kind.ANY, between=4, elements=40_000)
 def any_size(draw: Sized) -> Call:
-    """Its "ratio" is the number of samples to one output, and so the window of a smooth mode."""
+    """The dimension "ratio" is the inputs for each output, and so an antialiased kernel's width."""
     wanted, ratio = draw.long("output"), draw.long("ratio", 256)
     shape = draw.sizes("batch", "channels", "height", "width")
     sizes = [max(int(n * draw.choice((2, 0.5, 1.5, 0.7))), 1) for n in shape[2:]]

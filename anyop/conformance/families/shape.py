@@ -25,7 +25,7 @@ EVERY_DTYPE = tuple(dict.fromkeys((*MOVABLE, *dtypes_of(Kind.ANY))))
 def _declare(
     kind: type[Op], function: Callable[..., Any], attributes: Callable[[Draw, Any], Any]
 ) -> None:
-    """An op with one operand, whose shape `attributes` suits the op's own to."""
+    """Declare the oracle and cases of a one-operand op. `attributes` draws them for a shape."""
     oracle(kind)(function)
 
     @cases(kind, MOVABLE, share=0.5)

@@ -1,7 +1,7 @@
 """Dropout's draws, and the backward ops.
 
-Those are formulas over other ops, so each has cases under the name of its function. Their oracles
-are the derivatives, written out anew.
+The backward ops are formulas over other ops and have no class, so their cases are named after their
+functions. Their oracles are the derivatives, written out independently.
 """
 
 from __future__ import annotations
@@ -268,7 +268,7 @@ _declare(ops.layer_norm_backward, partial(_normalization, is_batch=False, is_bac
 
 
 def _convolution_gradients(op: Any, x: Any, weight: Any, dy: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Each product of the forward op hands its share of dy to both of its factors."""
+    """(dx, dweight). Each product x * w of the forward op adds dy * w to dx, and dy * x to dw."""
     is_transposed = isinstance(op, ConvTranspose)
     layout = "IOX" if is_transposed else "OIX"
     x, dy = (relaid(each, op.data_format, "NCX") for each in (x, dy))
@@ -291,7 +291,7 @@ def _convolution_gradients(op: Any, x: Any, weight: Any, dy: Any) -> tuple[np.nd
 
 
 def _convolution(draw: Draw, function: Any, kind: Any, *, for_weight: bool) -> Formula:
-    """The weight's gradient is a convolution whose window is the image, which stays small."""
+    """Images stay small, since the weight's gradient is a convolution with an image as kernel."""
     draw.style = "normal"
     call: Any = (
         _gradient_layer(draw, kind) if isinstance(draw, Sized) else draw_convolution(draw, kind)
@@ -341,7 +341,7 @@ for _function, _kind, _for_weight in (
 
 
 def _pool(draw: Draw, kind: type[MaxPool | AvgPool]) -> Formula:
-    draw.style = "whole" if kind is MaxPool and draw.one_in(2) else "normal"  # whole ones tie
+    draw.style = "whole" if kind is MaxPool and draw.one_in(2) else "normal"  # to make ties
     call: Any = (
         sized_pool(draw, kind, widest=32) if isinstance(draw, Sized) else draw_pool(draw, kind)
     )
@@ -404,7 +404,8 @@ def _resample(draw: Draw) -> Formula:
             )
             depth *= np.count_nonzero(adjoint, 1).max()
         near = summed(value, 2 * magnitude, depth)
-        return replace(near, slack=np.finfo(float).eps * sum(shape) * abs(dy).max())  # in a weight
+        # The slack allows for the rounding of the weights, which are computed in float64.
+        return replace(near, slack=np.finfo(float).eps * sum(shape) * abs(dy).max())
 
     dy = draw.weights((*shape[:2], *attributes["sizes"]))
     return Formula(partial(ops.resample_backward, src_shape=shape, **attributes), [dy], gradient)

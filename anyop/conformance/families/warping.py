@@ -17,7 +17,7 @@ from ._window import entry, explicit_window, sized_window, window_places
 
 
 def _eighths(draw: Draw, shape: Sequence[int], low: float, high: float) -> np.ndarray:
-    """Coordinates that no step rounds, so that every library puts a point in the same cell."""
+    """Multiples of 1/8. They are never rounded, so all libraries put a point in the same cell."""
     return stored(draw.uniform(shape, 8 * low, 8 * high, DType.int32) / 8, draw.dtype)
 
 
@@ -202,7 +202,7 @@ def largest_in_bins(op: RoiMaxPool, x: Any, regions: np.ndarray, items: np.ndarr
             cell, y.shape[2:], corners[1::-1], corners[:1:-1], strict=True
         ):
             length = max(last - first + 1, 1)
-            ends = (i * length // bins, -(-(i + 1) * length // bins))
+            ends = (i * length // bins, math.ceil((i + 1) * length / bins))
             spans.append(slice(*(max(first + end, 0) for end in ends)))
         if (part := x[items[r], :, *spans]).size:
             y[r, :, *cell] = part.max((1, 2))
@@ -219,7 +219,7 @@ def _draw_regions(draw: Draw, kind: type[Any]) -> Call:
 
 
 def _sized_regions(draw: Sized, kind: type[Any]) -> Call:
-    """Regions at the far end of the images, whose bins are whole elements, so none is in doubt."""
+    """Regions at the far end of the images. Bins are whole elements, so no rounding matters."""
     count = draw.long("regions", 256) or 2
     bins = [draw.long(name, 4096) or 2 for name in ("rows_of_bins", "columns_of_bins")]
     given = {"sampling_ratio": draw.long("samples", 256) or 0} if kind is RoiAlign else {}

@@ -1,4 +1,10 @@
-"""Cases of many nodes, which test passes, views and memory planning rather than single ops."""
+"""Cases of many nodes, which test passes, views and memory planning rather than single ops.
+
+A graph is grown in a `Draft` from *blocks*. A block is a function `(g, x, axis)` that adds a few
+nodes after the tensor x of the draft g, and returns their result. If it does not suit x it fails a
+`require`, and another block is tried. A graph is executed in several *runs*, with other free sizes
+in each.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +17,7 @@ from ..suite import Entry, load_families
 from .growth import INTEGER_KERNELS, KERNELS, random_graph, views_graph
 from .part import Part
 
-#: The name that these cases have in the place of an op's.
+#: Cases are named after their op. These have this name instead.
 GRAPH = "Graph"
 #: Random graphs in the default run.
 GRAPHS = 25

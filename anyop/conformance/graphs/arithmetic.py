@@ -78,13 +78,13 @@ def binary(g: Draft, x: Tensor, axis: int) -> Tensor:
 
 
 def residual(g: Draft, x: Tensor, axis: int) -> Tensor:
-    """Reads an earlier tensor, which has to be kept until now."""
+    """Combines x with an earlier tensor, whose memory must therefore not be reused before this."""
     other = g.earlier(lambda y: broadcasts(x, y))
     return g(g.pick(*_OPERATIONS), *g.random.sample([x, other], 2))
 
 
 def affine(g: Draft, x: Tensor, axis: int) -> Tensor:
-    """Arithmetic with a weight, which a pass may fold into a neighbour or find to be idle."""
+    """Arithmetic with a weight, which a pass may fold into a neighbour, or drop as a no-op."""
     shape = broadcastable(g, x)
     if g.chance(0.15):
         return g(ops.Divide(), x, g.constant(abs(g.normal(shape)) + 0.5))
@@ -155,7 +155,7 @@ def dense(g: Draft, x: Tensor, width: int) -> Tensor:
 
 
 def linear(g: Draft, x: Tensor, axis: int) -> Tensor:
-    """A product with a weight, which is on the left if `axis` is the last but one."""
+    """A product with a weight. The weight is on the left if `axis` is the second to last."""
     if axis != x.rank - 2:
         return dense(g, x, g.pick(*CHANNELS))
     require(x.length(axis))

@@ -1,9 +1,11 @@
 """A graph while it is being drawn, with each tensor's values in every run.
 
-A node is put to its oracle as soon as it is added, so a draft is always valid. It is also put to
-the oracle on noisy operands, and each result that rounds gets noise as large as its own tolerance.
-The distance between the two tells how far a right answer may be off, through any ops and at any
-depth.
+Each node is evaluated by its oracle as soon as it is added, so a draft is always valid.
+
+The tolerance of a result deep in the graph is measured rather than derived. Every node is evaluated
+a second time on *noisy* operands, and a result that involves rounding gets fresh noise as large as
+its op's own tolerance. The distance between the clean and the noisy values shows how far a correct
+backend may be off.
 """
 
 from __future__ import annotations
@@ -26,9 +28,9 @@ from ..tolerance import NOISE_MARGIN, REGROUPING_STEPS, Expected, distance, prec
 T = TypeVar("T")
 Shape: TypeAlias = tuple[int, ...]
 
-_MASKED = 1e3  # a larger element is a mask, and says nothing about its neighbours' precision
+_MASKED = 1e3  # larger elements are taken for mask values, and ignored in a tensor's magnitude
 _MOST_AXES = 6
-_FLOPS_PER_ELEMENT = 400  # what a node may compute, for each element that a tensor may have
+_FLOPS_PER_ELEMENT = 400  # a node may do this many operations, times `most_elements`
 
 
 class UnfitError(Exception):
@@ -48,7 +50,8 @@ class Tensor:
     arrays: list[np.ndarray]
     noisy: list[np.ndarray]
     error: float = 0.0  # the most by which rounding moves an element; 0 if it is exact
-    #: For codes that were rounded from inexact values: how far each may be off. No node reads them.
+    #: For codes that were rounded from inexact values, how far each may be off. No node may read
+    #: such codes.
     slack: list[np.ndarray] | None = None
 
     @property
@@ -69,7 +72,7 @@ class Tensor:
 
     @property
     def is_operand(self) -> bool:
-        """Whether it holds moderate floats, which are known well enough for any node to read."""
+        """Whether any node may read it: it holds floats of moderate size, with a small error."""
         if self.value.dtype is not DType.float32 or not self.rank or not self.arrays[0].size:
             return False
         is_moderate = all(np.all(abs(x) < 200) for x in self.arrays)
@@ -140,7 +143,7 @@ class Draft:
         raise UnfitError
 
     def attempt(self, block: Callable[[], T]) -> T | None:
-        """What `block` returns; or None, and none of its nodes, if they do not suit."""
+        """Run `block` and return its result. If it does not fit, drop its nodes and return None."""
         count = len(self.tensors)
         try:
             return block()
@@ -190,17 +193,20 @@ class Draft:
         return self(op, *operands, *waiting.values())
 
     def node(self, op: Op, *given: Operand, exact: bool = False) -> list[Tensor]:
-        """Add a node. `exact` says that it does not round these operands, whatever it may do."""
+        """Add a node. `exact` promises that the op does not round on these operands."""
         operands = [self.constant(x) if isinstance(x, int | float) else x for x in given]
         present = [x for x in operands if x]
         require(not any(x.slack for x in present))
         inherited = max((x.error for x in present), default=0.0)
         runs = range(len(self.runs))
         clean = noisy = [
-            self._ask(op, [x.arrays[i] if x else None for x in operands]) for i in runs
+            self._oracle_results(op, [x.arrays[i] if x else None for x in operands]) for i in runs
         ]
         if inherited:
-            noisy = [self._ask(op, [x.noisy[i] if x else None for x in operands]) for i in runs]
+            noisy = [
+                self._oracle_results(op, [x.noisy[i] if x else None for x in operands])
+                for i in runs
+            ]
         outputs = self._build.node(op, [x.value if x else None for x in operands]).outputs
         results = [
             self._result(value, [y[k] for y in clean], [y[k] for y in noisy], inherited, exact)
@@ -210,19 +216,24 @@ class Draft:
         return results
 
     def rounded(self, op: Op, x: Tensor, *parameters: Tensor) -> Tensor:
-        """Add a node that rounds `x` to integers, and whose result rises with `x`."""
+        """Add a node that rounds `x` to integers, and whose result rises with `x`.
+
+        Its slack is how far the codes move if x is at either end of its own tolerance.
+        """
         y = self(op, Tensor(x.value, x.arrays, x.arrays), *parameters)
         if x.error:
             y.slack = []
             for run, codes in enumerate(y.arrays):
                 others = [each.arrays[run] for each in parameters]
                 ends = (x.arrays[run] + sign * NOISE_MARGIN * x.error for sign in (-1, 1))
-                low, high = (self._ask(op, [np.asarray(end), *others])[0].value for end in ends)
+                low, high = (
+                    self._oracle_results(op, [np.asarray(end), *others])[0].value for end in ends
+                )
                 y.slack.append(np.maximum(distance(low, codes), distance(high, codes)))
         return y
 
-    def _ask(self, op: Op, arrays: Sequence[np.ndarray | None]) -> list[Expected]:
-        """The oracle's results in one run, once the op has accepted that run's sizes."""
+    def _oracle_results(self, op: Op, arrays: Sequence[np.ndarray | None]) -> list[Expected]:
+        """The oracle's results in one run. Raises UnfitError if the op refuses those sizes."""
         build = Builder()
         try:
             if isinstance(op, Deferred):
@@ -252,10 +263,10 @@ class Draft:
         require(all(np.isfinite(y.tolerance).all() for y in clean))
         _check_type(value, arrays)
         if value.dtype is not DType.float32:
-            # An index or a truth value would jump with the error of an operand.
+            # A small error in an operand could flip an index or a boolean, so none is allowed.
             require(not inherited or _reads_only_shapes(value))
             return Tensor(value, arrays, arrays)
-        error = inherited  # selecting among elements adds no error, and may remove none
+        error = inherited  # an op that only selects elements passes their error on
         if any(y.tolerance.any() for y in clean) and (inherited or not exact):
             regrouping = REGROUPING_STEPS * precision(value.dtype).eps * max(map(_peak, arrays))
             bounds = [y.tolerance + regrouping for y in clean]

@@ -79,14 +79,14 @@ _BLOCKS: dict[Block, int] = {
 
 
 class Theme(NamedTuple):
-    """A kind of model: its input's dims, those that may be free, and the blocks that it favours."""
+    """A kind of model: the shape of its input, and the blocks that it uses more often."""
 
     dims: tuple[tuple[int, ...], ...]  # the options for each axis
-    free: tuple[int, ...]
-    favours: dict[Block, int]
-    blocks: tuple[int, int] = (7, 16)  # the least and the most
+    free: tuple[int, ...]  # the axes that may be free
+    favours: dict[Block, int]  # weights that replace those of _BLOCKS
+    blocks: tuple[int, int] = (7, 16)  # the least and the most blocks in a graph
     most_elements: int = 40_000
-    freedom: float = 0.5  # the chance that a dim that may be free is
+    freedom: float = 0.5  # the chance that each axis of `free` really is free
 
 
 _BATCH, _SIDE = (1, 1, 2, 3), (5, 7, 8, 14, 15, 20)
@@ -102,7 +102,7 @@ _THEMES = (
     Theme(_SEQUENCE, (0, 1), {moves.computed_slice: 12, moves.through_rows: 12, moves.shuffle: 12}),
     Theme((_BATCH, (2, 5, 16), (3, 5), (4, 6), (4, 9)), (0, 2), {}),
 )
-#: Larger than a cache, and so drawn more seldom.
+#: Tensors that exceed a CPU's cache. They are slow, so only every _LARGE_EVERY-th graph has them.
 _LARGE = Theme(
     ((1,), (16,), (72, 81), (88,)),
     (2, 3),
@@ -111,7 +111,8 @@ _LARGE = Theme(
     most_elements=800_000,
     freedom=1,
 )
-_MOST_LATER = 20_000  # elements of the first input after the first run, if free sizes allow that
+#: After the first run, the free sizes shrink until the input has at most this many elements.
+_MOST_LATER = 20_000
 _LARGE_EVERY = 25
 _MEMORIES: tuple[Memory, ...] = ("plain", "plain", "strided", "reversed", "read-only")
 _TRIES = 30  # for each block
@@ -137,7 +138,7 @@ def random_graph(seed: int, index: int) -> Part:
     for _ in range(random.randint(*theme.blocks)):
         y = next(filter(None, (g.attempt(add_block) for _ in range(_TRIES))), last)
         last = y if y.is_operand else last
-    share = g.pick(0, 0, 0.1, 0.25)  # of the tensors that are outputs, though a node reads them
+    share = g.pick(0, 0, 0.1, 0.25)  # the chance that an inner tensor is an output too
     return Part.whole(g, g.pick(*_MEMORIES), lambda: g.chance(share))
 
 
@@ -148,7 +149,7 @@ def _runs(random: Random, shape: list[int], free: list[int]) -> list[dict[str, i
         return [first, first]
     others = {k: random.choice([n + 1, n + 3, max(n // 2, 2)]) for k, n in first.items()}
     least = {name: random.choice([1, 1, n]) for name, n in first.items()}
-    # An image may be one of none, but has at least one pixel.
+    # A batch of images may be empty, but an image has at least one pixel.
     may_be_empty = [f"d{axis}" for axis in free if axis == 0 or len(shape) < 4]
     if may_be_empty and random.random() < 0.5:
         least[random.choice(may_be_empty)] = 0
@@ -162,7 +163,7 @@ def _runs(random: Random, shape: list[int], free: list[int]) -> list[dict[str, i
 
 
 _VIEWED_SHAPE = (2, 18, 7, 20)
-_VIEWED_AXES = (1, 3)  # the channels of either layout, which are a spatial axis of the other
+_VIEWED_AXES = (1, 3)  # each is the channel axis in one layout, and spatial in the other
 
 
 def views_graph(seed: int, kernel: Block) -> Part:

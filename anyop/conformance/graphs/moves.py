@@ -17,7 +17,7 @@ from .views import END, partner
 
 
 def concat(g: Draft, x: Tensor, axis: int) -> Tensor:
-    """Of tensors whose producers may write straight into the result."""
+    """Joins x with earlier tensors, whose producers may write straight into the result."""
 
     def other_lengths(y: Tensor) -> list[Shape]:
         return [shape[:axis] + shape[axis + 1 :] for shape in y.shapes]
@@ -58,7 +58,7 @@ def tile(g: Draft, x: Tensor, axis: int) -> Tensor:
 
 
 def transpose(g: Draft, x: Tensor, axis: int) -> Tensor:
-    """Most often from channels first to channels last or back, which passes try to cancel."""
+    """Usually between channels first and channels last, which the passes try to cancel."""
     order = g.random.sample(range(x.rank), x.rank)
     if x.rank > 2 and g.chance(0.6):
         order = g.pick([0, *range(2, x.rank), 1], [0, x.rank - 1, *range(1, x.rank - 1)])
@@ -105,7 +105,7 @@ def shuffle(g: Draft, x: Tensor, axis: int) -> Tensor:
 
 
 def through_rows(g: Draft, x: Tensor, axis: int) -> Tensor:
-    """Merges the leading axes by multiplying their lengths, and parts them again later."""
+    """Merges the leading axes by multiplying their lengths, and restores them afterwards."""
     require(axis > 0)
     rows = g(ReduceProd(keep_dims=True), lengths(g, x, *range(axis)))
     shape = g(Concat(), rows, lengths(g, x, *range(axis, x.rank)))
@@ -119,7 +119,8 @@ def computed_slice(g: Draft, x: Tensor, axis: int) -> Tensor:
     if g.chance(0.5):
         place = g(ops.Divide(), g(ops.Add(), length, g.sizes(1)), g.sizes(g.pick(2, 3)))
     else:
-        # Each step rounds correctly, and no pass may regroup the way to a size.
+        # These count as exact: each is correctly rounded, and no pass may regroup arithmetic that
+        # leads to a size.
         real = g(ops.Cast(dtype=DType.float32), length)
         real = g(ops.Multiply(), real, g.pick(3.0, 1.0), exact=True)
         real = g(ops.Divide(), real, g.pick(5.0, 7.0, 4.0), exact=True)
@@ -148,7 +149,7 @@ def expand_maximum(g: Draft, x: Tensor, axis: int) -> Tensor:
 
 
 def fed_slice(g: Draft, x: Tensor, axis: int) -> Tensor:
-    """Starts where an input says, which is somewhere else in each run."""
+    """A slice whose start is an input of the graph, with another value in each run."""
     starts = [np.array([g.between(0, shape[axis] // 2)], np.int64) for shape in x.shapes]
     return g.hosted(Slice, x, starts=g.fed(starts, [1]), ends=(END,), axes=(axis,))
 

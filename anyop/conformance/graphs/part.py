@@ -20,7 +20,7 @@ from .draft import Draft, Tensor
 
 @dataclass(frozen=True)
 class Part:
-    """What leads to `outputs` in some of the runs, with `cuts` given instead of computed."""
+    """The part of a draft that computes `outputs`, in `runs`. The tensors `cuts` become inputs."""
 
     draft: Draft
     memory: Memory
@@ -30,7 +30,7 @@ class Part:
 
     @staticmethod
     def whole(draft: Draft, memory: Memory, is_shown: Callable[[], bool] = lambda: False) -> Part:
-        """Every result that no node reads is an output, and each other one if it `is_shown`."""
+        """The whole draft. Outputs are the results that no node reads, and any that `is_shown`."""
         made = [x for x in draft.tensors if _operands(x)]
         read = {value for x in made for value in _operands(x)}
         outputs = tuple(x for x in made if x.value not in read or is_shown())
@@ -60,7 +60,7 @@ class Part:
         return replace(first, later=later)
 
     def shrink(self, fails: Callable[[Case], bool], seconds: float) -> None:
-        """Offer `fails` ever smaller parts, until it holds for none or the time is up."""
+        """Call `fails` on ever smaller parts, until no smaller one fails or the time is up."""
         deadline = time.monotonic() + seconds
         part, tried = self, {self}
         candidates = part._smaller()
@@ -70,7 +70,7 @@ class Part:
             tried.add(candidate)
 
     def _smaller(self) -> Iterator[Part]:
-        """Parts of this one, those that leave out most first."""
+        """Smaller parts of this one, starting with those that leave out the most."""
         outputs, half = self.outputs, len(self.outputs) // 2
         if half:
             yield from (replace(self, outputs=each) for each in (outputs[:half], outputs[half:]))
@@ -79,7 +79,8 @@ class Part:
         inner = [x for x in self._tensors() if _operands(x) and x not in {*self.cuts, *outputs}]
         yield from (replace(self, outputs=(x,)) for x in inner)
         for x in reversed(inner):
-            # A sum of dequantised values is exact only for a runtime that knows what they are.
+            # Never cut after a Dequantize. Sums of its results are exact only if the backend can
+            # see that they come from codes.
             if not produced_by(x.value, Dequantize):
                 yield replace(self, cuts=self.cuts | {x})
         for left_out in outputs if half else ():
@@ -96,7 +97,7 @@ class Part:
         return [x for x in self.draft.tensors if x.value in needed]
 
     def _type(self, x: Tensor) -> TensorType:
-        """An input's own type while all runs are left; or else the most exact one for the rest."""
+        """The type of an input. In a shrunk part, lengths that all its runs share become fixed."""
         if x not in self.cuts and len(self.runs) == len(self.draft.runs):
             return x.value.tensor
         lengths = zip(*(x.shapes[run] for run in self.runs), strict=True)

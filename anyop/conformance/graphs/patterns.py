@@ -1,4 +1,7 @@
-"""What exporters spell out in small ops for a pass to recognise, and near misses of that."""
+"""Patterns that exporters spell out in small ops, for the passes to recognise.
+
+Now and then one detail is changed on purpose, and then the pattern must not be recognised.
+"""
 
 from __future__ import annotations
 
@@ -19,10 +22,12 @@ _MISS = 0.1  # the chance that one detail is not that of the pattern
 
 
 def _about(g: Draft, number: float) -> float:
+    """`number`, or now and then a wrong one."""
     return number * g.pick(1.05, 0.5) if g.chance(_MISS) else number
 
 
 def _stand_in(g: Draft, x: Tensor) -> Tensor:
+    """x, or now and then another tensor of its shape."""
     return partner(g, x) if g.chance(_MISS) else x
 
 
@@ -61,7 +66,7 @@ def spelt_gate(g: Draft, x: Tensor, axis: int) -> Tensor:
 
 
 def spelt_attention(g: Draft, x: Tensor, axis: int) -> Tensor:
-    """With heads, of which the keys and values may have only one."""
+    """Multi-head attention. The keys and values may have a single head."""
     require(x.rank == 3)
     heads, width = g.pick(1, 2, 3), g.pick(4, 8, 16, 20)
 

@@ -21,7 +21,7 @@ from . import arithmetic, moves, windows
 from .draft import Draft, Tensor, require
 from .views import VIEWS
 
-_STEP = 2.0**-5  # of the codes that a layer reads
+_STEP = 2.0**-5  # the scale of the codes that a layer reads
 _WEIGHT_STEP = 2.0**-9
 _MOST_TERMS = 500  # in a sum of products of up to 255 and 128, which has to stay below 2**24
 

@@ -27,7 +27,7 @@ def swapped(g: Draft, x: Tensor, a: int, b: int) -> Tensor:
 
 
 def single(g: Draft, x: Tensor, axis: int) -> Tensor:
-    """A length of 1, along which the stride means nothing."""
+    """An axis of length 1, whose stride is then arbitrary."""
     start = g.between(0, x.shortest(axis) - 1)
     return sliced(g, x, axis, start, start + 1)
 

@@ -34,7 +34,7 @@ def spatial_axes(x: Tensor, data_format: str) -> tuple[int, ...]:
 def draw_window(
     g: Draft, x: Tensor, taps: Sequence[int] = (1, 2, 3, 3, 5), *, is_dense: bool = False
 ) -> Window:
-    """A window that `is_dense` has no stride and no dilation, and keeps the size of the image."""
+    """Draw a window for x. With `is_dense` it has no stride or dilation, and keeps x's size."""
     data_format = g.pick("NCX", "NCX", "NXC")
     axes = spatial_axes(x, data_format)
 
@@ -107,7 +107,7 @@ def transposed_convolution(g: Draft, x: Tensor, axis: int) -> Tensor:
 
 
 def inverted_residual(g: Draft, x: Tensor, axis: int) -> Tensor:
-    """Wide in the middle, which a backend may work through in strips."""
+    """MobileNet's block. Its middle is wide, so a backend may compute it in strips."""
     point = Window((1,) * len(spatial_axes(x, "NCX")), {"data_format": "NCX"})
     wide = 6 * x.length(1)
     y = activation(g, convolved(g, x, point, wide), axis)
@@ -119,7 +119,7 @@ def inverted_residual(g: Draft, x: Tensor, axis: int) -> Tensor:
 
 
 def _pool_attributes(g: Draft, x: Tensor) -> dict[str, Any]:
-    """Without dilation, through which a window could miss the data."""
+    """A pool's attributes. It has no dilation, with which a window could miss all the data."""
     kernel, attributes = draw_window(g, x)
     rounding = "ceil" if "auto_pad" not in attributes and g.chance(0.3) else "floor"
     return attributes | {"kernel": kernel, "dilations": (), "rounding_type": rounding}
@@ -142,7 +142,7 @@ def padded_window(g: Draft, x: Tensor, axis: int) -> Tensor:
 
 
 def resample(g: Draft, x: Tensor, axis: int) -> Tensor:
-    """By powers of two, so that no library's rounding moves a sample across a tie."""
+    """Resizes by 2 or 1/2 only. Positions are then exact, so all libraries break ties alike."""
     require(x.rank == 4)
     axes = spatial_axes(x, g.pick("NCX", "NCX", "NXC"))
     is_even = [all(shape[i] % 2 == 0 for shape in x.shapes) for i in axes]

@@ -113,7 +113,7 @@ class Term:
         return [replace(self, value=result) for result in self.run(op, operands)]
 
     def hosted(self, kind: builtins.type[Op], *operands: Term | None, **attributes: Any) -> Self:
-        """Apply an op of class `kind` to `operands`, which do not include this term implicitly.
+        """Apply an op of class `kind` to `operands`. Unlike in `apply`, this term is not one.
 
         In a graph, a host attribute may be a term, for sizes that are only known at run time.
         """
