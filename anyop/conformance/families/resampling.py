@@ -45,7 +45,7 @@ class Line(NamedTuple):
 
     @property
     def is_unchanged(self) -> bool:
-        return (self.m, self.scale, self.start, self.end) == (self.n, 1, 0, 1)
+        return self.m == self.n and self.scale == 1 and self.start == 0 and self.end == 1
 
 
 def lines(op: Resample, shape: tuple[int, ...]) -> list[Line]:
