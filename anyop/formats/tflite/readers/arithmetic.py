@@ -146,8 +146,7 @@ def divide(node: SourceNode) -> Value:
         return codes.activated(node, node(ew.Divide(), *node.inputs()))
     a, b = codes.centred(node, 0), codes.centred(node, 1)
     a, b = node(ew.Multiply(), a, node(ew.Sign(), b)), node(ew.Abs(), b)  # so that b is positive
-    # With 1 / b = inverse * 2**shift_of(b), and `room` the number of bits that a can be shifted
-    # left:
+    # Write 1 / b = inverse * 2**shift_of(b). If a can be shifted left by `room` bits, then
     #   a / b * scale = (a * 2**room * inverse) * scale * 2**(shift_of(b) - room)
     shift_of = FixedPointInverse(part="shift")  # of a positive number, this is its room - 30
     magnitude = node(ew.Maximum(), a, node(Not(), a))
