@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 from ....codegen.tracing import REDUCTIONS
 from ....framework import DType
@@ -33,10 +34,14 @@ class RowFormula:
     family = "rows"
 
     def generate(self, f: KernelFunction) -> None:
-        first = f.begin
+        first, accesses = f.begin, (self.source, self.epilogue.result, *self.epilogue.operands)
         for count in sorted({self.together, 1}, reverse=True):
             with f.loop(first, f.end - (count - 1), count) as groups:
-                self._rows(f, [groups.index + i for i in range(count)])
+                rows = [groups.index + i for i in range(count)]
+                for access, row in product(accesses, rows):
+                    access.row(f, row)  # found once, rather than in each turn of each pass
+                with f.keeping():
+                    self._rows(f, rows)
             first = groups.index
 
     def _rows(self, f: KernelFunction, rows: Sequence[Register]) -> None:

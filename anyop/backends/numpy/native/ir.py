@@ -238,6 +238,7 @@ class Function:
         self.preamble: dict[str, None] = {}  # declarations and tables
         self.block = "entry"
         self._known: dict[str, str] = {}
+        self._kept: dict[str, str] = {}  # what each new block starts by knowing
         self._reserved: list[str] = []
         self._count = 0
 
@@ -336,7 +337,17 @@ class Function:
 
     def start(self, label: str) -> None:
         self.emit(f"{label}:")
-        self.block, self._known = label, {}
+        self.block, self._known = label, dict(self._kept)
+
+    @contextmanager
+    def keeping(self) -> Iterator[None]:
+        """Within this, loops and branches reuse the pure values of the present block.
+
+        That is not the rule, because each such value takes a register for all that time.
+        """
+        outer, self._kept = self._kept, dict(self._known)
+        yield
+        self._kept = outer
 
     def branch(self, condition: Register, then: str, otherwise: str) -> None:
         self.emit(f"br {condition}, label %{then}, label %{otherwise}")
