@@ -5,10 +5,10 @@ A kernel sees its result as rows and columns. Columns lie along the lanes of a v
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ....codegen.tracing import Formula
 from ....framework import DType
@@ -18,6 +18,9 @@ from ..native.ir import Index, Pointer, Register
 from .arithmetic import evaluate
 
 Mask = Register | None
+
+LINE_BYTES = 64  # of the cache
+_SHORT_FORMULA = 20  # lines, at most
 
 #: The rows that each thread keeps of an array in a ring. Most tiles' heights divide it.
 RING_ROWS = 36
@@ -86,6 +89,15 @@ class Access:
         return f.constant(range(f.lanes)) * stride + column * stride
 
 
+class Made(NamedTuple):
+    """A vector that a kernel has made, and its place in the result."""
+
+    head: Register
+    row: Register
+    column: Register
+    mask: Mask
+
+
 @dataclass(frozen=True)
 class EpilogueCode:
     """Input 0 of the formula is what the kernel made. The others are read from `operands`."""
@@ -105,8 +117,29 @@ class EpilogueCode:
     def finish(
         self, f: KernelFunction, head: Register, row: Register, column: Register, mask: Mask = None
     ) -> None:
-        value = evaluate(f, self.formula, self.reader(f, head, row, column, mask), f.lanes)
-        self.result.store(f, value, row, column, mask)
+        self.finish_together(f, [Made(head, row, column, mask)])
+
+    def finish_together(self, f: KernelFunction, vectors: Sequence[Made]) -> None:
+        """No store comes between their formulas, so LLVM can interleave them."""
+        values = [evaluate(f, self.formula, self.reader(f, *each), f.lanes) for each in vectors]
+        for value, (_, row, column, mask) in zip(values, vectors, strict=True):
+            self.result.store(f, value, row, column, mask)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether one vector's steps, which wait for each other, fill the CPU's queue of them."""
+        return len(self.formula) > _SHORT_FORMULA
+
+    def prefetch(self, f: KernelFunction, row: Register, column: Register, width: int) -> None:
+        """Start fetching what `finish` will read and write for `width` columns of a row.
+
+        Those lines are often in another core's cache, or in none.
+        """
+        for access in self.result, *self.operands:
+            if access.columns == "adjacent" and access.rows not in ("same", "ring"):
+                start = access.row(f, row) + column
+                for offset in range(0, width, LINE_BYTES // access.dtype.numpy.itemsize):
+                    (start + offset).prefetch()
 
 
 def for_vectors(

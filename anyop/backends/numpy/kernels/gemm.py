@@ -10,17 +10,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal, NamedTuple
 
 from ....framework.lengths import ceil_div
 from ..native.compiler import KernelFunction
 from ..native.ir import Index, Pointer, Register
-from .epilogue import Access, EpilogueCode, Mask
+from .epilogue import LINE_BYTES, Access, EpilogueCode, Made, Mask
 from .multiplying import Arithmetic, Tile
 from .summation import BLOCK, WideTotals
 
 _CHAINS = 8  # independent sums that keep two FMA units busy
-_LINE_BITS = 512  # of a cache line
+_INTERLEAVED = 4  # vectors that go through a long epilogue side by side
 _PREFETCH_WORDS = 8  # of the next panel, fetched for each word of depth in each tile
 #: Words by which prefetching leads, where each weight is used once.
 STREAMING_DISTANCE = 1024
@@ -81,7 +82,7 @@ def prefetch(ahead: Pointer, turn: int, step: Index) -> None:
     if not isinstance(step, int):
         ahead.prefetch()
         return
-    line = _LINE_BITS // ahead.dtype.bits
+    line = LINE_BYTES * 8 // ahead.dtype.bits
     for offset in range(-turn * step % line, step, line):
         (ahead + offset).prefetch()
 
@@ -187,10 +188,31 @@ class Gemm:
         vectors = self.tile.vectors
         inputs = [self.source.row(f, row) + unit.input for row in rows]
         totals = self.sums(f, unit, rows, inputs)
+        if self.epilogue.is_long:
+            self._finish_in_a_loop(f, unit, rows, totals)
+            return
         for v in range(vectors):  # so that one vector's operands at a time take up registers
             mask, column = self._mask(f, unit, v), unit.column + v * f.lanes
             for r, row in enumerate(rows):
                 self.epilogue.finish(f, totals[r * vectors + v], row, column, mask)
+
+    def _finish_in_a_loop(
+        self, f: KernelFunction, unit: Unit, rows: Sequence[Register], totals: Sequence[Register]
+    ) -> None:
+        """The tile waits on the stack, which frees the registers for a few formulas at once."""
+        vectors = self.tile.vectors
+        waiting = f.stack(totals[0].dtype, len(totals) * f.lanes)
+        for i, total in enumerate(totals):
+            (waiting + i * f.lanes).store(total)
+        divisors = [n for n in range(1, len(rows) + 1) if len(rows) % n == 0]
+        together = next((n for n in divisors if n * vectors >= _INTERLEAVED), len(rows))
+        with f.loop(0, len(rows), together) as turns:
+            heads, made = waiting + turns.index * (vectors * f.lanes), []
+            for r, v in product(range(together), range(vectors)):
+                head = (heads + (r * vectors + v) * f.lanes).load(f.lanes)
+                row = (rows[0] + turns.index + r).lesser(rows[-1])
+                made.append(Made(head, row, unit.column + v * f.lanes, self._mask(f, unit, v)))
+            self.epilogue.finish_together(f, made)
 
     def _mask(self, f: KernelFunction, unit: Unit, vector: int) -> Mask:
         return f.first_lanes(unit.width - vector * f.lanes) if self.is_ragged else None
