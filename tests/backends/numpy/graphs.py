@@ -139,6 +139,8 @@ def _long_window(s, inputs, dtype):
 
 def winograd(s):
     attributes, x, shape = _long_window(s, s.one_of(32, 40, 64), "float32")
+    if len(shape) == 3:
+        attributes["strides"] = (s.one_of(1, 2, 3),)
     # Scaled as trained weights are: a clip after large sums would hide how large their terms were.
     weight = s.build.constant(s.values(shape, "float32") / np.sqrt(np.prod(shape[1:]), dtype="f"))
     return s.epilogue(s.build(Conv(**attributes), x, weight, s.constant(shape[:1])))

@@ -67,6 +67,23 @@ def test_winograd_leaves_nan_and_infinity_where_direct_convolution_does(size, pa
     np.testing.assert_allclose(model(x)["y"], want, atol=1e-3)
 
 
+@pytest.mark.parametrize(("taps", "stride"), [(2, 1), (3, 2), (5, 1), (7, 1), (11, 1), (16, 4)])
+def test_winograd_along_a_signal_keeps_the_bound_of_a_sum_and_leaves_nan_in_place(taps, stride):
+    x, weight = normal(2, 256, 301), normal(256, 256, taps)
+    x[0, 3, 100], x[1, -1, -1] = np.nan, np.inf
+    model = anyop.compile(one_node(Conv(strides=(stride,)), x, weight), "numpy")
+    assert "winograd" in {report.kernel for report in model.reports({"x": x})}
+
+    windows = np.lib.stride_tricks.sliding_window_view(np.float64(x), taps, -1)[:, :, ::stride]
+    with np.errstate(invalid="ignore"):
+        want = np.einsum("ncpt,oct->nop", windows, np.float64(weight), optimize=True)
+        magnitude = np.einsum("ncpt,oct->nop", abs(windows), abs(weight), optimize=True)
+    got, is_finite = model(x)["y"], np.isfinite(want)
+    np.testing.assert_array_equal(got[~is_finite], want[~is_finite])
+    bound = (4 + np.sqrt(256 * taps)) * np.finfo(np.float32).eps * magnitude[is_finite]
+    assert np.all(abs(got[is_finite] - want[is_finite]) <= bound)
+
+
 @pytest.mark.parametrize("rows", [1, 3, 20])
 def test_weights_that_are_exactly_bfloat16_take_half_the_bytes_and_give_the_same_bits(rows):
     exact = (normal(600, 500).view(np.uint32) & 0xFFFF0000).view(np.float32)

@@ -1,13 +1,15 @@
-"""The arithmetic of Winograd's F(m, 3): m outputs of a 3-tap filter from m + 2 multiplications.
+"""The arithmetic of Winograd's F(m, r): m outputs of a filter of r taps from m + r - 1 products.
 
-Input and filter are evaluated at 0, at some pairs of points +p and -p, and at infinity.
+Input and filter are read as polynomials, and evaluated at 0, at some pairs of points +p and -p, and
+at infinity. The products of those values determine the outputs.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
@@ -21,18 +23,27 @@ class MinimalFilter:
     """With no pairs it is the plain product of one tap and one input, at the point 0."""
 
     pairs: tuple[float, ...]
-
-    @property
-    def taps(self) -> int:
-        return 3 if self.pairs else 1
-
-    @property
-    def outputs(self) -> int:
-        return 2 * len(self.pairs) or 1
+    taps: int
 
     @property
     def inputs(self) -> int:
-        return self.outputs + self.taps - 1
+        """There are as many points, and so products."""
+        return 2 * len(self.pairs) + 2 if self.pairs else 1
+
+    @property
+    def outputs(self) -> int:
+        return self.inputs - self.taps + 1
+
+    def first_tap(self, piece: Any, stride: Any) -> Any:
+        """Where in a window a piece begins. These are numbers, or registers that hold them.
+
+        Each run of `stride * taps` taps of the window is dealt out to `stride` pieces.
+        """
+        return piece // stride * stride * self.taps + piece % stride
+
+    def count_pieces(self, window: int, stride: int) -> int:
+        runs, rest = divmod(window, stride * self.taps)
+        return runs * stride + min(rest, stride)
 
     @property
     def _points(self) -> list[float]:
@@ -51,6 +62,22 @@ class MinimalFilter:
             for p in self._points
         ]
         return np.array([*finite, np.eye(self.taps)[-1]])
+
+    @cached_property
+    def amplification(self) -> float:
+        """How many times a direct sum's rounding error the worst output has, on random data.
+
+        Each product errs in proportion to the norms of its two transforms, and reaches output i
+        multiplied by its point to the power i.
+        """
+        if not self.pairs:
+            return 1.0
+        inputs = [*map(self._vanishing_but_at, self._points), self._vanishing_but_at()]
+        variances = np.sum(self.weights_matrix() ** 2, axis=1) * [each @ each for each in inputs]
+        outputs = np.vstack(
+            [np.vander(self._points, self.outputs, increasing=True), np.eye(self.outputs)[-1]]
+        )
+        return float(np.sqrt(np.max(variances @ outputs**2) / self.taps))
 
     def transform_input(self, x: Sequence[Register]) -> list[Register]:
         if not self.pairs:
@@ -76,9 +103,16 @@ class MinimalFilter:
         return result
 
 
-DIRECT = MinimalFilter(())
-F2 = MinimalFilter((1.0,))
-F4 = MinimalFilter((5 / 8, 3 / 2))  # half the rounding error of the usual 1 and 2
+DIRECT = MinimalFilter((), taps=1)
+F2 = MinimalFilter((1.0,), taps=3)
+F4 = MinimalFilter((5 / 8, 3 / 2), taps=3)  # half the rounding error of the usual 1 and 2
+
+#: For windows that lie along one axis. Along two, the amplifications would multiply.
+ALONG_ONE_AXIS = (
+    *(MinimalFilter(F2.pairs, taps) for taps in (2, 3)),
+    *(MinimalFilter(F4.pairs, taps) for taps in (2, 3, 4, 5)),
+    *(MinimalFilter((1 / 2, 1.0, 2.0), taps) for taps in (3, 4, 5, 6, 7)),
+)
 
 
 #: Loads one column of a tile, given its number.

@@ -1,11 +1,12 @@
-"""Convolution at stride 1 by Winograd's minimal filtering, along one axis or two.
+"""Convolution by Winograd's minimal filtering, along one axis or two.
 
 A unit takes a block of tiles. It transforms their inputs into scratch; then, for each of its panels
 of output channels, it does one small matrix product for each point of the transform, and transforms
 the products back. Everything between the input and the output stays in this thread's cache.
 
-A window that is longer than the filter is cut into *pieces*, which are summed as channels are. With
-a dilation, a tile's inputs and outputs lie that far apart.
+A window that is longer than the filter is cut into *pieces*, which are summed as channels are. At a
+stride of s, a piece has every s-th tap, so that it slides over every s-th input at a stride of 1.
+With a dilation, a tile's inputs and outputs lie that far apart.
 
 The transforms mix all the inputs of a tile, so one NaN or infinity would spoil all of its outputs.
 A tile whose outputs are not all finite is therefore done again by direct convolution.
@@ -28,6 +29,7 @@ from .minimal_filter import MinimalFilter, SquareFilter
 from .multiplying import Arithmetic, Tile
 
 _UNROLL = 4
+_TILES_AHEAD = 2  # by which prefetching leads
 
 
 def short_rows(tile: Tile) -> int:
@@ -57,7 +59,7 @@ class Winograd:
     arithmetic: Arithmetic
     tile: Tile
     dtype: DType  # of the source, and of a real convolution's taps
-    is_plain: bool  # whether the window is one piece with no dilation, which spares each tile work
+    is_plain: bool  # one piece, with no stride or dilation, which spares each tile some work
     has_ragged_channels: bool
     has_ragged_columns: bool
     epilogue: EpilogueCode
@@ -72,6 +74,10 @@ class Winograd:
     def _element(self) -> DType:
         """The type in which inputs are transformed."""
         return DType.int16 if self._is_exact else DType.float32
+
+    @property
+    def _places_ahead(self) -> int:
+        return _TILES_AHEAD * self.filter.across.outputs
 
     def generate(self, f: KernelFunction) -> None:
         """Units count through the `blocks` of tiles, and within each through `shares` of panels."""
@@ -134,22 +140,27 @@ class Winograd:
             axis: str, filter: MinimalFilter, piece: Index, outputs: Register
         ) -> list[Register]:
             """Past the last input that a tile needs, it repeats that one."""
-            last = outputs.greater(1) + f.integer(f"{axis}.taps") - 2
-            places = (piece * filter.taps + i for i in range(filter.inputs))
+            stride = 1 if self.is_plain else f.integer(f"{axis}.stride")
+            last = (outputs.greater(1) - 1) * stride + f.integer(f"{axis}.taps") - 1
+            first = filter.first_tap(piece, stride)
+            places = (first + stride * i for i in range(filter.inputs))
             inside = (n if self.is_plain and n < filter.taps else last.lesser(n) for n in places)
             return [f.integer(f"{axis}.source") * place for place in inside]
 
         tops, lefts = map(offsets, "yx", self.filter, piece, (square.height, square.width))
         steps = [below - above for above, below in pairwise(tops)]
-        lanes = f.lanes * self.arithmetic.elements
+        (down, across), lanes = self.filter, f.lanes * self.arithmetic.elements
         with f.loop(0, f.integer("channels"), lanes, carry=[start]) as channels:
             left = f.integer("channels") - channels.index
             mask = f.first_lanes(left) if self.has_ragged_channels else None
             corner, (target,) = square.corner + (tops[0] + channels.index), channels.carried
 
             def column(x: int) -> list[Register]:
-                places = accumulate(steps, Pointer.step, initial=corner.step(lefts[x]))
-                return [place.load(lanes, mask).to(self._element) for place in list(places)]
+                places = list(accumulate(steps, Pointer.step, initial=corner.step(lefts[x])))
+                if x >= across.taps - 1:  # the tiles before and above have read the others
+                    for place in places[down.taps - 1 :]:
+                        (place + f.integer("x.source") * self._places_ahead).prefetch()
+                return [place.load(lanes, mask).to(self._element) for place in places]
 
             channels.carried = [target + f.integer("block") * f.lanes]
             for value in self.filter.transform_input(f, column):
@@ -242,7 +253,8 @@ class Winograd:
             corner = square.corner + (down.index * line + across.index * pixel + channels.index)
             with f.loop(0, square.height) as ys, f.loop(0, square.width) as xs:
                 total = results + (ys.index * side + xs.index) * width
-                x = corner[ys.index * line + xs.index * pixel].to(DType.float32)
+                top, left = ys.index * f.integer("y.stride"), xs.index * f.integer("x.stride")
+                x = corner[top * line + left * pixel].to(DType.float32)
                 total.store(f.math("fmuladd", x, weights, total.load(f.lanes)))
 
     def _finish(self, f: KernelFunction, square: Square, panel: Register) -> None:
@@ -250,6 +262,8 @@ class Winograd:
         with f.loop(0, square.height) as ys, f.loop(0, square.width) as xs:
             row = square.row + ys.index * f.integer("y.rows") + xs.index * f.integer("x.rows")
             results = self._scratch(f, "results") + (ys.index * side + xs.index) * width
+            ahead = (row + f.integer("x.rows") * self._places_ahead).lesser(f.integer("last.row"))
+            self.epilogue.prefetch(f, ahead, panel * width, width)
             for offset in range(0, width, f.lanes):
                 column = panel * width + offset
                 left = f.integer("columns") - column

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
 
@@ -27,7 +27,7 @@ from ....framework.lengths import (
 )
 from ....ops.support.window import Slide
 from ..emitter import LINE, Arguments, CpuEmitter
-from ..kernels.minimal_filter import DIRECT, F2, F4, MinimalFilter, SquareFilter
+from ..kernels.minimal_filter import ALONG_ONE_AXIS, DIRECT, F2, F4, MinimalFilter, SquareFilter
 from ..kernels.multiplying import Arithmetic, ShortPairs, Tile
 from ..kernels.winograd import Winograd, short_rows
 from ..native.target import Target, cache_share
@@ -42,6 +42,10 @@ _MANY_PLACES = 1024  # from here on the weights' traffic no longer counts
 _FEW_WEIGHTS = 1 << 17  # so few that no choice costs much, however small the image
 _USUAL_SIGNAL = 64  # places, where a layer is wide: its signal has been shortened by then
 _LONGEST_WINDOW = 32
+#: The suite's bound on a sum is looser the more terms it has. With this many for each unit of a
+#: filter's amplification, errors stay within about half of it.
+_TERMS_PER_AMPLIFICATION = 32
+_MOST_GROWTH = 4  # of the weights, by their transform
 _ONE_LINE = Slide(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, places=1)
 
 
@@ -70,10 +74,31 @@ def choose_filter(
         each_vector = max(tiles * used.cost(target) / _PRODUCTS_PER_CYCLE, reading)
         return filter.points * (each_vector * depth * outputs + transforms)
 
-    choices = (DIRECT, F2) if task.head is DType.int32 else (DIRECT, F2, F4)
-    by_axis = (choices if slide.kernel >= F2.taps else (DIRECT,) for slide in slides)
-    best = min((SquareFilter(*pair) for pair in product(*by_axis)), key=cycles)
+    best = min(_candidates(task), key=cycles)
     return None if best == (DIRECT, DIRECT) else best
+
+
+def _candidates(task: ProductTask) -> list[SquareFilter]:
+    slides, channels = _slides(task), task.weights.shape[-2]
+    if task.head is not DType.int32 and any(slide.kernel == 1 for slide in slides):
+        by_axis = [[DIRECT, *_filters_along(slide, channels)] for slide in slides]
+    elif all(slide.stride == 1 for slide in slides):
+        choices = [DIRECT, F2] if task.head is DType.int32 else [DIRECT, F2, F4]
+        by_axis = [choices if slide.kernel >= F2.taps else [DIRECT] for slide in slides]
+    else:
+        by_axis = [[DIRECT], [DIRECT]]
+    return [SquareFilter(*pair) for pair in product(*by_axis)]
+
+
+def _filters_along(slide: Slide, channels: int) -> Iterator[MinimalFilter]:
+    """Those that fit a window along one axis, are accurate enough, and take no great memory."""
+    for filter in ALONG_ONE_AXIS:
+        if (
+            slide.kernel > (filter.taps - 1) * slide.stride
+            and slide.kernel * channels >= _TERMS_PER_AMPLIFICATION * filter.amplification
+            and _count_pieces(slide, filter) * filter.inputs <= _MOST_GROWTH * slide.kernel
+        ):
+            yield filter
 
 
 def _nominal_free_places(task: ProductTask) -> int:
@@ -96,7 +121,7 @@ def _is_eligible(task: ProductTask) -> bool:
     if not windows or windows.is_phase or weights is None or task.head is DType.float64:
         return False
     groups, *kernel, channels, _ = weights.shape
-    pieces = math.prod(ceil_div(taps, F2.taps) for taps in kernel)
+    pieces = math.prod(_count_pieces(slide, F2) for slide in windows.slides)
     # An output that saw nothing but padding would get its neighbours' rounding errors.
     sees_data = (surely_at_most(larger(s.before, s.after), s.extent - 1) for s in windows.slides)
     return (
@@ -104,7 +129,7 @@ def _is_eligible(task: ProductTask) -> bool:
         and len(kernel) <= 2
         and max(kernel) <= _LONGEST_WINDOW
         and pieces * channels <= LONGEST_PLAIN_SUM
-        and all(slide.stride == 1 for slide in windows.slides)
+        and all(s.stride == 1 or (s.dilation == 1 and s.kernel > 1) for s in windows.slides)
         and all(sees_data)
     )
 
@@ -139,7 +164,7 @@ def _count_tiles(slide: Slide, filter: MinimalFilter) -> float:
 
 
 def _count_pieces(slide: Slide, filter: MinimalFilter) -> int:
-    return ceil_div(slide.kernel, filter.taps)
+    return filter.count_pieces(int(slide.kernel), int(slide.stride))
 
 
 def convolve(emitter: CpuEmitter, task: ProductTask, filter: SquareFilter) -> None:
@@ -152,8 +177,8 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: SquareFilter) -> No
     channels, columns = map(int, taps.shape[-2:])
     tile = _register_tile(emitter.target, columns)
     width = tile.vectors * lanes
-    transform = partial(_transformed, filter, arithmetic, taps.constant, lanes, width)
-    weights: View = taps.derive((filter, lanes, width), transform)
+    transform = partial(_transformed, filter, slides, arithmetic, taps.constant, lanes, width)
+    weights: View = taps.derive((filter, *(s.stride for s in slides), lanes, width), transform)
     panels, points, depth, _ = weights.shape
 
     squares = _squares(emitter, filter, slides, source)
@@ -171,6 +196,7 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: SquareFilter) -> No
         **{f"taps.{axis}": step for axis, step in zip("yxco", taps.strides, strict=True)},
         "taps": taps,
         "tiles": tiles,
+        "last.row": math.prod(task.epilogue.shape[:-1]) - 1,
         "granules": granules,
         "blocks": blocks,
         "shares": shares,
@@ -195,6 +221,7 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: SquareFilter) -> No
         arguments |= {
             f"{axis}.taps": slide.kernel,
             f"{axis}.pieces": _count_pieces(slide, each),
+            f"{axis}.stride": slide.stride,
             f"{axis}.dilation": slide.dilation,
             f"{axis}.source": step * slide.dilation,
             f"{axis}.rows": rows * slide.dilation,
@@ -202,7 +229,7 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: SquareFilter) -> No
     code = emitter.epilogue_code(corrected(emitter, task), task.head, arguments)
     raggedness = channels % lanes > 0, columns % width > 0
     pairs = zip(slides, filter, strict=True)
-    is_plain = all(slide.kernel == each.taps and slide.dilation == 1 for slide, each in pairs)
+    is_plain = all(s.kernel == each.taps and s.stride == s.dilation == 1 for s, each in pairs)
     kernel = Winograd(filter, arithmetic, tile, source.dtype, is_plain, *raggedness, code)
     emitter.launch(kernel, arguments, blocks * shares, tiles * (weights.size // lanes))
 
@@ -224,26 +251,38 @@ def _register_tile(target: Target, columns: int) -> Tile:
 
 
 def _transformed(
-    filter: SquareFilter, arithmetic: Arithmetic, taps: np.ndarray, lanes: int, width: int
+    filter: SquareFilter,
+    slides: Sequence[Slide],
+    arithmetic: Arithmetic,
+    taps: np.ndarray,
+    lanes: int,
+    width: int,
 ) -> View:
     """In float64, so that each weight is rounded just once. `taps` are [y, x, channel, column]."""
-    (down, across), (height, length, channels, columns) = filter, taps.shape
-    matrix = np.kron(down.weights_matrix(), across.weights_matrix())
+    height, length, channels, columns = taps.shape
+    matrix = np.kron(filter.down.weights_matrix(), filter.across.weights_matrix())
     matrix *= 2**filter.integer_shift if arithmetic.word is DType.int32 else 1
-    whole = round_up(height, down.taps), round_up(length, across.taps), round_up(channels, lanes)
-    depth = math.prod(whole) // matrix.shape[1]
+    ys, xs = map(_taps_of_pieces, slides, filter)
+    whole = ys.max() + 1, xs.max() + 1, round_up(channels, lanes)
+    depth = len(ys) * len(xs) * whole[2]
     shape = ceil_div(columns, width), filter.points, depth // arithmetic.elements, width
     packed = allocate(shape, arithmetic.word.numpy)
     for panel, first in zip(packed, range(0, columns, width), strict=True):
         part = np.zeros((*whole, width))
         part[:height, :length, :channels, : columns - first] = taps[..., first : first + width]
-        pieces = part.reshape(-1, down.taps, whole[1] // across.taps, across.taps, whole[2], width)
+        pieces = part[ys[:, :, None, None], xs]
         by_depth = pieces.transpose(0, 2, 4, 1, 3, 5).reshape(depth, -1, width)
         with np.errstate(all="ignore"):  # the kernel does a tile again if it is not finite
             # Many small products: one large one would leave BLAS's threads spinning beside ours.
             by_point = (matrix @ by_depth).swapaxes(0, 1)
             panel[...] = arithmetic.words(by_point, depth).reshape(panel.shape)
     return View.of(packed)
+
+
+def _taps_of_pieces(slide: Slide, filter: MinimalFilter) -> np.ndarray:
+    """Their places in the window, as [piece, tap]. The last may lie beyond its end."""
+    firsts = filter.first_tap(np.arange(_count_pieces(slide, filter)), slide.stride)
+    return np.asarray(firsts[:, None] + slide.stride * np.arange(filter.taps))
 
 
 def _squares(
@@ -263,8 +302,9 @@ def _squares(
         return offsets(emitter, shape, strides, start=start)
 
     height, width = (slide.places for slide in slides)
+    steps = (step * s.stride for step, s in zip(_steps(windows, slides), slides, strict=True))
     return {
-        "square.inputs": table(windows.strides[0], *_steps(windows, slides)),
+        "square.inputs": table(windows.strides[0], *steps),
         "square.rows": table(height * width, width, 1),
         "y.left": table(0, -1, 0, start=height),
         "x.left": table(0, 0, -1, start=width),
