@@ -97,7 +97,7 @@ def assembly(generator, target):
 
 
 @each_family
-@pytest.mark.parametrize("name", ["neon", "neondot"])
+@pytest.mark.parametrize("name", ["neon", "neondot", "neoni8mm"])
 def test_arm_code_is_emitted(family, name):
     target, texts = TARGETS[name], []
 
@@ -118,7 +118,7 @@ def test_arm_code_is_emitted(family, name):
     if family.__name__ in ("conv", "matmul", "winograd"):
         assert "fmla" in text
     if family.__name__ == "integer_matmul":
-        assert ("sdot" in text) == (name == "neondot")
+        assert ("sdot" in text) == (name != "neon") and ("usdot" in text) == (name == "neoni8mm")
 
 
 @pytest.mark.parametrize("loop", [CallerLoop(), WorkerLoop()])

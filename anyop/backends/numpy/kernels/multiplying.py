@@ -134,6 +134,15 @@ class SplitQuads(ByteQuads):
         return 3
 
 
+@dataclass(frozen=True)
+class MixedQuads(ByteQuads):
+    """ARM's i8mm multiplies unsigned bytes by signed ones, so uint8 codes need no shift."""
+
+    def accumulate(self, f: KernelFunction, total: Register, x: Register, w: Register) -> Register:
+        name, operands = "llvm.aarch64.neon.usdot", (x.bits_as(DType.int8), w.bits_as(DType.int8))
+        return f.call(name, DType.int32, f.lanes, total, *operands, suffix=".v16i8")
+
+
 def dot_bytes(f: KernelFunction, total: Register, left: Register, right: Register) -> Register:
     """`total` plus, in each lane, the products of the four bytes of two words.
 
@@ -187,6 +196,7 @@ CHOICES = (
     Choice((_F64,), (_F64,), "", Arithmetic(_F64, _F64)),
     Choice((_U8,), (_I8,), "vpdpbusd", ByteQuads()),
     Choice((_I8,), (_I8,), "vpdpbusd", ByteQuads(shift=128)),
+    Choice((_U8,), (_I8,), "i8mm", MixedQuads()),
     Choice((_I8,), (_I8,), "sdot", ByteQuads()),
     Choice((_U8,), (_I8,), "sdot", ByteQuads(shift=-128)),
     Choice((_U8,), (_I8,), "pmaddubsw", SplitQuads()),

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +17,12 @@ from ....framework.errors import BackendError
 _X86, _ARM = "x86_64", "aarch64"
 _AVX2 = ("avx", "avx2", "fma", "f16c")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
+_AT_HWCAP, _AT_HWCAP2 = 16, 26
+#: LLVM does not report these. For each: Linux's word of capabilities and bit, and macOS's name.
+_ARM_FEATURES = {
+    "dotprod": (_AT_HWCAP, 20, b"hw.optional.arm.FEAT_DotProd"),
+    "i8mm": (_AT_HWCAP2, 13, b"hw.optional.arm.FEAT_I8MM"),
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,9 @@ class Target:
 
     def has(self, instruction: str) -> bool:
         """For a name in the table of products' arithmetic."""
-        return self.converts_float16 if instruction == "float16" else instruction == self.dot_bytes
+        if instruction == "float16":
+            return self.converts_float16
+        return instruction == self.dot_bytes or instruction in self.features
 
 
 #: Best first.
@@ -50,6 +60,7 @@ TARGETS = {
         Target("avxvnni", _X86, (*_AVX2, "avxvnni"), 8, 16, "vpdpbusd"),
         Target("avx2", _X86, _AVX2, 8, 16, "pmaddubsw"),
         Target("sse4", _X86, ("sse4.1",), 4, 16, "pmaddubsw"),
+        Target("neoni8mm", _ARM, ("neon", "dotprod", "i8mm"), 4, 32, "sdot"),
         Target("neondot", _ARM, ("neon", "dotprod"), 4, 32, "sdot"),
         Target("neon", _ARM, ("neon",), 4, 32),
     )
@@ -60,16 +71,46 @@ TARGETS = {
 def runnable() -> tuple[Target, ...]:
     """The targets that this CPU can run, best first."""
     architecture = llvm.get_process_triple().partition("-")[0].replace("arm64", _ARM)
-    try:
-        present = {name for name, has in llvm.get_host_cpu_features().items() if has}
-    except RuntimeError:  # LLVM cannot list them on every system
-        present = set()
-    present.add("neon")  # every 64-bit ARM has it
+    present = _arm_features(sys.platform) if architecture == _ARM else _x86_features()
     return tuple(
         target
         for target in TARGETS.values()
         if target.architecture == architecture and present.issuperset(target.features)
     )
+
+
+def _x86_features() -> set[str]:
+    try:
+        return {name for name, has in llvm.get_host_cpu_features().items() if has}
+    except RuntimeError:  # LLVM cannot list them on every system
+        return set()
+
+
+def _arm_features(system: str) -> set[str]:
+    present = {"neon"}  # every 64-bit ARM has it
+    for name, (word, bit, setting) in _ARM_FEATURES.items():
+        if system == "linux" and _linux_capabilities(word) >> bit & 1:
+            present.add(name)
+        if system == "darwin" and _macos_setting(setting):
+            present.add(name)
+    return present
+
+
+def _linux_capabilities(word: int) -> int:
+    getauxval = ctypes.CDLL(None).getauxval
+    getauxval.argtypes, getauxval.restype = [ctypes.c_ulong], ctypes.c_ulong
+    return int(getauxval(word))
+
+
+def _macos_setting(name: bytes) -> int:
+    """0 if this release of macOS does not know the name."""
+    value = ctypes.c_int(0)
+    size = ctypes.c_size_t(ctypes.sizeof(value))
+    sysctlbyname = ctypes.CDLL(None).sysctlbyname
+    failed = sysctlbyname(
+        name, ctypes.pointer(value), ctypes.pointer(size), None, ctypes.c_size_t()
+    )
+    return 0 if failed else value.value
 
 
 @cache
