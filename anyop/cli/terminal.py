@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -84,5 +85,6 @@ def _write(stream: TextIO, text: str) -> None:
     except OSError as error:
         with open(os.devnull, "wb") as nowhere:  # or Python would flush again as it exits
             os.dup2(nowhere.fileno(), stream.fileno())
-        if not isinstance(error, BrokenPipeError):
+        is_closed_on_windows = sys.platform == "win32" and error.errno == errno.EINVAL
+        if not (isinstance(error, BrokenPipeError) or is_closed_on_windows):
             raise FileError(f"the output cannot be written: {error.strerror}") from None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..framework import Array, Namespace, Op, TensorType
-from ..framework.errors import AnyopError, InputError, LimitError
+from ..framework.errors import AnyopError, InputError
 from ..framework.evaluate import apply
 from ..framework.graph import label
 from ..framework.lengths import Expression
@@ -164,5 +164,4 @@ def _applied(
     except AnyopError as error:
         raise error.at(label(op, step.sources)) from None
     except MemoryError as error:
-        fact = f"the machine has too little memory: {error}"
-        raise LimitError(fact).at(label(op, step.sources)) from None
+        raise xp.out_of_memory(error).at(label(op, step.sources)) from None

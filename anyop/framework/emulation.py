@@ -63,8 +63,10 @@ def round_float(xp: Any, x: Array, target: FloatFormat) -> Array:
     """The nearest value of a narrow float type, ties to even, held in the dtype of `x`."""
     magnitude = xp.minimum(xp.maximum(xp.abs(x), 2.0**target.min_exponent), target.largest)
     # log2 errs only next to a power of two, and either exponent then rounds to that power.
-    step = 2.0 ** (xp.floor(xp.log2(magnitude)) - target.fraction_bits)
-    rounded = xp.round(x / step) * step
+    power = 2.0 ** xp.floor(xp.log2(magnitude))
+    # Their quotient, the step between values, may be subnormal, which some devices take for zero.
+    steps = 2.0**target.fraction_bits
+    rounded = xp.round(x / power * steps) / steps * power
     rounded = xp.where(rounded > target.largest, target.overflow, rounded)
     rounded = xp.where(rounded < -target.largest, -target.overflow, rounded)
     if target.is_positive:

@@ -11,7 +11,7 @@ from .attributes import attributes_of, per_class
 from .builder import describe_operands
 from .deferred import Deferred
 from .dtypes import DType
-from .errors import AnyopError, LimitError
+from .errors import AnyopError
 from .graph import Graph, Node, Value, is_pure, subgraphs
 from .limits import Limit
 from .namespace import Namespace
@@ -88,7 +88,7 @@ def run_node(
     except AnyopError as error:
         raise error.at(node.label, describe_operands(node.op, node.inputs)) from None
     except MemoryError as error:
-        raise LimitError(f"the machine has too little memory: {error}").at(node.label) from None
+        raise xp.out_of_memory(error).at(node.label) from None
 
 
 def is_static(type: Type) -> bool:

@@ -13,14 +13,15 @@ from numpy.typing import ArrayLike
 
 from . import emulation
 from .dtypes import DType, Kind
-from .errors import BackendError, DTypeError, InputError, UnsupportedError
+from .errors import AnyopError, BackendError, DTypeError, InputError, LimitError, UnsupportedError
 from .types import Array
 
 SHORTER_INDEX = {DType.int64: DType.int32, DType.uint64: DType.uint32}
 _NUMPY_ARRAYS = (np.ndarray, np.generic)
-_DLPACK_CPU = 1
+_DLPACK_HOST = (1, 3, 11)  # plain memory, and memory that is pinned for CUDA or for ROCm
 #: The class in `bridges` for each library that needs one, whose module has the library's name.
 _BRIDGES = {
+    "cupy": "CupyBridge",
     "dask": "DaskBridge",
     "jax": "JaxBridge",
     "mlx": "MlxBridge",
@@ -139,7 +140,10 @@ class Namespace:
                 ) from None
         if isinstance(x, _NUMPY_ARRAYS) or not hasattr(x, "__dlpack__"):
             return np.asarray(x)
-        host = np.from_dlpack(self.widen(_plain(x)), device="cpu")
+        wide = self.widen(_plain(x))
+        # Older exporters, such as torch up to 2.8, cannot be asked for a device.
+        wide = wide.cpu() if compat.is_torch_array(wide) else wide
+        host = np.from_dlpack(wide, device="cpu" if _is_on_accelerator(wide) else None)
         return host.astype(DType.of(x.dtype).numpy, copy=False)
 
     def receive(self, x: Array) -> Array:
@@ -147,7 +151,7 @@ class Namespace:
         source = namespace_of(x)
         if source.library is self.library:
             return self.move(x)
-        if source is not HOST and _is_on_accelerator(x):
+        if source is not HOST and self.library is not np and _is_on_accelerator(x):
             return self.move(self.library.from_dlpack(_plain(x)))
         host = source.to_host(x)
         host = host.astype(host.dtype.newbyteorder("="), copy=False)
@@ -166,6 +170,10 @@ class Namespace:
     def move(self, x: Array) -> Array:
         """An array of this library on this device."""
         return x if device_of(x) == self.device else compat.to_device(x, self.device)
+
+    def out_of_memory(self, error: MemoryError) -> AnyopError:
+        """What to raise when work on this device ran out of memory."""
+        return LimitError(f"the machine has too little memory: {error}")
 
     # Elements
 
@@ -309,4 +317,4 @@ def _plain(x: Array) -> Array:
 def _is_on_accelerator(x: Array) -> bool:
     is_lazy = compat.is_jax_array(x) or compat.is_ndonnx_array(x)
     is_exportable = hasattr(x, "__dlpack_device__") and not is_lazy
-    return is_exportable and x.__dlpack_device__()[0] != _DLPACK_CPU
+    return is_exportable and x.__dlpack_device__()[0] not in _DLPACK_HOST

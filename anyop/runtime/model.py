@@ -12,7 +12,7 @@ import numpy as np
 
 from ..framework import Array, Backend, Graph, Namespace, NodeReport, Value
 from ..framework.deadline import within_time_limit
-from ..framework.errors import AnyopError, InputError, InvalidAttributeError, LimitError
+from ..framework.errors import AnyopError, InputError, InvalidAttributeError
 from ..framework.namespace import HOST, library_of
 from ..framework.opaque import is_being_compiled, record, register
 from ..framework.preparing import preparing
@@ -246,7 +246,7 @@ class Model:
         except MemoryError as error:
             if isinstance(error, AnyopError):
                 raise
-            raise LimitError(f"the machine has too little memory: {error}") from error
+            raise xp.out_of_memory(error) from error
         return dict(zip(self.graph.outputs, outputs, strict=True))
 
     @cached_property

@@ -1,15 +1,19 @@
 """The command as a process, and the commands that only print."""
 
+import errno
 import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 
 import anyop.cli.run
+from anyop.cli.terminal import say
 from anyop.cli.varied_shapes import varied_shapes
+from anyop.framework.errors import FileError
 
 MAIN = "import anyop.cli; anyop.cli.main()"
 
@@ -72,6 +76,17 @@ def test_a_closed_pipe_costs_neither_the_file_nor_the_status(cli):
     os.close(writing)
     assert process.communicate()[1] == "" and process.returncode == 0
     assert Path("out.npz").exists()
+
+
+def test_windows_calls_a_closed_pipe_an_invalid_argument(monkeypatch, tmp_path):
+    with open(tmp_path / "pipe", "w") as file:
+        failing = MagicMock(encoding="utf-8", fileno=file.fileno)
+        failing.write.side_effect = OSError(errno.EINVAL, "Invalid argument")
+        monkeypatch.setattr(sys, "stdout", failing)
+        with pytest.raises(FileError, match="Invalid argument"):
+            say("lost")
+        monkeypatch.setattr(sys, "platform", "win32")
+        say("unheard")
 
 
 def test_a_terminal_without_unicode_gets_escapes(cli):

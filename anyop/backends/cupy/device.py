@@ -12,14 +12,11 @@ from typing import Any
 import numpy as np
 
 from ...framework import Array, Namespace
+from ...framework.bridges.cupy import CupyBridge
 from ...framework.errors import BackendError
 from .kernels.source import THREADS, Kernel, cubin_of
 
 _NO_DEVICE = 100  # cudaErrorNoDevice
-
-
-class DeviceMemoryError(BackendError, MemoryError):
-    """The GPU has no room for an array."""
 
 
 def open_cupy() -> ModuleType:
@@ -62,8 +59,7 @@ class Device:
             with self.xp.device:
                 yield
         except self.cupy.cuda.memory.OutOfMemoryError as error:
-            fact = f"GPU {self.xp.device.id} is out of memory: {error}"
-            raise DeviceMemoryError(fact, hint="Run the batch in parts.") from None
+            raise self.xp.out_of_memory(error) from None
 
     @property
     def stream(self) -> Any:
@@ -131,4 +127,4 @@ def open_device(cupy: Any, number: int) -> Device:
 
     gpu = cupy.cuda.Device(number)
     multiprocessors = gpu.attributes["MultiProcessorCount"]
-    return Device(cupy, Namespace(library, gpu), gpu.compute_capability, multiprocessors)
+    return Device(cupy, CupyBridge(library, gpu), gpu.compute_capability, multiprocessors)

@@ -1,6 +1,7 @@
 """The cupy backend with a CPU in place of the GPU: its own planning, launch code and kernels.
 
-NumPy stands in for CuPy, and g++ for NVRTC. This says nothing about speed. To run all the cases:
+NumPy stands in for CuPy, with the arithmetic of `arrays.py`, and g++ for NVRTC. This says nothing
+about speed. To run all the cases:
 
     anyop conform -b tests.backends.cupy.emulator:Emulated
 """
@@ -16,7 +17,6 @@ from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import numpy as np
-from array_api_compat import numpy as library
 
 from anyop.backends.cupy import CupyBackend
 from anyop.backends.cupy.device import Device
@@ -26,8 +26,10 @@ from anyop.codegen.memory import address_of, allocate
 from anyop.codegen.plan import Place
 from anyop.codegen.sizing import sizing_function
 from anyop.conformance.subjects import OnBackend
-from anyop.framework import DType, Namespace
+from anyop.framework import DType
+from anyop.framework.bridges.cupy import CupyBridge
 from anyop.framework.registry import GROUP, registered
+from tests.backends.cupy.arrays import LIBRARY, on_device
 
 HERE = Path(__file__).parent
 FLAGS = ["-std=c++17", "-ffp-contract=off", "-fno-strict-aliasing", "-w", "-shared", "-fPIC"]
@@ -131,7 +133,7 @@ class EmulatedDevice(Device):
     """`reverse` is the order of threads and blocks: a missing barrier shows in one or the other."""
 
     def __init__(self):
-        super().__init__(SimpleNamespace(cuda=Cuda()), Namespace(library, "cpu"), "80", 4)
+        super().__init__(SimpleNamespace(cuda=Cuda()), CupyBridge(LIBRARY, "cpu"), "80", 4)
         self.reverse = False
         self.optimization = "-O0"
         self.wanted = None  # the kernels asked for while `collecting`
@@ -143,13 +145,13 @@ class EmulatedDevice(Device):
     def empty(self, shape, dtype):
         array = allocate(shape, dtype)
         array.reshape(-1).view(np.uint8)[:] = 0xFF  # NaN, or -1
-        return array
+        return on_device(array)
 
     def upload(self, host):
         self.stream.enqueue("upload")
         array = allocate(host.shape, host.dtype)
         array[...] = host
-        return array
+        return on_device(array)
 
     def address(self, array):
         return address_of(array)
@@ -159,8 +161,8 @@ class EmulatedDevice(Device):
 
     def view(self, owner, offset, shape, dtype, strides):
         if 0 in shape:
-            return np.empty(shape, dtype)
-        return np.ndarray(shape, dtype, owner.reshape(-1), offset, strides)
+            return on_device(np.empty(shape, dtype))
+        return on_device(np.ndarray(shape, dtype, owner.reshape(-1), offset, strides))
 
     @contextmanager
     def collecting(self):
@@ -223,7 +225,6 @@ Call.launch = launch_within_its_buffers
 
 class EmulatedBackend(CupyBackend):
     name = "emulated"
-    caveats = frozenset()
 
     def __init__(self):
         self.cupy = SimpleNamespace(ndarray=np.ndarray)
@@ -237,7 +238,9 @@ class EmulatedBackend(CupyBackend):
     def gather(self, arrays):
         """Arrays are passed as they lie, strided or not, unless CuPy would hold them widened."""
         xp = DEVICE.xp
-        return xp, [x if xp.native(DType.of(x.dtype)) else xp.constant(x) for x in arrays]
+        return xp, [
+            on_device(x) if xp.native(DType.of(x.dtype)) else xp.constant(x) for x in arrays
+        ]
 
 
 ENTRY_POINT = EntryPoint("emulated", f"{__name__}:EmulatedBackend", GROUP)
@@ -250,4 +253,4 @@ class Emulated(OnBackend):
 
     def _download(self, y, dtype):
         is_widened = isinstance(y, np.ndarray) and not DEVICE.xp.native(dtype)
-        return y.astype(dtype.numpy) if is_widened else super()._download(y, dtype)
+        return np.asarray(y).astype(dtype.numpy) if is_widened else super()._download(y, dtype)

@@ -4,14 +4,19 @@ import sys
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
+import numpy as np
 import pytest
 
+import anyop
 from anyop.backends.cupy import CupyBackend
 from anyop.backends.cupy.device import Device
 from anyop.backends.cupy.kernels import source
-from anyop.framework import Backend
-from anyop.framework.errors import BackendError
+from anyop.framework import Backend, Builder, DType, TensorType
+from anyop.framework.bridges.cupy import CupyBridge
+from anyop.framework.errors import BackendError, LimitError
 from anyop.framework.namespace import namespace_of
+from anyop.ops.elementwise import Abs
+from tests.backends.cupy.emulator import DEVICE
 
 SCALE = source.Kernel("scale", "KERNEL scale(float* x) { x[0] = x[0] * x[1] + x[2]; }")
 
@@ -45,10 +50,25 @@ def test_a_missing_driver_or_gpu_is_named(cupy, monkeypatch, driver, status, rea
 
 
 def test_running_out_of_memory_is_named(cupy):
-    device = Device(cupy, SimpleNamespace(device=MagicMock(id=1)), "80", 1)
+    device = Device(cupy, CupyBridge(None, MagicMock(id=1)), "80", 1)
     with pytest.raises(BackendError, match="GPU 1 is out of memory") as caught, device.current():
         raise cupy.cuda.memory.OutOfMemoryError(1 << 40, 0)
     assert isinstance(caught.value, MemoryError)
+
+
+@pytest.mark.parametrize("method", ["empty", "launch"])
+def test_a_model_tells_the_gpus_memory_from_the_machines(cupy, emulated, monkeypatch, method):
+    build = Builder()
+    graph = build.finish({"y": build(Abs(), build.input("x", TensorType(DType.float32, (3,))))})
+    monkeypatch.setattr(DEVICE, "load", lambda kernels: None)
+    monkeypatch.setattr(DEVICE.xp, "out_of_memory", CupyBridge(None, MagicMock(id=1)).out_of_memory)
+    for error, kind, words in [
+        (cupy.cuda.memory.OutOfMemoryError(1 << 40, 0), BackendError, "GPU 1 is out of memory"),
+        (MemoryError(), LimitError, "the machine has too little memory"),
+    ]:
+        monkeypatch.setattr(DEVICE, method, MagicMock(side_effect=error))
+        with pytest.raises(kind, match=words):
+            anyop.compile(graph, "emulated")(np.ones(3, np.float32))
 
 
 def test_arrays_on_cupys_unhashable_devices_find_their_namespace(cupy):

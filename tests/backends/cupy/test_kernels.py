@@ -52,6 +52,8 @@ def built(emulated):
 @pytest.mark.parametrize("op", OPS)
 def test_conformance(emulated, built, op, reverse, monkeypatch):
     monkeypatch.setattr(DEVICE, "reverse", reverse)
+    if op in SAMPLE:  # these have kernels, which keep subnormals
+        monkeypatch.setattr(emulated, "caveats", frozenset())
     outcomes = {name: judge(emulated, case) for name, case in built.cases[op].items()}
     assert outcomes
     assert {name: o.detail for name, o in outcomes.items() if o.verdict is not Verdict.PASS} == {}
