@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..formats.onnx.save import write_model
-from ..framework import DType, Graph, Node
+from ..framework import DType, Graph
 from ..framework.errors import UnsupportedError
 from .oracles import element_dtype
 from .subjects import Run, Subject, fits
@@ -31,6 +30,9 @@ _SAYS_INVALID = re.compile(r"INVALID_GRAPH|INVALID_PROTOBUF|invalid model|Infere
 class Adapter(Subject):
     """A runtime that takes ONNX. A subclass needs `load`, and a constructor without arguments."""
 
+    #: That of the models it gets, which `--opset` sets. None is the oldest that anyop writes.
+    opset: int | None = None
+
     def load(self, model: bytes) -> Run:
         """A function from NumPy arrays by name to the outputs in order.
 
@@ -39,19 +41,13 @@ class Adapter(Subject):
         raise NotImplementedError
 
     def prepare(self, graph: Graph) -> Run:
+        from .standard import standard_model  # a backend's worker is spared importing onnx
+
         for value in (*graph.inputs, *graph.outputs.values()):
             dtype = element_dtype(value)
             if dtype.is_narrow and dtype is not DType.float16:
                 raise UnsupportedError(f"NumPy itself has no {dtype} to pass to a runtime")
-        if any(map(_needs_double_attribute, graph.nodes)):
-            raise UnsupportedError("ONNX's attributes have 32 bits, too few for a float64 result")
-        return self.load(write_model(graph).SerializeToString())
-
-
-def _needs_double_attribute(node: Node) -> bool:
-    numbers = (each for each in node.op.attributes.values() if isinstance(each, float))
-    is_double = element_dtype(node.output) is DType.float64
-    return is_double and any(float(np.float32(each)) != each for each in numbers)
+        return self.load(standard_model(graph, self.opset).SerializeToString())
 
 
 @contextmanager

@@ -46,10 +46,6 @@ class Case:
         return digest(self.arrays, str(self.graph))
 
     @property
-    def is_exact(self) -> bool:
-        return not any(each.tolerance.any() for each in self.expected)
-
-    @property
     def is_random(self) -> bool:
         return any(Trait.IMPURE in node.op.traits for node in self.graph.nodes)
 

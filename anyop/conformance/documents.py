@@ -1,7 +1,9 @@
-"""What the suite's files share: a version, and one way to refuse what is not such a file."""
+"""What the suite's files share: safe names, a version, and one way to refuse a damaged one."""
 
 from __future__ import annotations
 
+import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,13 +11,17 @@ from typing import Any
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
-from ..formats.files import read_file
-from ..framework.errors import AnyopError, FormatError
+from google.protobuf.message import DecodeError
 
+from ..formats.files import read_file
+from ..framework.errors import AnyopError, FileError, FormatError
+
+_LONGEST_STEM = 120
 # What parsers raise on a file that is not theirs, and what using a field of another type does.
 _MALFORMED = (
     AttributeError,
     BadZipFile,
+    DecodeError,
     EOFError,
     LookupError,
     RuntimeError,
@@ -23,6 +29,22 @@ _MALFORMED = (
     ValueError,
     ZlibError,
 )
+
+
+def file_stem(title: str) -> str:
+    """Safe on any system, whatever a model calls its nodes. A digest stands for what is lost."""
+    stem = re.sub(r"[^A-Za-z0-9_]+", "-", title).strip("-")
+    if len(stem) > _LONGEST_STEM or not title.isascii():
+        digest = hashlib.sha256(ascii(title).encode()).hexdigest()[:8]
+        stem = f"{stem[:_LONGEST_STEM]}-{digest}"
+    return stem
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FileError(f"cannot be created: {error.strerror}").at(str(folder)) from None
 
 
 @contextmanager

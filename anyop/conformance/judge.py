@@ -34,6 +34,10 @@ class Outcome(NamedTuple):
     worst: float = 0.0  # the largest error, as a multiple of its tolerance
     digest: str = ""  # of the results of an exact case
 
+    def in_run(self, number: int) -> Outcome:
+        which = f"in run {number}, on other inputs, " if number > 1 else ""
+        return self._replace(detail=which + self.detail)
+
 
 def judge(subject: Subject, case: Case) -> Outcome:
     try:
@@ -61,8 +65,7 @@ def _judge_runs(run: Run, cases: Sequence[Case], caveats: Collection[str]) -> Ou
         copies.append([np.array(y) for y in results])
         outcome = _judge_run(case, feeds, results, caveats)
         if outcome.verdict is not Verdict.PASS:
-            which = f"in run {number}, on other inputs, " if number > 1 else ""
-            return outcome._replace(detail=which + outcome.detail)
+            return outcome.in_run(number)
         if not all(map(_are_same, returned, copies)):
             return Outcome(Verdict.WRONG, f"run {number} changed the results of an earlier run")
         outcomes.append(outcome)
@@ -82,7 +85,8 @@ def _judge_run(
     given = list(flatten(feeds.values()))
     if not _are_same(given, list(flatten(case.inputs.values()))):
         return Outcome(Verdict.WRONG, "it wrote to an input")
-    outcome = _compare([np.asarray(y) for y in results], case, caveats)
+    excused = [each for caveat, each in case.excused.items() if caveat in caveats]
+    outcome = compare([np.asarray(y) for y in results], case.expected, excused)
     is_shared = any(np.may_share_memory(x, y) for x in given for y in results)
     if is_shared and outcome.verdict is Verdict.PASS:
         return Outcome(Verdict.WRONG, "an output shares its memory with an input")
@@ -101,13 +105,18 @@ def _fits(subject: Subject, case: Case) -> bool:
     return all(subject.holds(*each) for each in (*given, *wanted))
 
 
-def _compare(results: Sequence[np.ndarray], case: Case, caveats: Collection[str]) -> Outcome:
-    if len(results) != len(case.expected):
-        return Outcome(Verdict.WRONG, f"{len(results)} results, not {len(case.expected)}")
-    excused = [each for caveat, each in case.excused.items() if caveat in caveats]
-    hashed = digest(results) if case.is_exact else ""
+def compare(
+    results: Sequence[np.ndarray],
+    expected: Sequence[Expected],
+    excused: Sequence[Sequence[Expected]],
+) -> Outcome:
+    """Each element may also be what one of the `excused` results allows."""
+    if len(results) != len(expected):
+        return Outcome(Verdict.WRONG, f"{len(results)} results, not {len(expected)}")
+    is_exact = not any(each.tolerance.any() for each in expected)
+    hashed = digest(results) if is_exact else ""
     worst = 0.0
-    for i, (y, *allowed) in enumerate(zip(results, case.expected, *excused, strict=True)):
+    for i, (y, *allowed) in enumerate(zip(results, expected, *excused, strict=True)):
         wanted = TensorType(allowed[0].dtype, allowed[0].value.shape)
         if y.dtype != wanted.dtype.numpy or y.shape != wanted.shape:
             return Outcome(Verdict.WRONG, f"result {i} is {y.dtype}{list(y.shape)}, not {wanted}")

@@ -10,6 +10,7 @@ from pathlib import Path
 from ..framework.errors import FormatError
 from .documents import check_text, check_version, reading
 from .graphs import GRAPH
+from .selection import MODEL
 from .suite import op_names
 
 VERSION = 1
@@ -28,7 +29,7 @@ class Known:
         check_text(backend=self.backend, case=self.case, reason=self.reason)
         if not self.reason.strip():
             raise FormatError(f"the failure of {self.case} has no reason")
-        if self.op not in op_names(besides=[GRAPH]):
+        if self.op not in op_names(besides=[GRAPH, MODEL]):
             raise FormatError(f"the case {self.case!r} does not start with the name of an op")
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
 
@@ -11,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .diff import Comparison
 from .judge import Verdict
+from .machines import Difference, Machines
 from .results import Report
 
 _DECADES = (-9, 1)  # the plot's lowest and highest power of ten
@@ -58,21 +60,37 @@ def diff_page(comparison: Comparison, model: str) -> str:
     return _render("diff.html", diff=comparison, model=model, x=across, y=up, **plot)
 
 
+def machines_page(machines: Machines) -> str:
+    return _render("machines.html", machines=machines)
+
+
 def markdown(report: Report) -> str:
     """The totals and the matrix as two tables."""
-
-    def table(header: list[str], rows: list[list[str]]) -> str:
-        lines = (map(_markdown_text, row) for row in (header, ["---"] * len(header), *rows))
-        return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
-
     machine = ", ".join(f"{key} {value}" for key, value in report.machine.items())
     matrix = [[op, *(cell.text for cell in row)] for op, row in report.matrix().items()]
     parts = (
-        f"Seed {report.seed}, {report.examples} examples; {_markdown_text(machine)}.\n",
-        table(*totals(report)),
-        table(["op", *report.backends], matrix),
+        f"{_markdown_text('; '.join(filter(None, (report.settings, machine))))}.\n",
+        _markdown_table(*totals(report)),
+        _markdown_table(["op", *report.backends], matrix),
     )
     return "\n".join(parts)
+
+
+def machines_markdown(machines: Machines) -> str:
+    """The summary, and the facts, the differences and the matrix as tables."""
+    matrix = [[op, *(cell.text for cell in row)] for op, row in machines.matrix().items()]
+    parts = (
+        f"{machines.summary}\n",
+        _markdown_table(["", *machines.titles], machines.facts()),
+        machines.differences and _markdown_table(Difference._fields, machines.differences),
+        _markdown_table(["op", *machines.titles], matrix),
+    )
+    return "\n".join(part for part in parts if part)
+
+
+def _markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = (map(_markdown_text, row) for row in (header, ["---"] * len(header), *rows))
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
 def totals(report: Report) -> tuple[list[str], list[list[str]]]:

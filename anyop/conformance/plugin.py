@@ -14,8 +14,9 @@ import pytest
 
 from .graphs import GRAPH, GRAPHS
 from .known import read_known
-from .results import Result, declining
+from .results import Result, declining, stale
 from .runner import Runner
+from .selection import Selection
 from .suite import EXAMPLES, op_names
 from .worker import Worker
 
@@ -60,10 +61,10 @@ def conform(
     ) -> list[Result]:
         workers = list(map(_anyop_workers, dict.fromkeys((backend, *others))))
         listed = read_known(request.path.parent / known) if known else []
-        runner = Runner(workers, tmp_path, seed, examples, listed, graphs)
+        runner = Runner(workers, tmp_path, Selection(seed, examples, graphs), listed)
         results = list(runner.run(op))
         _anyop_results.extend(results)
-        faults = [*runner.stale(op, results), *(str(r) for r in results if r.is_failure)]
+        faults = [*stale(listed, results), *(str(r) for r in results if r.is_failure)]
         if faults:
             more = [f"and {len(faults) - _SHOWN} more"] if faults[_SHOWN:] else []
             pytest.fail("\n".join((*faults[:_SHOWN], *more)), pytrace=False)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-import re
 import shlex
 from contextlib import suppress
 from dataclasses import replace
@@ -19,14 +17,13 @@ from ..formats import load
 from ..formats.files import write_file
 from ..formats.onnx.save import write_model
 from ..framework import DType
-from ..framework.errors import FileError, UnsupportedError
+from ..framework.errors import UnsupportedError
 from .case import Case
-from .documents import check_version, reading
+from .documents import check_version, file_stem, make_folder, reading
 from .oracles import element_dtype, map_tensors
 from .tolerance import Expected, widen
 
 VERSION = 2  # version 1 had a single run
-_LONGEST_STEM = 120
 
 
 def write_reproducer(case: Case, folder: Path, backend: str, name: str) -> str:
@@ -56,22 +53,10 @@ def write_reproducer(case: Case, folder: Path, backend: str, name: str) -> str:
         archive.writestr("native.onnx", write_model(case.graph, native=True).SerializeToString())
         with suppress(UnsupportedError):  # for a report to those who do not have anyop
             archive.writestr("standard.onnx", write_model(case.graph).SerializeToString())
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(f"cannot be created: {error.strerror}").at(str(folder)) from None
-    path = folder / _file_name(f"{backend} {name}")
+    make_folder(folder)
+    path = folder / f"{file_stem(f'{backend} {name}')}.zip"
     write_file(path, content.getvalue())
     return shlex.join(["anyop", "conform", "--backend", backend, "--replay", str(path)])
-
-
-def _file_name(title: str) -> str:
-    """Safe on any system, whatever a model calls its nodes. A digest stands for what is lost."""
-    stem = re.sub(r"[^A-Za-z0-9_]+", "-", title).strip("-")
-    if len(stem) > _LONGEST_STEM or not title.isascii():
-        digest = hashlib.sha256(ascii(title).encode()).hexdigest()[:8]
-        stem = f"{stem[:_LONGEST_STEM]}-{digest}"
-    return f"{stem}.zip"
 
 
 def read_reproducer(path: Path) -> Case:

@@ -1,23 +1,22 @@
-"""What a run found, as data: written to JSON, read back, and compared with another machine's."""
+"""What a run found, as data: written to JSON, and read back."""
 
 from __future__ import annotations
 
 import json
 import math
-import platform
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 from .documents import check_text, check_version, reading
-from .judge import Verdict
+from .host import this_machine
+from .judge import Outcome, Verdict
+from .known import Known
 from .worker import About
 
 VERSION = 1
-_LIBRARIES = ("anyop", "numpy", "ml_dtypes", "llvmlite", "onnx", "hypothesis")
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,16 @@ class Result:
     known: str = ""  # the reason, if this is a known failure
     graph: str = ""  # of the reproducer, to which `detail` refers
     replay: str = ""
+
+    @classmethod
+    def of(
+        cls, backend: str, case: str, fingerprint: str, outcome: Outcome, known: Sequence[Known]
+    ) -> Result:
+        verdict, detail, worst, digest = outcome
+        reasons = (each.reason for each in known if each.covers(backend, case))
+        reason = next(reasons, "") if verdict.is_failure else ""
+        bounded = worst if math.isfinite(worst) else None
+        return cls(backend, case, verdict, detail, bounded, fingerprint, digest, reason)
 
     @property
     def op(self) -> str:
@@ -93,11 +102,16 @@ def declining(results: Sequence[Result]) -> list[str]:
     return [f"{k} declined all of its {count} cases" for k, count in tried.items() if k not in ran]
 
 
-def this_machine() -> dict[str, str]:
-    from llvmlite.binding import get_host_cpu_name
-
-    hardware = {"cpu": f"{platform.machine()} {get_host_cpu_name()}", "system": platform.system()}
-    return hardware | {"python": platform.python_version()} | {k: version(k) for k in _LIBRARIES}
+def stale(known: Sequence[Known], results: Sequence[Result]) -> list[str]:
+    """A complaint about each known failure whose op ran on its backend, and did not fail so."""
+    ran = {(each.backend, each.op) for each in results}
+    excused = [each for each in results if each.known]
+    return [
+        f"{each.backend} {each.case} is listed as a known failure, but does not fail"
+        for each in known
+        if (each.backend, each.op) in ran
+        if not any(each.covers(result.backend, result.case) for result in excused)
+    ]
 
 
 @dataclass
@@ -108,6 +122,12 @@ class Report:
     machine: dict[str, str] = field(default_factory=this_machine)
     results: list[Result] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)  # known failures that did not happen
+    share: float = 1.0  # of each op's cases
+
+    @property
+    def settings(self) -> str:
+        share = f", {100 * self.share:g}% of each op's cases" if self.share < 1 else ""
+        return f"Seed {self.seed}, {self.examples} examples{share}"
 
     @property
     def failures(self) -> list[Result]:
@@ -148,6 +168,9 @@ def read_report(path: Path) -> Report:
             check_text(description=about.description)
         for each in results:
             check_text(backend=each.backend, case=each.case, fingerprint=each.fingerprint)
+            check_text(detail=each.detail, digest=each.digest)
+            if not isinstance(each.worst, int | float | None):
+                raise TypeError(f"its worst error is {each.worst!r}, not a number")
         return Report(
             fields["seed"],
             fields["examples"],
@@ -155,22 +178,5 @@ def read_report(path: Path) -> Report:
             fields["machine"],
             results,
             fields["stale"],
+            float(fields.get("share", 1)),
         )
-
-
-def counterparts(a: Report, b: Report) -> Iterator[tuple[Result, Result]]:
-    """The results for the very same case: of equally named backends, or of each run's only one."""
-    are_single = len(a.backends) == len(b.backends) == 1
-
-    def key(result: Result) -> tuple[str, ...]:
-        return "" if are_single else result.backend, result.case, result.fingerprint
-
-    theirs = {key(each): each for each in b.results}
-    return ((each, theirs[key(each)]) for each in a.results if key(each) in theirs)
-
-
-def difference(a: Result, b: Result) -> str:
-    """How two results for one case differ. Rounding within the tolerance is no difference."""
-    if a.verdict is not b.verdict:
-        return f"{a.verdict} against {b.verdict}"
-    return "different bits" if a.digest != b.digest else ""

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import math
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from .case import Case
-from .graphs import GRAPH, GRAPHS, graph_entries
+from .graphs import GRAPH
 from .judge import Outcome, Verdict
 from .known import Known
 from .reproducer import write_reproducer
 from .results import Result
-from .suite import EXAMPLES, Entry, entries
+from .selection import Selection
+from .suite import Entry
 from .worker import Worker
 
 
@@ -34,10 +35,8 @@ _FOR_GRAPHS = _Effort(3, 20.0)  # whose failures are less alike, and take more s
 class Runner:
     workers: Sequence[Worker]
     folder: Path  # for reproducers
-    seed: int = 0
-    examples: int = EXAMPLES
+    selection: Selection = field(default_factory=Selection)
     known: Sequence[Known] = ()
-    graphs: int = GRAPHS
 
     def run(self, op: str) -> Iterator[Result]:
         """Each case of an op, or each whole graph, on each backend."""
@@ -46,33 +45,24 @@ class Runner:
         for entry, case, outcomes in self._judged(op):
             fingerprint = case.fingerprint
             for worker, outcome in zip(self.workers, outcomes, strict=True):
-                verdict, detail, worst, digest = outcome
-                bounded = worst if math.isfinite(worst) else None
-                result = Result(
-                    worker.name, entry.name, verdict, detail, bounded, fingerprint, digest
-                )
-                reasons = [
-                    each.reason for each in self.known if each.covers(worker.name, entry.name)
-                ]
-                if verdict.is_failure and reasons:
-                    result = replace(result, known=reasons[0], graph=str(case.graph))
+                verdict, detail = outcome.verdict, outcome.detail
+                result = Result.of(worker.name, entry.name, fingerprint, outcome, self.known)
+                if result.known:
+                    result = replace(result, graph=str(case.graph))
                 elif verdict.is_failure:
                     small, alike = case, (worker.name, verdict)
                     if verdict is not Verdict.TIMEOUT and shrunk[alike] < effort.failures:
                         found = _shrink(entry, worker, verdict, effort.seconds)
                         small, detail = found or (case, detail)
                     shrunk[alike] += small is not case
-                    replay = write_reproducer(small, self.folder, worker.name, entry.name)
+                    command = write_reproducer(small, self.folder, worker.name, entry.name)
+                    replay = " ".join([command, *map(shlex.quote, worker.options)])
                     result = replace(result, detail=detail, graph=str(small.graph), replay=replay)
                 yield result
 
     def _judged(self, op: str) -> Iterator[tuple[Entry, Case, list[Outcome]]]:
         """The workers run a case side by side, while this process makes the next."""
-        if op == GRAPH:
-            listed = graph_entries(self.seed, self.graphs)
-        else:
-            listed = entries(op, self.seed, self.examples)
-        made = ((entry, entry.make()) for entry in listed)
+        made = ((entry, entry.make()) for entry in self.selection.entries(op))
         upcoming = next(made, None)
         while upcoming:
             entry, case = upcoming
@@ -80,16 +70,6 @@ class Runner:
                 worker.submit(case)
             upcoming = next(made, None)
             yield entry, case, [worker.outcome() for worker in self.workers]
-
-    def stale(self, op: str, results: Sequence[Result]) -> list[str]:
-        """The known failures of `op` that are not among its `results`."""
-        names = [worker.name for worker in self.workers]
-        return [
-            f"{each.backend} {each.case} is listed as a known failure, but does not fail"
-            for each in self.known
-            if each.op == op and each.backend in names
-            if not any(r.known and each.covers(r.backend, r.case) for r in results)
-        ]
 
 
 def _shrink(

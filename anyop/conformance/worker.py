@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-import gc
-import multiprocessing
+import json
+import os
+import pickle
+import shlex
 import signal
-from multiprocessing.connection import Connection
-from typing import Any, NamedTuple, Self
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from subprocess import PIPE, Popen, TimeoutExpired
+from threading import Thread
+from typing import IO, Any, NamedTuple, Self
 
-from ..framework.errors import AnyopError, BackendError
+from ..framework.errors import BackendError
 from .case import Case
-from .judge import Outcome, Verdict, judge
-from .subjects import open_subject
+from .judge import Outcome, Verdict
 
 #: Seconds that one case may take.
 TIMEOUT = 60.0
 _START_TIMEOUT = 300.0
+_SERVER = f"{__package__}.server"
 
 
 class About(NamedTuple):
@@ -26,13 +33,34 @@ class About(NamedTuple):
 
 
 class Worker:
-    """Raises BackendError if the subject cannot start."""
+    """Raises BackendError if the subject cannot start.
 
-    def __init__(self, name: str, timeout: float = TIMEOUT) -> None:
+    `python` is a command that starts another Python to run it in, perhaps on another machine.
+    `opset` is that of the models that an adapter gets.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        timeout: float = TIMEOUT,
+        python: Sequence[str] = (),
+        opset: int | None = None,
+    ) -> None:
         self.name = name
         self.timeout = timeout
+        self.python = python
+        self.opset = opset
         self._is_busy = False
-        self.about = self._start()
+        greeting = self._start()
+        self.about = About(greeting["description"], tuple(greeting["caveats"]))
+        self.is_adapter: bool = greeting["is_adapter"]
+        self.machine: dict[str, str] = greeting["machine"]
+
+    @property
+    def options(self) -> list[str]:
+        """What `anyop conform` needs, beside the name, to start the same worker."""
+        python = ["--python", shlex.join(self.python)] if self.python else []
+        return python + (["--opset", str(self.opset)] if self.opset and self.is_adapter else [])
 
     def judge(self, case: Case) -> Outcome:
         self.submit(case)
@@ -40,21 +68,23 @@ class Worker:
 
     def submit(self, case: Case) -> None:
         """Start on `case`, and leave the caller free until it asks for the `outcome`."""
-        if self._is_busy or not self._process.is_alive():  # a late answer must not pass for this
+        has_ended = self._process.poll() is not None
+        if self._is_busy or has_ended:  # a late answer must not pass for this
             self.close()
             self._start()
         self._is_busy = True
-        self._pipe.send(case)
+        self._send(case)
 
     def outcome(self) -> Outcome:
-        outcome: Outcome = self._receive(self.timeout)
+        answer = self._receive(self.timeout)
         self._is_busy = False
-        return outcome
+        return Outcome(**answer | {"verdict": Verdict(answer["verdict"])})
 
     def close(self) -> None:
         self._process.kill()
-        self._process.join()
-        self._pipe.close()
+        self._process.wait()
+        with suppress(OSError):  # it may hold the rest of a case that nobody reads
+            self._requests.close()
 
     def __enter__(self) -> Self:
         return self
@@ -62,45 +92,48 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start(self) -> About:
-        context = multiprocessing.get_context("spawn")  # a fork would copy running thread pools
-        self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(self.name, theirs), daemon=True)
-        self._process.start()
-        theirs.close()
+    def _start(self) -> dict[str, Any]:
+        command = [*(self.python or [sys.executable]), "-P", "-m", _SERVER]
+        same_modules = {} if self.python else {"PYTHONPATH": os.pathsep.join(sys.path)}
+        try:
+            self._process = Popen(command, stdin=PIPE, stdout=PIPE, env=os.environ | same_modules)
+        except OSError as error:
+            raise BackendError(f"{command[0]} could not start: {error.strerror}") from None
+        assert self._process.stdin
+        self._requests = self._process.stdin
+        # A thread does the reading, since Windows cannot wait for a pipe with a time limit.
+        self._answers: SimpleQueue[bytes] = SimpleQueue()
+        Thread(target=_collect, args=(self._process.stdout, self._answers), daemon=True).start()
+        self._send((self.name, self.opset))
         answer = self._receive(_START_TIMEOUT)
-        if isinstance(answer, About):
+        if "description" in answer:
             return answer
         self.close()
-        if isinstance(answer, AnyopError):
-            raise answer
-        raise BackendError(f"{self.name} could not start: {answer.detail}")
+        if "fact" in answer:
+            raise BackendError(answer["fact"], hint=answer["hint"])
+        raise BackendError(f"{self.name} could not start: {answer['detail']}")
 
-    def _receive(self, timeout: float) -> Any:
+    def _send(self, request: object) -> None:
+        with suppress(OSError):  # if the process has ended, `_receive` says how
+            pickle.dump(request, self._requests)
+            self._requests.flush()
+
+    def _receive(self, timeout: float) -> dict[str, Any]:
         try:
-            if self._pipe.poll(timeout):
-                return self._pipe.recv()
-        except (EOFError, ConnectionError):
-            self._process.join(timeout)
+            if line := self._answers.get(timeout=timeout):
+                return dict(json.loads(line))
+            code = self._process.wait(timeout)
+        except (Empty, TimeoutExpired):
             self.close()
-            code = self._process.exitcode or 0
-            cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-            return Outcome(Verdict.CRASH, f"its process ended: {cause}")
-        self.close()
-        return Outcome(Verdict.TIMEOUT, f"no answer in {timeout:g} s")
+            return {"verdict": Verdict.TIMEOUT, "detail": f"no answer in {timeout:g} s"}
+        cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        return {"verdict": Verdict.CRASH, "detail": f"its process ended: {cause}"}
 
 
-def _serve(name: str, pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    try:
-        subject = open_subject(name)
-    except AnyopError as error:
-        pipe.send(error)
-        return
-    pipe.send(About(subject.describe(), tuple(sorted(subject.caveats))))
-    gc.freeze()  # or each full collection walks the imported libraries again
-    try:
-        while True:
-            pipe.send(judge(subject, pipe.recv()))
-    except EOFError:
-        return
+def _collect(stream: IO[bytes], answers: SimpleQueue[bytes]) -> None:
+    """Queue each answer, and then an empty one. A launcher may print other lines first."""
+    with stream:
+        for line in stream:
+            if line.startswith(b'{"') and line.endswith(b"\n"):
+                answers.put(line)
+    answers.put(b"")

@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -117,3 +118,32 @@ def test_bad_files_are_refused(option, content, message, tmp_path):
     path.write_text(content)
     with pytest.raises(AnyopError, match=message):
         conform(option, *[path] * (1 + (option == "--compare")))
+
+
+def test_compare_makes_one_page_of_many_runs_in_which_declining_is_no_difference(run, tmp_path):
+    report = json.loads((run[0] / "json").read_text())
+    exact = next(each for each in report["results"] if each["digest"])
+    paths = [tmp_path / f"{name}.json" for name in ("x86", "<arm>", "windows")]
+    paths[0].write_text(json.dumps(report))
+    exact.update(verdict="unsupported", digest="")
+    paths[1].write_text(json.dumps(report))
+    assert conform("--compare", *paths[:2]).exit_code == 0
+    exact.update(verdict="pass", digest="other")
+    paths[2].write_text(json.dumps(report))
+    result = conform("--compare", *paths, "--html", tmp_path / "page.html")
+    assert result.exit_code == 1 and "1 of 32 cases differ" in result.output
+    page = (tmp_path / "page.html").read_text()
+    assert page.count("differs in 1") == 1 and "&lt;arm&gt;" in page and "<arm>" not in page
+
+
+def test_a_backend_runs_in_another_python_on_a_share_of_the_cases(tmp_path):
+    def cases(*options):
+        arguments = ("-b", "portable", "--ops", "Abs", "--json", tmp_path / "json")
+        assert conform(*arguments, *options).exit_code == 0
+        report = json.loads((tmp_path / "json").read_text())
+        return {each["case"] for each in report["results"]}, report["machine"]
+
+    some, machine = cases("--share", 0.2, "--python", shlex.join(["env", sys.executable]))
+    assert machine["through"] == "env" and set() < some < cases()[0]
+    with pytest.raises(AnyopError, match="could not start"):
+        cases("--python", tmp_path / "nothing")

@@ -58,7 +58,7 @@ def test_a_failure_is_shrunk_and_can_be_replayed(tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "_FOR_AN_OP", runner._Effort(1, math.inf))  # however slow it is
 
     class InProcess:
-        name = "planted"
+        name, options = "planted", ()
         subject = Planted(*FAULTS["output_padding_at_the_start"])
 
         def judge(self, case):
