@@ -221,3 +221,17 @@ def vgg11(path: Path) -> None:
             x, cin = net.op("Relu", net.conv_bn(x, cin, width, 3)), width
         x = net.op("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
     net.save(net.classifier(x, cin), 224, [1000], path)
+
+
+def miniature(upsamples: bool, path: Path) -> None:
+    """Each kind of layer of ResNet, MobileNet and perhaps U-Net, small enough to emulate."""
+    net = Net()
+    low, high = net.const(np.array(0, np.float32)), net.const(np.array(6, np.float32))
+    stem = net.op("Relu", net.conv_bn("input", 3, 8, 3))
+    x = net.op("MaxPool", stem, kernel_shape=[2, 2], strides=[2, 2])
+    depthwise = net.op("Clip", net.conv_bn(x, 8, 8, 3, group=8), low, high)
+    x = net.op("Add", x, net.conv_bn(depthwise, 8, 8, 1))
+    if upsamples:
+        twice = net.const(np.array([1, 1, 2, 2], np.float32))
+        x = net.op("Concat", net.op("Resize", x, "", twice, mode="linear"), stem, axis=1)
+    net.save(net.classifier(x, 16 if upsamples else 8), 8, [1000], path)

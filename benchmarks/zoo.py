@@ -13,7 +13,16 @@ from pathlib import Path
 
 import numpy as np
 
-from .networks import Feeds, efficientnet_b0, mobilenet_v2, resnet, squeezenet, unet, vgg11
+from .networks import (
+    Feeds,
+    efficientnet_b0,
+    miniature,
+    mobilenet_v2,
+    resnet,
+    squeezenet,
+    unet,
+    vgg11,
+)
 
 CACHE = Path(os.environ.get("ZOO_CACHE", Path.home() / ".cache" / "model-zoo"))
 
@@ -136,6 +145,9 @@ MODELS["silero_vad"] = (
 )
 MODELS["resnet50_seeded"] = (partial(resnet, None, [3, 4, 6, 3], True), square(224))
 MODELS["resnet50_seeded_int8"] = (partial(int8, "resnet50_seeded"), square(224))
+MODELS["miniature"] = (partial(miniature, False), square(8))
+MODELS["miniature_unet"] = (partial(miniature, True), square(8))
+MODELS["miniature_int8"] = (partial(int8, "miniature"), square(8))
 
 
 def is_static_int8(name: str) -> bool:
