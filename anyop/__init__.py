@@ -1,19 +1,37 @@
 """Neural-network ops and whole models on any array library."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from . import ops
-from .framework import Graph
-from .framework.errors import AnyopError
-from .framework.limits import use_limits
-from .framework.registry import use_backend
+from .framework.lazy import on_first_use
 
+# Each name is imported on first use, so a library that only calls `anyop.ops` pays for nothing
+# else, and a program that only restores a model does not pay for the ops.
 if TYPE_CHECKING:
+    from . import ops
     from .formats import load, save
+    from .framework import Graph
+    from .framework.errors import AnyopError
+    from .framework.limits import use_limits
+    from .framework.registry import use_backend
     from .runtime.batches import map_batches
     from .runtime.model import Model, compile
+    from .runtime.saved.restoring import restore
     from .runtime.streams import Stream
+else:
+    __getattr__ = on_first_use(
+        __name__,
+        {
+            ".formats": "load save",
+            ".framework.errors": "AnyopError",
+            ".framework.graph": "Graph",
+            ".framework.limits": "use_limits",
+            ".framework.registry": "use_backend",
+            ".runtime.batches": "map_batches",
+            ".runtime.model": "Model compile",
+            ".runtime.saved.restoring": "restore",
+            ".runtime.streams": "Stream",
+        },
+    )
 
 __all__ = [
     "AnyopError",
@@ -24,26 +42,11 @@ __all__ = [
     "load",
     "map_batches",
     "ops",
+    "restore",
     "save",
     "use_backend",
     "use_limits",
 ]
-
-# Imported on first use, so that a library which only calls `anyop.ops` pays for nothing else.
-_LAZY = {
-    "Model": ".runtime.model",
-    "Stream": ".runtime.streams",
-    "compile": ".runtime.model",
-    "load": ".formats",
-    "map_batches": ".runtime.batches",
-    "save": ".formats",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name], __name__), name)
 
 
 def __dir__() -> list[str]:

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from anyop.backends.numpy.native.compiler import KernelFunction, compile_kernel
+from anyop.backends.numpy.native.compiler import KernelFunction
+from anyop.backends.numpy.native.loader import compile_kernel
 from anyop.backends.numpy.native.target import current_target
 from anyop.framework import DType
 

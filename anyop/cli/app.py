@@ -9,6 +9,7 @@ import typer
 from ..framework.errors import AnyopError
 from .backends import backends
 from .bench import bench
+from .compile import compile
 from .conform import conform
 from .demo import demo
 from .diff import diff
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for _command in (demo, run, bench, inspect, optimize, diff, conform, backends):
+for _command in (demo, run, bench, inspect, optimize, compile, diff, conform, backends):
     app.command()(_command)
 
 

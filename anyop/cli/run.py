@@ -14,6 +14,8 @@ from ..framework import TensorType
 from ..framework.errors import InputError, UnsupportedError
 from ..framework.namespace import namespace_of
 from ..runtime.model import compile
+from ..runtime.saved import SUFFIX
+from ..runtime.saved.restoring import restore
 from . import options
 from .arrays import archive_key, encode_npy, encode_npz
 from .inputs import files_read, read_inputs
@@ -51,7 +53,11 @@ def run(
     threads: options.Threads = None,
 ) -> None:
     """Run a model on arrays or an image."""
-    graph = load_model(model, signature, input_shape, rounding)
+    restored = restore(model, backend, threads=threads) if model.suffix == SUFFIX else None
+    if restored and (signature or input_shape or rounding):
+        fact = "this model is already compiled, so it cannot be loaded in another way"
+        raise InputError(fact, hint="Give those options to `anyop compile`.")
+    graph = restored.graph if restored else load_model(model, signature, input_shape, rounding)
     is_one_array = output is not None and output.suffix.lower() == ".npy"
     if output:
         check_outputs([output], read=[*files_read(model, graph, inputs), labels])
@@ -66,7 +72,7 @@ def run(
     feeds = read_inputs(graph, inputs, mean, std)
     feeds = fill_inputs(graph, feeds, shape) if random or shape else feeds
 
-    outputs = compile(graph, backend, threads=threads)(**feeds)
+    outputs = (restored or compile(graph, backend, threads=threads))(**feeds)
     results = {name: namespace_of(y).to_host(y) for name, y in outputs.items()}
     if classes:
         _check_classes(classes, results)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..framework.lengths import example, larger, round_up
-from .memory import ALIGNMENT
+from ..framework.memory import ALIGNMENT
 
 
 class Lifetime(NamedTuple):

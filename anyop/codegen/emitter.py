@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from ..framework import DType, Op
 from .loop_tasks import LoopTask
+from .plan import IndexCheck as IndexCheck
 from .tasks import ProductTask, RowTask, Task
 from .views import View
 
@@ -42,15 +43,6 @@ class Fallback(NamedTuple):
     @property
     def views(self) -> Sequence[View]:
         return [view for view in (*self.operands, *self.results) if view]
-
-
-class IndexCheck(NamedTuple):
-    """What to tell the user when a kernel reports a bad index, or with `fact` other bad data."""
-
-    where: str
-    axis: int
-    length: int
-    fact: str = ""
 
 
 class Emitter:

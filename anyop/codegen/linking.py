@@ -6,23 +6,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..framework import Array, Namespace, Op, TensorType
-from ..framework.errors import AnyopError, InputError
-from ..framework.evaluate import apply
-from ..framework.graph import label
-from ..framework.lengths import Expression
+from ..framework.errors import InputError
 from ..framework.limits import Limit
-from ..ops.addressing import index_outside
-from .given import Given
-from .plan import Place, Plan, PortableStep, Region
+from .plan import Place, Plan, PortableStep
 from .sizing import sizing_function
 
-#: Makes the array that a region has in one call, from its offset, shape and strides in bytes.
-ArrayAt = Callable[[Region, int, tuple[int, ...], tuple[int, ...]], Array]
+# A restored model that has only kernels imports no op, nor anything that ops are made of.
+if TYPE_CHECKING:
+    from ..framework import Array, Namespace
+    from ..framework.lengths import Expression
+    from .given import Given
+    from .portable import ArrayAt
 
 
 @dataclass(eq=False)
@@ -135,33 +133,25 @@ class LinkedPlan(ABC):
             yield range(start, steps.stop)
 
     def run_portable(self, index: int, sizes: Sizes, xp: Namespace, array_at: ArrayAt) -> None:
-        step, (op, geometries) = self.portable[index], sizes.portable[index]
-        regions = zip((*step.operands, *step.results), geometries, strict=True)
-        arrays: list[Array] = [
-            region and array_at(region, *geometry) for region, geometry in regions
-        ]
-        operands, targets = arrays[: len(step.operands)], arrays[len(step.operands) :]
-        types = [TensorType(r.dtype, y.shape) for r, y in zip(step.results, targets, strict=True)]
-        for target, result in zip(targets, _applied(op, step, xp, operands, types), strict=True):
-            target[...] = result
+        from .portable import run_step
+
+        op, geometries = sizes.portable[index]
+        run_step(self.portable[index], op, geometries, xp, array_at)
 
     def raise_fault(self, sizes: Sizes, fault_word: int) -> None:
+        from ..ops.addressing import index_outside
+
         check = self.plan.checks[fault_word - 1]
         if check.fact:
             raise InputError(check.fact).at(check.where)
         raise index_outside(check.axis, sizes.checked_lengths[fault_word - 1]).at(check.where)
 
 
-def _applied(
-    op: Op,
-    step: PortableStep,
-    xp: Namespace,
-    operands: Sequence[Array],
-    types: Sequence[TensorType],
-) -> Sequence[Array]:
-    try:
-        return apply(op, xp, operands, types)
-    except AnyopError as error:
-        raise error.at(label(op, step.sources)) from None
-    except MemoryError as error:
-        raise xp.out_of_memory(error).at(label(op, step.sources)) from None
+class MachineCode(Protocol):
+    """The kernels that the plans of a saved model name. Using them needs no backend or session."""
+
+    def install(self) -> bool:
+        """Make them known, if they and the packed weights suit this CPU and its settings."""
+
+    def linker(self, threads: int | None) -> Callable[[Plan], LinkedPlan] | None:
+        """What links the saved plans, unless they do not suit so many threads."""

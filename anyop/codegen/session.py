@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import ClassVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from ..framework import (
     Array,
@@ -29,9 +29,10 @@ from ..passes.specialization import require_room, specialize
 from ..passes.subexpressions import EliminateCommonSubexpressions
 from .emitter import Emitter
 from .given import Given, free_inputs
-from .linking import LinkedPlan, Ring, Sizes
+from .linking import LinkedPlan, MachineCode, Ring, Sizes
 from .lowering import has_lowering
-from .plan import KernelStep, Plan, plan_of
+from .plan import KernelStep, Plan
+from .plan_writing import plan_of
 from .planner import Planner, Treatment
 from .views import View
 
@@ -48,7 +49,10 @@ class PlanningSession(Session, ABC):
 
     def __init__(self, backend: Backend, xp: Namespace) -> None:
         super().__init__(backend, xp)
-        self._views: WeakKeyDictionary[Constant, View] = WeakKeyDictionary()
+        self.views: WeakKeyDictionary[Constant, View] = WeakKeyDictionary()
+        self._segments: WeakValueDictionary[str, Plans] = WeakValueDictionary()
+        #: The plans that came from a file, by the name of their segment.
+        self.restored: dict[str, Sequence[Plan]] = {}
 
     @abstractmethod
     def emitter(self) -> Emitter:
@@ -66,14 +70,36 @@ class PlanningSession(Session, ABC):
 
     def view(self, constant: Constant) -> View:
         """The one view of `constant`, on which its packed forms hang."""
-        if constant not in self._views:
-            self._views[constant] = View.of(constant.value)
-        return self._views[constant]
+        if constant not in self.views:
+            self.views[constant] = View.of(constant.value)
+        return self.views[constant]
 
     def prepare(self, graph: Graph) -> Executable:
         if not self.can_plan(graph):
             return super().prepare(graph)
         return Plans(self, graph).bind(tuple(value.tensor.sizes for value in graph.inputs))
+
+    def plans_of(self, name: str, graph: Graph, host: Sequence[int]) -> Plans:
+        """Those of the segment `name`, which start as a saved model had them."""
+        self._segments[name] = plans = Plans(self, graph, host)
+        plans.linked = tuple(map(self.link, self.restored.get(name, ())))
+        return plans
+
+    def every_plan(self) -> dict[str, Sequence[Plan]]:
+        """By the name of their segment."""
+        made = {name: [each.plan for each in p.linked] for name, p in self._segments.items()}
+        return {**self.restored, **made}
+
+
+class SavingSession(PlanningSession):
+    """A session whose plans, code and packed weights go into a saved model."""
+
+    @abstractmethod
+    def machine_code(self, plans: Iterable[Plan]) -> MachineCode: ...
+
+    @abstractmethod
+    def as_saved(self, plan: Plan) -> Plan:
+        """`plan`, with a name of something in `machine_code` in the place of each kernel."""
 
 
 class Plans:

@@ -13,13 +13,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..framework.lengths import Call, Expression
-from ..framework.lengths.expressions import Guard
+from ..framework.lengths.expressions import Call, Expression, Guard
 from ..framework.lengths.polynomials import Polynomial
-from .given import Given
 from .plan import Plan
+
+if TYPE_CHECKING:
+    from .given import Given
 
 _TEMPLATES = {
     "given": "given[{0}][{1}]",

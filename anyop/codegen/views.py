@@ -15,8 +15,8 @@ import numpy as np
 
 from ..framework import DType, TensorType
 from ..framework.lengths import Call, expression, fixed, growth, surely_equal
+from ..framework.memory import address_of, bytes_under, release_pages
 from ..ops.support.slicing import Selection, with_size
-from .memory import address_of, bytes_under, release_pages
 
 
 class NeedsCopyError(Exception):

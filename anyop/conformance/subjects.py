@@ -71,7 +71,7 @@ class OnBackend(Subject):
         self.fusion = backend.preferences if backend.preferences.fuses else self.fusion
 
     def describe(self) -> str:
-        if self.xp is HOST:
+        if self.backend != "portable" or self.xp is HOST:
             return get_backend(self.backend).describe()
         library = self.xp.library
         return f"the op definitions, on {library.__name__} {library.__version__}, {self.xp.device}"

@@ -217,7 +217,7 @@ def _tensors_in(message: TensorProto | SequenceProto | OptionalProto) -> Sequenc
     if isinstance(message, TensorProto):
         return [message]
     if isinstance(message, SequenceProto):
-        return message.tensor_values
+        return list(message.tensor_values)
     if message.HasField("tensor_value"):
         return [message.tensor_value]
-    return message.sequence_value.tensor_values
+    return list(message.sequence_value.tensor_values)

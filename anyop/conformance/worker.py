@@ -78,7 +78,7 @@ class Worker:
     def outcome(self) -> Outcome:
         answer = self._receive(self.timeout)
         self._is_busy = False
-        return Outcome(**answer | {"verdict": Verdict(answer["verdict"])})
+        return Outcome(Verdict(answer.pop("verdict")), **answer)
 
     def close(self) -> None:
         self._process.kill()

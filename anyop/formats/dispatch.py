@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -9,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..framework import Array, Graph
-from ..framework.errors import AnyopError, InvalidAttributeError, LimitError
+from ..framework.errors import AnyopError, InvalidAttributeError, LimitError, too_little_memory
 from ..framework.limits import adding_up
+from ..framework.spilling import LEAST_TOTAL_BYTES, spill_constants
 from .files import read_file
 from .mistakes import refuse_mistaken
 from .shapes import Shapes, read_shapes
@@ -43,13 +45,30 @@ def load(
     chosen = read_shapes(shapes)
     try:
         with adding_up():
-            return _read(read_file(path) if path else source, path, rounding, signature, chosen)
+            is_plain = rounding is None and signature is None
+            graph = _read_large_onnx(path, chosen) if path and is_plain else None
+            graph = graph or _read(
+                read_file(path) if path else source, path, rounding, signature, chosen
+            )
+        spill_constants(graph)
+        return graph
     except AnyopError as error:
         raise error.at(str(path or "")) from None
     except MemoryError as error:
-        raise LimitError(f"the machine has too little memory: {error}") from error
+        raise too_little_memory(error) from error
     except RecursionError:  # in the JSON parser, or where the limit has been raised
         raise LimitError("the model is nested more deeply than Python allows") from None
+
+
+def _read_large_onnx(path: Path, shapes: Shapes) -> Graph | None:
+    is_large = os.path.isfile(path) and os.path.getsize(path) >= LEAST_TOTAL_BYTES
+    if not (is_large and path.suffix.lower() == ".onnx"):
+        return None
+    from .onnx.large_files import parse_apart
+    from .onnx.load import read_model
+
+    parsed = parse_apart(path)
+    return parsed and read_model(parsed[0], path, shapes, parsed[1])
 
 
 def _read(

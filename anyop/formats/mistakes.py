@@ -10,6 +10,7 @@ from ..framework.errors import FormatError
 _AGAIN = "Download the file itself, not the page that shows it."
 _UNPACK = "Unpack it, and load the model that it holds."
 _EXPORT = "anyop never unpickles a file. Export the model with torch.onnx.export."
+_RESTORE = "If you trust it, open it with anyop.restore."
 _CONVERT = "Export the model to ONNX or TFLite."
 
 #: How each starts, what it is, and what would work.
@@ -28,6 +29,7 @@ _OTHER_FORMATS = (
     (rb'.{4}\0{4}\{\s*"', "a safetensors file, which has weights but no graph", _CONVERT),
     (rb"\x80[\x02-\x05]", "a Python pickle, as older PyTorch checkpoints are", _EXPORT),
     (rb"\x89HDF", "an HDF5 file, as Keras writes", _CONVERT),
+    (rb"\x89anyop\r\n", "a compiled model with machine code in it", _RESTORE),
     (rb"GGUF", "a GGUF file", _CONVERT),
     (rb".{4}ORTM", "in ONNX Runtime's own format", "Load the .onnx file that it was made from."),
     (rb"\x93NUMPY", "a NumPy array", "It can be an input of a model."),

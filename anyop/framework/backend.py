@@ -74,6 +74,8 @@ class Backend:
     overrides: ClassVar[Mapping[type[Op], Override]] = {}
     #: Where it cannot keep to the definitions. A conformance report shows these, and passes.
     caveats: ClassVar[frozenset[str]] = frozenset()
+    #: Whether it runs plans on packed copies of the weights, in the host's memory.
+    _packs_weights: ClassVar[bool] = False
 
     def __init_subclass__(cls, **arguments: Any) -> None:
         """A backend keeps the composites that it overrides, or no model would ever use that."""

@@ -39,11 +39,11 @@ def memory_limit(root: Path = _SYSTEM_ROOT) -> float:
 
 def _groups(root: Path, controller: str) -> Iterator[Path]:
     """The folders of this process's group and of those above it, as far as they are mounted."""
-    own = {}  # by controller; the name is empty for version 2
+    own: dict[str, PurePosixPath] = {}  # by controller; the name is empty for version 2
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, _, rest = line.partition(":")
-        controllers, _, path = rest.partition(":")
-        own |= dict.fromkeys(controllers.split(","), PurePosixPath(path))
+        names, _, path = rest.partition(":")
+        own |= dict.fromkeys(names.split(","), PurePosixPath(path))
     for top, folder, controllers in _mounts(root):
         key = controller if controller in controllers else ""
         if key in controllers and key in own:

@@ -67,3 +67,7 @@ class BackendError(AnyopError, RuntimeError):
 
 class LimitError(AnyopError, MemoryError):
     """A model that asks for more than a stated limit, or than the machine has."""
+
+
+def too_little_memory(error: MemoryError) -> LimitError:
+    return LimitError(f"the machine has too little memory: {error}")

@@ -114,8 +114,15 @@ class Defaults(Protocol):
     @property
     def values(self) -> Mapping[str, np.ndarray]: ...
 
+    @property
+    def weights(self) -> Mapping[str, np.ndarray]:
+        """All the file's initializers, whether or not they are inputs."""
+
     def as_inputs(self, names: Collection[str]) -> Graph:
         """The graph as it was loaded, but with these as its last inputs."""
+
+    def serialized(self) -> bytes:
+        """The file without `weights`, from which `as_inputs` can work in another process."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -173,40 +180,52 @@ class Graph:
     def __repr__(self) -> str:
         return f"<Graph {self.name!r}: {len(self.nodes)} nodes>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Flat, since pickle would follow the producers of a deep graph past the recursion limit.
-        index = {value: i for i, value in enumerate(self.values())}
-        values = [(value.type, value.name) for value in index]
-        nodes = [
-            (n.op, [v and index[v] for v in n.inputs], [index[v] for v in n.outputs], n.sources)
-            for n in self.nodes
-        ]
-        outputs = {name: index[value] for name, value in self.outputs.items()}
-        variables = {
-            k: (v.type, index[v.initial], index[v.final]) for k, v in self.variables.items()
+    def flattened(self) -> dict[str, Any]:
+        """The arguments of `assembled`, in which a value goes by its place in `values`.
+
+        Following each value to its producer instead would pass the recursion limit in a deep graph.
+        """
+        values = dict.fromkeys([*self.values(), *self.outputs.values()])
+        place: dict[Value | None, int] = {value: i for i, value in enumerate(values)}
+        return {
+            "name": self.name,
+            "values": tuple((value.type, value.name) for value in values),
+            "input_count": len(self.inputs),
+            "nodes": tuple(
+                (n.op, tuple(map(place.get, n.inputs)), tuple(map(place.get, n.outputs)), n.sources)
+                for n in self.nodes
+            ),
+            "outputs": tuple((name, place[value]) for name, value in self.outputs.items()),
+            "variables": tuple(
+                (name, each.type, place[each.initial], place[each.final])
+                for name, each in self.variables.items()
+            ),
+            "description": self.description,
+            "defaults": self.defaults,
         }
-        state = {"description": self.description, "defaults": self.defaults}
-        return _unflatten, (values, len(self.inputs), nodes, outputs, self.name, variables), state
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return assembled, (self.flattened(),)
 
 
-def _unflatten(
-    described: list[tuple[Type, str]],
-    input_count: int,
-    flat_nodes: list[Any],
-    outputs: dict[str, int],
-    name: str,
-    flat_variables: dict[str, tuple[TensorType, int, int]],
-) -> Graph:
-    values = [Value(*each) for each in described]
+def assembled(parts: Mapping[str, Any]) -> Graph:
+    """The reverse of `Graph.flattened`. Saved models hold these parts, so they cannot change."""
+    values = [Value(*each) for each in parts["values"]]
     nodes = []
-    for op, read, made, sources in flat_nodes:
+    for op, read, made, sources in parts["nodes"]:
         inputs = tuple(None if i is None else values[i] for i in read)
         nodes.append(Node(op, inputs, tuple(values[i] for i in made), sources))
         for value in nodes[-1].outputs:
             value.producer = nodes[-1]
-    named = {key: values[i] for key, i in outputs.items()}
-    variables = {k: Variable(t, values[a], values[b]) for k, (t, a, b) in flat_variables.items()}
-    return Graph(tuple(values[:input_count]), tuple(nodes), named, name, variables)
+    return Graph(
+        tuple(values[: parts["input_count"]]),
+        tuple(nodes),
+        {name: values[i] for name, i in parts["outputs"]},
+        parts["name"],
+        {name: Variable(type, values[a], values[b]) for name, type, a, b in parts["variables"]},
+        description=parts.get("description") or Description(),
+        defaults=parts["defaults"],
+    )
 
 
 def label(op: Op, sources: Sequence[str]) -> str:

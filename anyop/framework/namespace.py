@@ -13,7 +13,14 @@ from numpy.typing import ArrayLike
 
 from . import emulation
 from .dtypes import DType, Kind
-from .errors import AnyopError, BackendError, DTypeError, InputError, LimitError, UnsupportedError
+from .errors import (
+    AnyopError,
+    BackendError,
+    DTypeError,
+    InputError,
+    UnsupportedError,
+    too_little_memory,
+)
 from .types import Array
 
 SHORTER_INDEX = {DType.int64: DType.int32, DType.uint64: DType.uint32}
@@ -173,7 +180,7 @@ class Namespace:
 
     def out_of_memory(self, error: MemoryError) -> AnyopError:
         """What to raise when work on this device ran out of memory."""
-        return LimitError(f"the machine has too little memory: {error}")
+        return too_little_memory(error)
 
     # Elements
 

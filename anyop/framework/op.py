@@ -7,11 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag, auto
 from functools import lru_cache
+from importlib import import_module
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
 from .attributes import attributes_of, per_class
+from .choice import PACKAGE
 from .errors import AnyopError, DTypeError, GraphError, ShapeError
 from .types import TensorType, Type, require_possible
 
@@ -159,12 +161,14 @@ OpT = TypeVar("OpT", bound=Op)
 REGISTRY: dict[str, type[Op]] = {}
 #: Goes before the name of an op of ours once a user's op has taken that name.
 DISPLACED = "Anyop"
-_OWN_OPS = f"{__name__.rsplit('.', 2)[0]}.ops."
+_OWN_OPS = f"{PACKAGE}.ops."
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def op(cls: type[OpT]) -> type[OpT]:
     """Make `cls` a frozen dataclass and register it."""
+    if not cls.__module__.startswith(f"{PACKAGE}."):
+        import_module("..ops", __package__)  # anyop's own get their names first
     known = REGISTRY.setdefault(cls.__name__, cls)
     if known is not cls:
         # Users have had to define ops such as RMSNorm themselves, and keep those names.

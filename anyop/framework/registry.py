@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -13,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .backend import Backend
+from .choice import PACKAGE, chosen
+from .choice import requested as requested
 from .errors import BackendError
 from .namespace import library_name, library_of, scattered
 from .types import Array
@@ -20,13 +20,10 @@ from .types import Array
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-_PACKAGE = __name__.rsplit(".", 2)[0]
 # Named after the package, so that a vendored copy never loads another copy's backends.
-GROUP = f"{_PACKAGE}.backends"
-_IS_VENDORED = _PACKAGE != "anyop"
+GROUP = f"{PACKAGE}.backends"
 
 _JUST_NUMPY = frozenset({np.ndarray})
-_chosen: ContextVar[str | None] = ContextVar("backend", default=None)
 _instances: dict[type[Backend], Backend] = {}
 
 
@@ -72,17 +69,11 @@ def _what_to_install(point: EntryPoint, error: ImportError) -> str:
 def use_backend(name: str) -> Iterator[None]:
     """Make `name` the backend of calls in this thread or task that do not name one."""
     get_backend(name)
-    token = _chosen.set(name)
+    token = chosen.set(name)
     try:
         yield
     finally:
-        _chosen.reset(token)
-
-
-def requested(name: str | None = None) -> str | None:
-    """The backend asked for by argument, else by `use_backend`, else by the environment."""
-    name = name or _chosen.get()
-    return name if name or _IS_VENDORED else os.environ.get("ANYOP_BACKEND") or None
+        chosen.reset(token)
 
 
 def select(name: str | None, arrays: Sequence[Array]) -> Backend:

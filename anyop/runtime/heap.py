@@ -1,25 +1,22 @@
-"""Gives a dropped model's memory back to the system, which glibc does not do by itself."""
+"""Gives a dropped model's memory back to the system."""
 
 from __future__ import annotations
 
-import ctypes
 import gc
-import sys
 import weakref
 from collections.abc import Mapping
 
 from ..framework import Graph
+from ..framework.memory import trim_heap
 
 _LEAST_BYTES = 4 << 20  # of weights; for less, trimming costs more than it gives
 _OLDEST_GENERATION = 2
-
-_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
 def trim_after(owner: object, graph: Graph) -> None:
     """Trim the heap when `owner`, which holds `graph` and copies of its weights, is gone."""
     weights = (value.constant.nbytes for value in graph.values() if value.constant is not None)
-    if _trim and sum(weights) >= _LEAST_BYTES:
+    if sum(weights) >= _LEAST_BYTES:
         weakref.finalize(owner, _watch_the_collector)
 
 
@@ -30,6 +27,6 @@ def _watch_the_collector() -> None:
 
 
 def _after_collection(phase: str, info: Mapping[str, int]) -> None:
-    if _trim and phase == "stop" and info["generation"] == _OLDEST_GENERATION:
+    if phase == "stop" and info["generation"] == _OLDEST_GENERATION:
         gc.callbacks.remove(_after_collection)
-        _trim(0)
+        trim_heap()

@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from operator import is_
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..framework import Array, Backend, Graph, Namespace, NodeReport, Value
-from ..framework.deadline import within_time_limit
-from ..framework.errors import AnyopError, InputError, InvalidAttributeError
+from ..framework import Array, Backend, Graph, Namespace, NodeReport, TensorType, Value
+from ..framework.choice import requested
+from ..framework.errors import InputError, InvalidAttributeError
 from ..framework.namespace import HOST, library_of
 from ..framework.opaque import is_being_compiled, record, register
 from ..framework.preparing import preparing
-from ..framework.registry import get_backend, requested, select
+from ..framework.registry import get_backend, select
 from ..framework.variables import Port, expose_variables
 from ..passes import MixedPrecision, Pipeline, default_pipeline
 from ..passes.trial import Feeds
 from .caches import find_growth, in_place
+from .calling import require_thread_count, run_within_limits
 from .heap import trim_after
 from .parameters import Role, parameters_of, roles_of, with_inputs
+from .plain_call import PlainCall
 from .program import Program
-from .signature import PlainCall, admit, arrange, guess, map_tensors, require_arrays, tensors
+from .signature import admit, arrange, guess, map_tensors, require_arrays, tensors
 from .streams import InPlace, Stream
 
 _RECENT_SETS_OF_WEIGHTS = 4  # for which `apply` keeps a compiled model
@@ -52,8 +56,7 @@ def compile(
     if not isinstance(graph, Graph):
         fact = f"compile takes a graph, not {type(graph).__name__}"
         raise InputError(fact, hint="Read a model file with anyop.load first.")
-    if threads is not None and not (isinstance(threads, int) and threads >= 1):
-        raise InvalidAttributeError(f"threads must be a positive integer, not {threads!r}")
+    require_thread_count(threads)
     if len(samples) and precision is None:
         raise InvalidAttributeError("samples only serve to choose a precision, and none is given")
     if not isinstance(passes, Pipeline | None):
@@ -77,17 +80,21 @@ class Model:
         threads: int | None,
         passes: Pipeline | None = None,
         precision: MixedPrecision | None = None,
+        stored: Callable[[Graph, Backend], Program | None] | None = None,
     ) -> None:
+        """`stored` gives the program that a saved model has for a graph, if it has one."""
         self.graph = graph
         self.backend = backend
         self.threads = threads
-        self._passes, self._precision = passes, precision
-        self._programs: dict[Backend, Program] = {}
+        self.passes, self.precision = passes, precision
+        self._stored = stored
+        self.programs: dict[Backend, Program] = {}
         self._by_defaults_fed: dict[frozenset[str], Model] = {}
         self._in_place: dict[Hashable, InPlace | None] = {}
         self._by_weights_fed: dict[tuple[str, ...], Model] = {}
         self._key = register(self._replay)
-        self._plain_call = PlainCall(graph)
+        types = [value.type for value in graph.inputs if isinstance(value.type, TensorType)]
+        self.plain_call = PlainCall.of([value.name for value in graph.inputs], types)
         self._on_the_host: set[Backend] = set()  # seen to take NumPy's arrays as they are
         trim_after(self, graph)
 
@@ -96,7 +103,7 @@ class Model:
             return self._record(None, positional, named)
         if self.graph.defaults and (model := self._taking(named)) is not self:
             return model(*positional, **named)
-        if (inputs := self._plain_call.inputs(positional, named)) is not None:
+        if (inputs := self.plain_call.inputs(positional, named)) is not None:
             backend = select(self.backend, inputs)
             if backend in self._on_the_host:
                 with backend.scope(inputs):
@@ -167,6 +174,35 @@ class Model:
             initial = {**{k: x for k, x in defaults.values.items() if k in carry}, **initial}
         return Stream(model, variables, carry, initial)
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a file from which `anyop.restore` makes this model again, with little work.
+
+        It holds the graph and its weights. On the numpy backend it also holds the plans, machine
+        code and packed weights of the calls so far, so call the model first with typical inputs.
+        """
+        from .saved.saving import save_model
+
+        if not (self.backend or self.programs):
+            self.program(select(None, []))
+        save_model(self, Path(path))
+
+    @property
+    def interface(self) -> Graph:
+        """The graph without its nodes. A restored model has this at hand before its graph."""
+        return replace(self.graph, nodes=(), variables={})
+
+    def forms(self, *, with_state: bool = False) -> Iterator[Model]:
+        """This model, and those made of it so far in which defaults or variables are inputs.
+
+        `with_state` makes the one that a stream would need.
+        """
+        yield self
+        made = list(self._by_defaults_fed.values())
+        if "_exposed" in vars(self) or (with_state and self.graph.variables):
+            made.append(self._exposed[0])
+        for model in made:
+            yield from model.forms(with_state=with_state)
+
     def reports(self, inputs: Mapping[str, Array], *, timed: bool = False) -> list[NodeReport]:
         """Which kernel each node gets for `inputs`, and with `timed` how long it takes."""
         if (model := self._taking(inputs)) is not self:
@@ -177,16 +213,19 @@ class Model:
             return self.program(backend).reports(*self._gathered(backend, given), timed=timed)
 
     def program(self, backend: Backend) -> Program:
-        if backend not in self._programs:
+        if backend not in self.programs:
             with preparing:
-                if backend not in self._programs:
+                if backend not in self.programs:
                     # In a plain call the variables are constants, and their updates are not needed.
-                    graph, passes = replace(self.graph, variables={}), self._pipeline(backend)
-                    self._programs[backend] = Program(graph, backend, self.threads, passes=passes)
-        return self._programs[backend]
+                    graph = replace(self.graph, variables={})
+                    stored = self._stored(graph, backend) if self._stored else None
+                    self.programs[backend] = stored or Program(
+                        graph, backend, self.threads, passes=self._pipeline(backend)
+                    )
+        return self.programs[backend]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.graph, self.backend, self.threads, self._passes, self._precision)
+        return Model, (self.graph, self.backend, self.threads, self.passes, self.precision)
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"{value.name!r}: {value.type}" for value in self.graph.inputs)
@@ -210,15 +249,17 @@ class Model:
             program, found = self.program(backend), None
             if program.plans and (growth := find_growth(program.graph, carry)):
                 model = Model(in_place(program.graph, growth), backend.name, self.threads)
-                model._programs[backend] = Program(model.graph, backend, self.threads, program)
+                model.programs[backend] = Program(
+                    model.graph, backend, self.threads, program, name=f"{sorted(carry.items())!a}"
+                )
                 found = InPlace(model, growth)
             self._in_place.setdefault(key, found)
         return self._in_place[key]
 
     def _pipeline(self, backend: Backend) -> Pipeline:
-        if self._passes is None:
-            return default_pipeline(backend.preferences, self._precision)
-        return self._passes.adding(self._precision) if self._precision else self._passes
+        if self.passes is None:
+            return default_pipeline(backend.preferences, self.precision)
+        return self.passes.adding(self.precision) if self.precision else self.passes
 
     def _arranged(self, positional: Sequence[Array], named: Mapping[str, Array]) -> list[Array]:
         inputs = arrange(self.graph, positional, named)
@@ -241,12 +282,7 @@ class Model:
         return outputs
 
     def _outputs(self, backend: Backend, xp: Namespace, inputs: list[Array]) -> dict[str, Array]:
-        try:
-            outputs = within_time_limit(self.program(backend), xp, inputs)
-        except MemoryError as error:
-            if isinstance(error, AnyopError):
-                raise
-            raise xp.out_of_memory(error) from error
+        outputs = run_within_limits(xp.out_of_memory, self.program(backend), xp, inputs)
         return dict(zip(self.graph.outputs, outputs, strict=True))
 
     @cached_property
@@ -285,10 +321,10 @@ class Model:
 
     def _with_more_inputs(self, graph: Graph, constants: Mapping[str, Array]) -> Model:
         """A model like this one, of a `graph` in which some `constants` have become inputs."""
-        precision = self._precision
+        precision = self.precision
         if precision:
             precision = replace(precision, samples=[{**x, **constants} for x in precision.feeds])
-        return Model(graph, self.backend, self.threads, self._passes, precision)
+        return Model(graph, self.backend, self.threads, self.passes, precision, self._stored)
 
 
 def _with_outputs(graph: Graph, names: Sequence[str]) -> Graph:

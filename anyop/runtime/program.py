@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
-from ..codegen.session import AtOneSize, PlanningSession
+import numpy as np
+
+from ..codegen.session import AtOneSize, PlanningSession, SavingSession
 from ..framework import (
     Array,
     Backend,
@@ -20,8 +22,11 @@ from ..framework import (
 )
 from ..framework.backend import own
 from ..framework.errors import AnyopError, LimitError
-from ..framework.evaluate import actual_type
-from ..passes import Pipeline, default_pipeline
+from ..framework.evaluate import actual_type, is_static
+from ..framework.namespace import HOST
+from ..framework.preparing import preparing
+from ..framework.spilling import release_constants, spill_constants
+from ..passes import default_pipeline
 from ..passes.specialization import specialize
 from .binding import Binder, binder_for
 from .bodies import with_compiled_bodies
@@ -34,6 +39,14 @@ class _Wiring(NamedTuple):
 
     reads: Sequence[int]
     writes: slice
+
+
+class OneSegment(NamedTuple):
+    """All that a program does, if no element of an input decides a shape."""
+
+    name: str
+    reads: Sequence[int]  # which of the program's inputs each of the segment's is
+    results: Sequence[int]  # which of the segment's outputs each of the program's is
 
 
 class OnePlan(NamedTuple):
@@ -53,16 +66,22 @@ class Program:
         backend: Backend,
         threads: int | None = None,
         outer: Program | None = None,
-        passes: Pipeline | None = None,
+        passes: Callable[[Graph], Graph] | None = None,
+        name: str = "",
     ) -> None:
         """`outer` is given for a graph that the passes have been through, such as the body of an
-        If, and lends its weights."""
+        If, and lends its weights. `name` tells apart the programs that share those."""
         self.source = source
         self.backend = backend
         self.threads = threads
         self.graph = source if outer else (passes or default_pipeline(backend.preferences))(source)
+        if backend._packs_weights and not outer:
+            release_constants(source)
+            spill_constants(self.graph)
         self._sessions: dict[Namespace, Session] = outer._sessions if outer else {}
-        self._segments = [self._with_compiled_bodies(segment) for segment in split(self.graph)]
+        segments = split(self.graph)
+        self._names = [f"{name}/{i}" for i in range(len(segments))]
+        self._segments = list(map(self._with_compiled_bodies, segments, self._names))
         self._binders: dict[Namespace, list[Binder]] = {}
 
         # A call's arrays are the inputs, and then the outputs of each segment in turn.
@@ -98,22 +117,44 @@ class Program:
         self._run(xp, inputs, record)
         return record.reports
 
-    def as_one_plan(self, xp: Namespace, inputs: Sequence[Array]) -> OnePlan | None:
-        """None unless one plan of kernels makes every output, for any inputs of these shapes."""
-        count = len(self.graph.inputs)
-        results = [i - count for i, _ in self._outputs if isinstance(i, int) and i >= count]
+    def as_one_segment(self) -> OneSegment | None:
+        inputs = len(self.graph.inputs)
+        results = [i - inputs for i, _ in self._outputs if isinstance(i, int) and i >= inputs]
         if len(self._segments) != 1 or self._segments[0].host or len(results) < len(self._outputs):
             return None
-        (bind,), reads = self._binders.get(xp) or self._make_binders(xp), self._wiring[0].reads
-        executable = bind([inputs[i] for i in reads])
+        return OneSegment(self._names[0], self._wiring[0].reads, results)
+
+    def as_one_plan(self, xp: Namespace, inputs: Sequence[Array]) -> OnePlan | None:
+        """None unless one plan of kernels makes every output, for any inputs of these shapes."""
+        if not (whole := self.as_one_segment()):
+            return None
+        (bind,) = self._binders.get(xp) or self._make_binders(xp)
+        executable = bind([inputs[i] for i in whole.reads])
         if isinstance(executable, AtOneSize) and executable.has_only_kernels:
-            return OnePlan(executable, reads, results)
+            return OnePlan(executable, whole.reads, whole.results)
         return None
 
-    def _with_compiled_bodies(self, segment: Segment) -> Segment:
+    def saving_session(self) -> SavingSession | None:
+        """Its session, if the backend is one whose plans and code can be saved."""
+        session = self._session(HOST) if self.backend._packs_weights else None
+        return session if isinstance(session, SavingSession) else None
+
+    def plan_fixed_sizes(self) -> None:
+        """Make the plan of the first segment without a call, if the graph gives all its sizes."""
+        for segment in self._segments[:1]:
+            types = [value.type for value in segment.inputs]
+            if segment.is_static and not segment.host and all(map(is_static, types)):
+                bind = (self._binders.get(HOST) or self._make_binders(HOST))[0]
+                bind([np.broadcast_to(0, value.tensor.sizes) for value in segment.inputs])
+
+    def _with_compiled_bodies(self, segment: Segment, name: str) -> Segment:
         if segment.is_static:
             return segment
-        compile = partial(Program, backend=self.backend, threads=self.threads, outer=self)
+        numbers = count()
+
+        def compile(body: Graph) -> Program:
+            return Program(body, self.backend, self.threads, self, name=f"{name}.{next(numbers)}")
+
         return replace(segment, graph=with_compiled_bodies(segment.graph, compile))
 
     def _run(self, xp: Namespace, inputs: Sequence[Array], execute: Reporter | None) -> list[Array]:
@@ -140,8 +181,11 @@ class Program:
         )
 
     def _make_binders(self, xp: Namespace) -> list[Binder]:
-        binders = [binder_for(segment, self._session(xp)) for segment in self._segments]
-        return self._binders.setdefault(xp, binders)
+        with preparing:
+            if xp not in self._binders:
+                named, session = zip(self._segments, self._names, strict=True), self._session(xp)
+                self._binders[xp] = [binder_for(each, session, name) for each, name in named]
+        return self._binders[xp]
 
     def _session(self, xp: Namespace) -> Session:
         if xp not in self._sessions:

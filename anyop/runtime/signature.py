@@ -5,44 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
-import numpy as np
-
 from ..framework import Array, Graph, Namespace, OptionalType, SequenceType, TensorType, Type, Value
 from ..framework.errors import AnyopError, DTypeError, InputError, ShapeError
 from ..framework.evaluate import stores
 from ..framework.namespace import library_of
 from ..framework.types import differ
 from ..ops.support.vocabulary import layout_order
-
-
-class PlainCall:
-    """Recognises, in a microsecond an input, the usual call: NumPy arrays just as declared."""
-
-    def __init__(self, graph: Graph) -> None:
-        self._names = [value.name for value in graph.inputs]
-        self._wanted = [
-            (
-                type.dtype.numpy,
-                type.rank,
-                [(i, n) for i, n in enumerate(type.shape or ()) if isinstance(n, int)],
-            )
-            for value in graph.inputs
-            if isinstance(type := value.type, TensorType)
-        ]
-
-    def inputs(self, positional: Sequence[Array], named: Mapping[str, Array]) -> list[Array] | None:
-        """The arguments in order, or None if they need a closer look."""
-        if not len(positional) + len(named) == len(self._names) == len(self._wanted):
-            return None
-        inputs = [*positional, *map(named.get, self._names[len(positional) :])]
-        for x, (dtype, rank, lengths) in zip(inputs, self._wanted, strict=True):
-            if type(x) is not np.ndarray or x.dtype != dtype or rank not in (None, x.ndim):
-                return None
-            shape = x.shape
-            for axis, length in lengths:
-                if shape[axis] != length:
-                    return None
-        return inputs
 
 
 def arrange(graph: Graph, positional: Sequence[Array], named: Mapping[str, Array]) -> list[Array]:

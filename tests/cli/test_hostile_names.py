@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 import anyop
 from anyop.backends.cupy.kernels.source import source_of
-from anyop.backends.numpy.native.compiler import compile_kernel
+from anyop.backends.numpy.native.loader import compile_kernel
 from anyop.conformance import pages
 from anyop.conformance.case import Case
 from anyop.conformance.judge import Verdict

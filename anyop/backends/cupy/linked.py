@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from ...codegen.linking import LinkedPlan, Sizes
 from ...codegen.plan import KernelStep, Place, Plan, Region
 from ...framework import Array, DType, Namespace
+from ...framework.bridges.cupy import CupyBridge
 from ...framework.errors import UnsupportedError
 from ...framework.graph import is_pure
 from .arena import Arena, Block
@@ -24,7 +25,7 @@ _ALIGNMENT = 16  # bytes, of the widest load
 _SHORTEST_GRAPH = 3  # launches
 
 
-class _Remembering(Namespace):
+class _Remembering(CupyBridge):
     """At one size, portable bodies ask for the same constants in every call; each goes up once."""
 
     def __init__(self, device: Device) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...codegen.memory import address_of, allocate
+from ...framework.memory import address_of, allocate
 
 _MOST_HEADROOM = 8 << 20  # bytes
 

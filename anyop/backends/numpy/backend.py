@@ -37,6 +37,7 @@ class NumpyBackend(Backend):
     name = "numpy"
     caveats = frozenset({"transforms convolutions"})
     preferences = PREFERENCES
+    _packs_weights = True
 
     def __init__(self) -> None:
         if missing := " ".join(missing_for_kernels()):

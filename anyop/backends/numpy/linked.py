@@ -7,22 +7,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...codegen.linking import LinkedPlan, Ring, Sizes
-from ...codegen.memory import address_of, allocate
 from ...codegen.plan import KernelStep, Plan, Region
-from ...framework import Array
+from ...framework.memory import address_of, allocate
 from .arena import Arenas
-from .namespace import NUMPY
-from .native.compiler import compile_kernel
+from .native.loader import compile_kernel, compile_missing
 from .native.pool import run_steps
 from .native.step_loop import Header, StepField
 from .native.target import Target
 from .repeating import in_one_table
-from .spares import Spares
+
+if TYPE_CHECKING:
+    from ...framework import Array
+    from .spares import Spares
 
 _LEAST_ALIGNED = 1 << 14  # elements; a smaller output is not worth the time that aligning takes
 _MOST_WORDS = 1 << 14  # in a table of many turns, so that it stays in cache
@@ -32,7 +33,7 @@ class LinkedCpuPlan(LinkedPlan):
     def __init__(
         self, plan: Plan, target: Target, threads: int, arenas: Arenas, spares: Spares | None
     ) -> None:
-        super().__init__(plan, _words_of(plan, target))
+        super().__init__(plan, _words_of(plan, target, threads))
         self._threads, self._arenas, self._spares = threads, arenas, spares
         self._dtypes = [dtype.numpy for dtype, _ in plan.outputs]
         self._stretches = list(self.stretches(range(len(plan.steps))))
@@ -114,6 +115,8 @@ class _Call:
         linked = self._linked
         for steps in stretches:
             if steps.start in linked.portable:
+                from .namespace import NUMPY  # which a plan of kernels alone never imports
+
                 array_at = partial(_array_at, self._addresses)
                 linked.run_portable(steps.start, self._sizes, NUMPY, array_at)
                 continue
@@ -147,8 +150,10 @@ def _array_at(
     return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype)
 
 
-def _words_of(plan: Plan, target: Target) -> list[Any]:
+def _words_of(plan: Plan, target: Target, threads: int) -> list[Any]:
     """The header, then the fields of each step, then each kernel's arguments."""
+    kernels = (step.kernel for step in plan.steps if isinstance(step, KernelStep))
+    compile_missing(kernels, target, threads)
     words: list[Any] = [0] * (len(Header) + len(plan.steps) * len(StepField))
     for i, step in enumerate(plan.steps):
         if isinstance(step, KernelStep):
@@ -156,5 +161,5 @@ def _words_of(plan: Plan, target: Target) -> list[Any]:
             words[at + StepField.KERNEL] = kernel.address
             words[at + StepField.ARGUMENTS] = len(words) - at
             words[at + StepField.UNITS], words[at + StepField.WORK] = step.units, step.work
-            words += [step.arguments[name] for name in kernel.arguments]
+            words += [step.arguments[name] for name in kernel.code.arguments]
     return words

@@ -2,39 +2,47 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Iterable
+from dataclasses import replace
 
-from ...codegen.linking import LinkedPlan
-from ...codegen.plan import Plan
-from ...codegen.session import PlanningSession
+from ...codegen.linking import LinkedPlan, MachineCode
+from ...codegen.plan import KernelStep, Plan
+from ...codegen.session import SavingSession
 from ...framework import Backend, Graph
 from ...framework.namespace import HOST
-from .arena import Arenas
 from .emitter import CpuEmitter
-from .linked import LinkedCpuPlan
-from .native.pool import available_threads
-from .native.step_loop import MAX_THREADS
-from .native.target import cache_share, current_target
+from .linker import Linker
+from .native.target import cache_share
 from .spares import Spares
 from .strips import in_strips
 from .tiling import TILERS
 
 
-class NumpySession(PlanningSession):
+class NumpySession(SavingSession):
     takes_stand_ins = True
 
     def __init__(self, backend: Backend, threads: int | None, spares: Spares | None = None) -> None:
         super().__init__(backend, HOST)
-        self.target = current_target()
-        self.threads = min(threads or available_threads(), MAX_THREADS)
-        self.allows_winograd = os.environ.get("ANYOP_WINOGRAD") != "0"
-        self.arenas, self.spares = Arenas(), spares
+        self.linker = Linker(threads, spares)
 
     def rewritten(self, graph: Graph) -> Graph:
-        return in_strips(graph, cache_share() * self.threads)
+        return in_strips(graph, cache_share() * self.linker.threads)
 
     def emitter(self) -> CpuEmitter:
-        return CpuEmitter(TILERS, self.target, self.threads, self.allows_winograd)
+        linker = self.linker
+        return CpuEmitter(TILERS, linker.target, linker.threads, linker.allows_winograd)
 
     def link(self, plan: Plan) -> LinkedPlan:
-        return LinkedCpuPlan(plan, self.target, self.threads, self.arenas, self.spares)
+        return self.linker(plan)
+
+    def machine_code(self, plans: Iterable[Plan]) -> MachineCode:
+        return self.linker.saved(plans)
+
+    def as_saved(self, plan: Plan) -> Plan:
+        steps = (
+            step._replace(kernel=self.linker.code_of(step).symbol)
+            if isinstance(step, KernelStep)
+            else step
+            for step in plan.steps
+        )
+        return replace(plan, steps=tuple(steps))

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...codegen.memory import address_of, allocate
+from ...framework.memory import address_of, allocate
 from .arena import Block
 
 _LEAST_BYTES, _MOST_BYTES = 1 << 20, 1 << 26  # of one result; the second, also of all that is idle

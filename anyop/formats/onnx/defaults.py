@@ -7,15 +7,17 @@ to feed one, the model is read again, on the same weights.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
-from onnx import GraphProto, ModelProto, helper
+from onnx import GraphProto, ModelProto, TensorProto, helper
 
 from ...framework import Graph, TensorType
 from ...framework.limits import adding_up
-from .tensors import write_type
+from .tensors import TensorReader, tensors_in, write_tensor, write_type
 
 Weights: TypeAlias = Mapping[str, np.ndarray]
 #: Reads a model whose initializers are given apart from it.
@@ -31,6 +33,7 @@ class Initializers:
     outline: ModelProto
     weights: Weights
     read: Read
+    path: Path | None = None  # beside which the tensors in its nodes may be kept
 
     @staticmethod
     def of(
@@ -38,6 +41,7 @@ class Initializers:
         graph: Graph,
         weights: Weights,
         read: Read,
+        path: Path | None,
     ) -> Initializers | None:
         """`graph` is the model as it was read, and `weights` are all of its initializers."""
         source = model.graph
@@ -62,9 +66,17 @@ class Initializers:
             functions=model.functions,
             graph=bare,
         )
-        return Initializers({name: weights[name] for name in ports}, outline, weights, read)
+        return Initializers({name: weights[name] for name in ports}, outline, weights, read, path)
 
     def as_inputs(self, names: Collection[str]) -> Graph:
         kept = {name: array for name, array in self.weights.items() if name not in names}
         with adding_up():
             return self.read(self.outline, kept)
+
+    def serialized(self) -> bytes:
+        whole, reader = deepcopy(self.outline), TensorReader(self.path)
+        for tensor in tensors_in(whole):
+            if tensor.data_location == TensorProto.EXTERNAL:
+                tensor.CopyFrom(write_tensor(reader.dense(tensor), tensor.name))
+        content: bytes = whole.SerializeToString()
+        return content

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from onnx import TensorProto
 from ...framework.errors import FormatError
 from ...framework.limits import Limit
 from ..files import map_file
+from .large_files import APART
 
 _FETCH = "Copy or download it too, into the folder of the model."
 
@@ -19,14 +21,19 @@ _FETCH = "Copy or download it too, into the folder of the model."
 class ExternalData:
     """Those of the model at `path`, or of one that did not come from a file."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, apart: Sequence[np.ndarray]) -> None:
         self.path = path
+        self._apart = {str(i): data for i, data in enumerate(apart)}
         self._files: dict[Path, np.ndarray] = {}
         self._taken: Counter[Path] = Counter()
 
     def read(self, proto: TensorProto, length: int) -> np.ndarray:
         """The `length` bytes of a tensor, mapped."""
         where = {entry.key: entry.value for entry in proto.external_data}
+        if (data := self._apart.pop(where.get(APART, ""), None)) is not None:
+            if len(data) != length:
+                raise FormatError(f"it has {len(data):,} bytes of data, but needs {length:,}")
+            return data
         location, offset = where.get("location", ""), int(where.get("offset", 0))
         if offset < 0 or int(where.get("length", length)) != length:
             raise FormatError(f"its offset and length do not make the {length:,} bytes it needs")

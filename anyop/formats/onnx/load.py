@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from onnx import ModelProto, ValueInfoProto
 
 from ...framework import Builder, Graph, TensorType, Value
@@ -18,29 +20,37 @@ from .description import read_description
 from .frame import Frame
 from .functions import NEWEST_OPSET
 from .names import domain_of
-from .parsing import require_whole
+from .parsing import parse_model, require_whole
 from .scope import File, Scope, read_opsets
 from .survey import survey
 from .tensors import TensorReader, read_shape
 from .variables import read_variables
 
 
-def read_model(model: object, path: Path | None, shapes: Shapes) -> Graph:
+def read_model(
+    model: object, path: Path | None, shapes: Shapes, apart: Sequence[np.ndarray] = ()
+) -> Graph:
+    """`apart` has the weights that `parse_apart` has left out of `model`."""
     if not isinstance(model, ModelProto):
         raise InputError(f"expected a path, bytes or a ModelProto, not {type(model).__name__}")
     require_whole(model)
-    graph, weights = _read(model, path, shapes, {})
+    graph, weights = _read(model, TensorReader(path, apart), shapes, {})
     reread = partial(_read_on_weights, path=path)
-    defaults = Initializers.of(model, graph, weights, reread)
+    defaults = Initializers.of(model, graph, weights, reread, path)
     return read_variables(replace(graph, description=read_description(model), defaults=defaults))
 
 
+def read_defaults(outline: bytes, values: Weights, weights: Weights) -> Initializers:
+    """The reverse of `Initializers.serialized`."""
+    return Initializers(values, parse_model(outline), weights, partial(_read_on_weights, path=None))
+
+
 def _read_on_weights(model: ModelProto, weights: Weights, path: Path | None) -> Graph:
-    return _read(model, path, {}, weights)[0]
+    return _read(model, TensorReader(path), {}, weights)[0]
 
 
 def _read(
-    model: ModelProto, path: Path | None, shapes: Shapes, given: Weights
+    model: ModelProto, reader: TensorReader, shapes: Shapes, given: Weights
 ) -> tuple[Graph, Weights]:
     """The graph and its initializers. Those that are `given` stand beside the model's own."""
     functions = {(domain_of(f.domain), f.name, f.overload): f for f in model.functions}
@@ -49,7 +59,7 @@ def _read(
     if opsets.get("", 0) > NEWEST_OPSET:
         fact = f"the model uses opset {opsets['']}, but the newest known is {NEWEST_OPSET}"
         raise UnsupportedError(fact)
-    file, frame = File(model.ir_version, functions, TensorReader(path)), Frame()
+    file, frame = File(model.ir_version, functions, reader), Frame()
     scope = Scope(file, frame, opsets)
     scope.values.update({name: frame.constant(array, name=name) for name, array in given.items()})
     results = scope.read_graph(model.graph, shapes=shapes)

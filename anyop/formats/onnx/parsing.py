@@ -8,7 +8,7 @@ from onnx import ModelProto
 from ...framework.errors import FormatError
 
 _IR_VERSION_TAG = b"\x08"  # with which every writer starts
-_LENGTH_DELIMITED = 2  # the wire type of strings and messages
+VARINT, LENGTH_DELIMITED = 0, 2  # the wire types of integers, and of strings and messages
 _AGAIN = "Download or copy it again."
 
 
@@ -40,15 +40,15 @@ def _stated_length(content: bytes) -> int:
     """Where the last of the outermost fields says that it ends."""
     at = 0
     while at < len(content):
-        tag, at = _varint(content, at)
-        if tag & 7 not in (0, _LENGTH_DELIMITED):
+        tag, at = read_varint(content, at)
+        if tag & 7 not in (VARINT, LENGTH_DELIMITED):
             return 0
-        value, at = _varint(content, at)
+        value, at = read_varint(content, at)
         at += value if tag & 7 else 0
     return at
 
 
-def _varint(content: bytes, start: int) -> tuple[int, int]:
+def read_varint(content: bytes, start: int) -> tuple[int, int]:
     """A number in protobuf's base 128, and where it ends."""
     digits, value = content[start : start + 10], 0
     for place, digit in enumerate(digits):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
@@ -13,6 +14,7 @@ from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 from ...framework import DType, OptionalType, SequenceType, TensorType, Type
 from ...framework.errors import FormatError, ShapeError, UnsupportedError
 from ...framework.limits import Limit
+from ...framework.memory import release_pages
 from ...framework.types import AxisName, Shape, require_possible
 from .external import ExternalData
 from .refusals import NO_STRINGS
@@ -103,8 +105,8 @@ class Sparse(NamedTuple):
 class TensorReader:
     """Reads the tensors of a model, whose external data can be found only if it has a `path`."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        self._external = ExternalData(path)
+    def __init__(self, path: Path | None = None, apart: Sequence[np.ndarray] = ()) -> None:
+        self._external = ExternalData(path, apart)
 
     def dense(self, proto: TensorProto) -> np.ndarray:
         type = TensorType(read_dtype(proto.data_type), tuple(proto.dims))
@@ -132,11 +134,24 @@ class TensorReader:
         if proto.data_location == TensorProto.EXTERNAL:
             data = self._external.read(proto, length)
             if not is_packed:
-                return np.require(data.view(type.dtype.numpy).reshape(type.sizes), requirements="A")
+                aligned = np.require(data.view(type.dtype.numpy), requirements="A")
+                release_pages(data)  # which were read if that made a copy
+                return aligned.reshape(type.sizes)
             proto = TensorProto(data_type=proto.data_type, dims=type.sizes, raw_data=data.tobytes())
         if is_packed and len(proto.raw_data or proto.int32_data) < length:  # onnx would pad it
             raise FormatError(f"its data do not make {type}")
         return numpy_helper.to_array(proto)
+
+
+def tensors_in(message: Any) -> Iterator[TensorProto]:
+    """Tensors lie in graphs, attributes, functions and sparse tensors, so this looks everywhere."""
+    if isinstance(message, TensorProto):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                yield from tensors_in(inner)
 
 
 def write_tensor(array: np.ndarray, name: str = "") -> TensorProto:

@@ -10,24 +10,39 @@ That is always right, but takes a plan for each value. The functions here avoid 
 on plain integers too.
 """
 
-from .expressions import Call, Expression
-from .length import (
-    Length,
-    at_most,
-    ceil_div,
-    computed,
-    example,
-    expression,
-    fixed,
-    growth,
-    larger,
-    round_up,
-    size_class,
-    smaller,
-    surely_at_most,
-    surely_equal,
-)
-from .scope import Scope
+from typing import TYPE_CHECKING
+
+from ..lazy import on_first_use
+
+if TYPE_CHECKING:
+    from .expressions import Call, Expression
+    from .length import (
+        Length,
+        at_most,
+        ceil_div,
+        computed,
+        example,
+        expression,
+        fixed,
+        growth,
+        larger,
+        round_up,
+        size_class,
+        smaller,
+        surely_at_most,
+        surely_equal,
+    )
+    from .scope import Scope
+else:
+    __getattr__ = on_first_use(
+        __name__,
+        {
+            ".expressions": "Call Expression",
+            ".length": "Length at_most ceil_div computed example expression fixed growth larger "
+            "round_up size_class smaller surely_at_most surely_equal",
+            ".scope": "Scope",
+        },
+    )
 
 __all__ = [
     "Call",

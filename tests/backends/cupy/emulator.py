@@ -22,12 +22,13 @@ from anyop.backends.cupy import CupyBackend
 from anyop.backends.cupy.device import Device
 from anyop.backends.cupy.kernels.source import source_of
 from anyop.backends.cupy.linked import Call
-from anyop.codegen.memory import address_of, allocate
 from anyop.codegen.plan import Place
 from anyop.codegen.sizing import sizing_function
 from anyop.conformance.subjects import OnBackend
 from anyop.framework import DType
 from anyop.framework.bridges.cupy import CupyBridge
+from anyop.framework.memory import address_of, allocate
+from anyop.framework.namespace import HOST
 from anyop.framework.registry import GROUP, registered
 from tests.backends.cupy.arrays import LIBRARY, on_device
 
@@ -238,6 +239,7 @@ class EmulatedBackend(CupyBackend):
     def gather(self, arrays):
         """Arrays are passed as they lie, strided or not, unless CuPy would hold them widened."""
         xp = DEVICE.xp
+        arrays = [x if isinstance(x, np.ndarray) else HOST.receive(x) for x in arrays]
         return xp, [
             on_device(x) if xp.native(DType.of(x.dtype)) else xp.constant(x) for x in arrays
         ]

@@ -21,7 +21,7 @@ from tests.backends.cupy.workloads import WORKLOADS
 
 EXAMPLES = int(os.environ.get("ANYOP_CUDA_EXAMPLES", 0))
 SAMPLE = ["ConvTranspose", "IntegerConv", "AvgPool", "MinPool", "LayerNorm", "Quantize", "Resample"]
-OPS = op_names([] if EXAMPLES else SAMPLE)
+OPS = op_names([] if EXAMPLES else [*SAMPLE, "Remainder"])  # which runs its portable body
 
 both_orders = pytest.mark.parametrize("reverse", [False, True], ids=["forward", "reverse"])
 

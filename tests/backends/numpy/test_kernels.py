@@ -11,7 +11,10 @@ from hypothesis import strategies as st
 import anyop
 from anyop.backends.numpy import session
 from anyop.backends.numpy.native import pool
-from anyop.backends.numpy.native.compiler import generate_module, machine
+from anyop.backends.numpy.native.compiler import KernelFunction, generate_ir
+from anyop.backends.numpy.native.emit import parsed
+from anyop.backends.numpy.native.machines import cpu_of
+from anyop.backends.numpy.native.parallel import machine
 from anyop.backends.numpy.native.step_loop import CallerLoop, WorkerLoop
 from anyop.backends.numpy.native.target import TARGETS, runnable
 from anyop.backends.numpy.session import NumpySession
@@ -93,7 +96,8 @@ def check_strips(case, side):
 
 
 def assembly(generator, target):
-    return machine(target).emit_assembly(generate_module(generator, target, "kernel")[0])
+    text, llvm = generate_ir(generator, KernelFunction(target), "kernel"), machine(*cpu_of(target))
+    return llvm.emit_assembly(parsed(text, llvm))
 
 
 @each_family
@@ -106,7 +110,7 @@ def test_arm_code_is_emitted(family, name):
     def check(case):
         backend = get_backend("numpy")
         planning = NumpySession(backend, 2)
-        planning.target = target
+        planning.linker.target = target
         graph = anyop.compile(case[0], "numpy").program(backend).graph
         plan, _ = Plans(planning, graph).make(tuple(x.shape for x in case[1].values()))
         kernels = {step.kernel for step in plan.steps if isinstance(step, KernelStep)}

@@ -9,7 +9,7 @@ import pytest
 
 import anyop
 from anyop import ops
-from anyop.backends.numpy.native.compiler import compile_kernel
+from anyop.backends.numpy.native.loader import compile_kernel
 from anyop.codegen import code_cache
 from anyop.framework import Builder, DType, TensorType
 from anyop.ops.addressing import ScatterND

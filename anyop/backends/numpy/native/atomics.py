@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from ....framework import DType
-from .compiler import KernelFunction
 from .ir import Index, Pointer, Register
+
+if TYPE_CHECKING:  # a restored model needs the thread pool's layout, but not the compiler
+    from .compiler import KernelFunction
 
 LINE = 16  # words between things that different threads write: two cache lines, as CPUs fetch them
 

@@ -1,23 +1,24 @@
-"""Compiles kernels and keeps them for the life of the process."""
+"""Turns the generators of kernels into object code, or finds that in the cache."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol
 
 import llvmlite.binding as llvm
 
 from ....codegen import code_cache
 from ....framework import DType
-from ....framework.preparing import preparing
 from . import halves
 from .ir import Function, Pointer, Register
-from .target import Target, runnable
+from .machines import cpu_of
+from .parallel import object_codes
+from .target import Target
 
 
 class KernelFunction(Function):
@@ -90,63 +91,27 @@ class Generator(Hashable, Protocol):
     def generate(self, f: KernelFunction) -> None: ...
 
 
-class Kernel(NamedTuple):
-    """Machine code, and the names of its arguments in order."""
-
-    address: int
-    arguments: tuple[str, ...]
-
-
-@cache
-def compile_kernel(generator: Generator, target: Target) -> Kernel:
-    key = f"{_toolchain(target)} {generator!r}"
-    symbol = f"kernel_{hashlib.sha256(key.encode()).hexdigest()[:32]}"
-    with preparing:  # LLVM's context is shared
-        entry = code_cache.read(key)
-        if entry is None:
-            module, arguments = generate_module(generator, target, symbol)
-            entry = " ".join(arguments).encode() + b"\n" + machine(target).emit_object(module)
-            code_cache.write(key, entry)
-        names, _, code = entry.partition(b"\n")
-        return Kernel(_load(symbol, code), tuple(names.decode().split()))
+def compile_all(
+    generators: Mapping[str, Generator], target: Target, cores: int
+) -> Iterator[tuple[str, tuple[str, ...], bytes]]:
+    """Each symbol of `generators`, with the names of its kernel's arguments and its object code."""
+    keys = {name: f"{_toolchain(target)} {name} {each!r}" for name, each in generators.items()}
+    entries = {name: entry for name, key in keys.items() if (entry := code_cache.read(key))}
+    functions = {name: KernelFunction(target) for name in generators if name not in entries}
+    texts = (generate_ir(generators[name], f, name) for name, f in functions.items())
+    codes = object_codes(texts, len(functions), cpu_of(target), cores) if functions else []
+    for (name, f), code in zip(functions.items(), codes, strict=True):
+        entries[name] = " ".join(f.arguments).encode() + b"\n" + code
+        code_cache.write(keys[name], entries[name])
+    for name, entry in entries.items():
+        arguments, _, code = entry.partition(b"\n")
+        yield name, tuple(arguments.decode().split()), code
 
 
-def generate_module(generator: Generator, target: Target, symbol: str) -> tuple[Any, list[str]]:
-    """A kernel's verified IR, and the names of its arguments."""
-    f = KernelFunction(target)
+def generate_ir(generator: Generator, f: KernelFunction, symbol: str) -> str:
+    """Afterwards the new function `f` knows the kernel's arguments."""
     generator.generate(f)
-    module = llvm.parse_assembly(
-        f.text(symbol, "ptr %arguments, i64 %begin, i64 %end, i64 %thread")
-    )
-    module.triple, module.data_layout = machine(target).triple, str(machine(target).target_data)
-    module.verify()
-    return module, list(f.arguments)
-
-
-@cache
-def machine(target: Target) -> Any:
-    return _new_machine(target)
-
-
-def _new_machine(target: Target) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    llvm.initialize_native_asmparser()
-    triple, cpu, features = _description(target)
-    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)
-
-
-@cache
-def _description(target: Target) -> tuple[str, str, str]:
-    """The best target is this very CPU. Any other gets just the features that it lists."""
-    listed = ",".join(f"+{feature}" for feature in target.features)
-    if target not in runnable():
-        return f"{target.architecture}-unknown-linux-gnu", "generic", listed
-    if target is not runnable()[0] or target.is_arm:
-        return llvm.get_process_triple(), "generic", listed
-    # A virtual machine may hide features that the CPU's name implies, so all are spelt out.
-    features = llvm.get_host_cpu_features().flatten()
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+    return f.text(symbol, "ptr %arguments, i64 %begin, i64 %end, i64 %thread")
 
 
 @cache
@@ -155,18 +120,4 @@ def _toolchain(target: Target) -> str:
     backend, digest = Path(__file__).parents[1], hashlib.sha256()
     for path in sorted([*backend.glob("kernels/*.py"), *backend.glob("native/*.py")]):
         digest.update(path.read_bytes())
-    return f"{digest.hexdigest()} {llvm.llvm_version_info} {target} {_description(target)}"
-
-
-@cache
-def _load(symbol: str, code: bytes) -> int:
-    _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
-    _engine().finalize_object()
-    address: int = _engine().get_function_address(symbol)
-    return address
-
-
-@cache
-def _engine() -> Any:
-    """Owns all loaded code. It needs a target machine of its own."""
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(runnable()[-1]))
+    return f"{digest.hexdigest()} {llvm.llvm_version_info} {target} {cpu_of(target)}"

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from ....codegen.memory import address_of
 from ....framework.container import cpu_quota
 from ....framework.deadline import check_deadline
+from ....framework.memory import address_of
 from ....framework.preparing import preparing
 from .atomics import LINE
-from .compiler import Generator, compile_kernel
+from .loader import KernelKey, compile_kernel
 from .step_loop import CHUNK_BITS, MAX_THREADS, CallerLoop, Field, Header, WorkerLoop
 from .target import runnable
 
@@ -100,7 +100,7 @@ class Pool:
 
 
 @cache
-def _entry(generator: Generator) -> Any:
+def _entry(generator: KernelKey) -> Any:
     return _Entry(compile_kernel(generator, runnable()[-1]).address)
 
 

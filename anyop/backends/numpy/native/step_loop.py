@@ -14,11 +14,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 from ....framework import DType
 from .atomics import LINE, load, pause, update
-from .compiler import KernelFunction
 from .ir import Pointer, Register
+
+if TYPE_CHECKING:
+    from .compiler import KernelFunction
 
 MAX_THREADS = 256
 MAX_CHUNKS = 1024

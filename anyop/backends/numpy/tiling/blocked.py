@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ....codegen.emitter import DeclinedError
-from ....codegen.memory import allocate
 from ....codegen.moves import copy
 from ....codegen.padding import padded
 from ....codegen.tasks import LONGEST_PLAIN_SUM, BlockProductTask
 from ....codegen.views import View
 from ....framework import DType
 from ....framework.lengths import ceil_div, larger
+from ....framework.memory import allocate
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.blocked import (
     VECTORS,

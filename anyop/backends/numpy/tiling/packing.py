@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from ....codegen.memory import allocate
 from ....codegen.views import View
 from ....framework import DType
 from ....framework.lengths import ceil_div, surely_equal
+from ....framework.memory import allocate
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.multiplying import Arithmetic
 from ..kernels.panels import Pack, PackTransposed

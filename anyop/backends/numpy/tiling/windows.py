@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from ....codegen.memory import allocate
 from ....codegen.moves import copy, dense, offsets
 from ....codegen.padding import padded
 from ....codegen.tasks import LONGEST_PLAIN_SUM, Windows, WindowTask, taps_in
 from ....codegen.views import View
 from ....framework import DType
 from ....framework.lengths import ceil_div, example, fixed, round_up
+from ....framework.memory import allocate
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.epilogue import grid
 from ..kernels.window import Window

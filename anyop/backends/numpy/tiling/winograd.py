@@ -9,7 +9,6 @@ from itertools import product
 
 import numpy as np
 
-from ....codegen.memory import allocate
 from ....codegen.moves import offsets
 from ....codegen.padding import padded
 from ....codegen.tasks import LONGEST_PLAIN_SUM, ProductTask
@@ -25,6 +24,7 @@ from ....framework.lengths import (
     smaller,
     surely_at_most,
 )
+from ....framework.memory import allocate
 from ....ops.support.window import Slide
 from ..emitter import LINE, Arguments, CpuEmitter
 from ..kernels.minimal_filter import ALONG_ONE_AXIS, DIRECT, F2, F4, MinimalFilter, SquareFilter

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import mmap
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,12 +35,28 @@ def bytes_under(array: np.ndarray) -> np.ndarray:
     return as_strided(rising.view(np.uint8), (last + array.itemsize,), (1,))
 
 
+def owner_of(array: np.ndarray) -> object:
+    """The object whose memory `array` is a view of, which may be `array` itself."""
+    owner: Any = array
+    while True:
+        base = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
+        if base is None:
+            return owner
+        owner = base
+
+
 def release_pages(memory: np.ndarray) -> None:
     """If these bytes are a read-only map of a file, let them leave memory until they are read."""
-    owner: Any = memory
-    while owner is not None and not isinstance(owner, mmap.mmap):
-        owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
-    if owner is not None and hasattr(owner, "madvise") and memoryview(owner).readonly:
+    owner = owner_of(memory)
+    if not (memory.size and isinstance(owner, mmap.mmap) and hasattr(owner, "madvise")):
+        return
+    if memoryview(owner).readonly:
         start = address_of(memory) - address_of(np.frombuffer(owner, np.uint8))
         before = start % mmap.PAGESIZE
         owner.madvise(mmap.MADV_DONTNEED, start - before, before + memory.nbytes)
+
+
+def trim_heap() -> None:
+    """Give freed memory back to the system, which glibc does not do by itself."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
