@@ -104,6 +104,7 @@ def phonemes(rng: np.random.Generator) -> Feeds:
 
 
 OCR = "rapidocr-onnxruntime==1.4.4"
+VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 MODELS: dict[str, tuple[Callable[[Path], None], Callable[[np.random.Generator], Feeds]]] = {
     "resnet18": (partial(resnet, "timm/resnet18.a1_in1k", [2, 2, 2, 2], False), square(224)),
@@ -118,12 +119,7 @@ MODELS: dict[str, tuple[Callable[[Path], None], Callable[[np.random.Generator], 
     "resnet50_int8": (partial(int8, "resnet50"), square(224)),
     "mobilenet_v2_int8": (partial(int8, "mobilenet_v2"), square(224)),
     "minilm_int8": (partial(from_hub, MINILM, "onnx/model_quantized.onnx"), tokens),
-    "piper": (
-        partial(
-            from_hub, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-        ),
-        phonemes,
-    ),
+    "piper": (partial(from_hub, *VOICE), phonemes),
     "efficientnet_b0": (efficientnet_b0, square(224)),
     "squeezenet": (squeezenet, square(224)),
     "vgg11": (vgg11, square(224)),

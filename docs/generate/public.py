@@ -17,13 +17,14 @@ _MODULES: dict[str, list[str] | None] = {
     "anyop.formats.onnx": None,
     "anyop.formats.onnx.backend": None,
     "anyop.formats.onednn": None,
+    "anyop.compat.onnxruntime": None,
     "anyop.conformance": None,
 }
 
 #: The public methods and attributes of each class, beyond a record's fields and an enum's members.
 MEMBERS = {
     "anyop.Graph": "metadata",
-    "anyop.Model": "__call__ params roles trainable apply stream",
+    "anyop.Model": "__call__ params roles trainable apply stream save",
     "anyop.Stream": "__call__ state reset",
     "anyop.ops.MemoryDesc": "shape",
     "anyop.ops.ResamplingDesc": "forward backward",
@@ -44,12 +45,28 @@ MEMBERS = {
     "anyop.formats.onnx.backend.Backend": "is_compatible prepare run_node supports_device",
     "anyop.formats.onnx.backend.BackendRep": "run",
     "anyop.formats.onednn.GraphBuilder": "add_op finalize",
+    "anyop.compat.onnxruntime.InferenceSession": "run run_with_ort_values run_async io_binding "
+    "run_with_iobinding get_inputs get_outputs get_overridable_initializers get_modelmeta "
+    "get_session_options get_providers get_provider_options set_providers disable_fallback "
+    "enable_fallback end_profiling get_profiling_start_time_ns",
+    "anyop.compat.onnxruntime.IOBinding": "bind_cpu_input bind_ortvalue_input bind_input "
+    "bind_ortvalue_output bind_output get_outputs copy_outputs_to_cpu clear_binding_inputs "
+    "clear_binding_outputs synchronize_inputs synchronize_outputs",
+    "anyop.compat.onnxruntime.NodeArg": "shape",
+    "anyop.compat.onnxruntime.OrtValue": "ortvalue_from_numpy ortvalue_from_numpy_with_onnx_type "
+    "ortvalue_from_shape_and_type from_dlpack numpy update_inplace shape data_type element_type "
+    "data_ptr device_name tensor_size_in_bytes has_value is_tensor is_tensor_sequence "
+    "is_sparse_tensor",
+    "anyop.compat.onnxruntime.RunOptions": "add_run_config_entry get_run_config_entry",
+    "anyop.compat.onnxruntime.SessionOptions": "add_session_config_entry get_session_config_entry "
+    "add_free_dimension_override_by_name add_free_dimension_override_by_denotation add_provider "
+    "has_providers",
     "anyop.conformance.Adapter": "load",
     "anyop.conformance.Subject": "caveats describe prepare",
 }
 
 #: Users get instances of these from anyop, so their constructors are not public.
-RETURNED = {"Model", "Stream", "Namespace", "BackendRep"}
+RETURNED = {"Model", "Stream", "Namespace", "BackendRep", "OrtValue"}
 
 
 def public_names() -> dict[str, dict[str, object]]:

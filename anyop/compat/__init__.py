@@ -1,0 +1,1 @@
+"""The interfaces of other runtimes, for programs that were written against them."""

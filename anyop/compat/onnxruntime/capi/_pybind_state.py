@@ -1,0 +1,3 @@
+"""ONNX Runtime's other name for what it defines in C++."""
+
+from .onnxruntime_pybind11_state import *  # noqa: F403
