@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .framework.errors import AnyopError
     from .framework.limits import use_limits
     from .framework.registry import use_backend
+    from .quantization import quantize
     from .runtime.batches import map_batches
     from .runtime.model import Model, compile
     from .runtime.saved.restoring import restore
@@ -26,6 +27,7 @@ else:
             ".framework.graph": "Graph",
             ".framework.limits": "use_limits",
             ".framework.registry": "use_backend",
+            ".quantization": "quantize",
             ".runtime.batches": "map_batches",
             ".runtime.model": "Model compile",
             ".runtime.saved.restoring": "restore",
@@ -42,6 +44,7 @@ __all__ = [
     "load",
     "map_batches",
     "ops",
+    "quantize",
     "restore",
     "save",
     "use_backend",

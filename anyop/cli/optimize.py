@@ -14,34 +14,49 @@ import typer
 
 from .. import passes as library
 from ..formats import save
+from ..formats.files import write_file
 from ..framework import Graph
 from ..framework.errors import GraphError, InputError, InvalidAttributeError
 from ..passes import JoinBias, MixedPrecision, Pipeline, Report, default_pipeline
 from ..passes.casts.precision import Conversion
 from ..passes.rewrite import Pass
+from ..quantization import Quantizer
+from ..quantization.quantizer import PRECISIONS
 from . import options
 from .inputs import files_read, read_inputs
 from .loading import load_model
 from .model_files import model_files
 from .outputs import check_outputs
+from .quantize import quantized, timing_inputs
 from .random_inputs import fill_inputs
+from .samples import read_samples, sample_files
 from .terminal import say, show_table
 
 
 class Precision(StrEnum):
     float16 = "float16"
     bfloat16 = "bfloat16"
+    int8 = "int8"
+    int8_dynamic = "int8-dynamic"
+    int8_weights = "int8-weights"
+    int4_weights = "int4-weights"
 
 
 def optimize(
     model: options.ModelPath,
-    inputs: options.Inputs = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[INPUT]...",
+            help="Inputs as for `run`. To quantise: samples, each a file, or folders of them.",
+        ),
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write the result to this ONNX file.")
     ] = None,
     precision: Annotated[
         Precision | None,
-        typer.Option(help="Convert to this type, but for what would overflow on the inputs."),
+        typer.Option(help="Convert to a half type, but for what would overflow, or quantise."),
     ] = None,
     passes: Annotated[
         str | None, typer.Option(metavar="PASS,...", help="Run just these, in this order.")
@@ -67,8 +82,46 @@ def optimize(
     std: options.Std = None,
     signature: options.Signature = None,
     input_shape: options.InputShapes = None,
+    budget: Annotated[
+        float | None,
+        typer.Option(help="Keep nodes in float until the relative L2 error is below this."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NODE", help="Keep this node, or all that match, in float."),
+    ] = None,
+    block_size: Annotated[
+        int | None, typer.Option(help="The weights that share a scale, if only they are rounded.")
+    ] = None,
+    html: options.Html = None,
+    backend: options.BackendName = None,
+    threads: options.Threads = None,
 ) -> None:
-    """Optimise a model, optionally in half precision, and save it as ONNX."""
+    """Optimise a model, convert it to half precision or quantise it, and save it as ONNX."""
+    if precision and precision in PRECISIONS:
+        if passes or skip or add or list_passes or check:
+            raise InputError("quantising has its own passes, which cannot be chosen or checked")
+        graph, files = load_model(model, signature, input_shape), sample_files(inputs or ())
+        _check_outputs(output, html, [*model_files(model), *files])
+        quantizer = Quantizer(
+            read_samples(graph, files, mean, std),
+            precision=precision.value,
+            budget=budget,
+            exclude=exclude or (),
+            block_size=block_size,
+            backend=backend,
+            threads=threads,
+            progress=True,
+        )
+        findings = quantized(graph, quantizer, timing_inputs(graph, files, shape, (mean, std)))
+        findings.show()
+        _save(findings.result.graph, output, native, model)
+        if html:
+            write_file(html, findings.page(model.name, precision.value).encode())
+        return
+    if any(each is not None for each in (budget, exclude, block_size, html, backend, threads)):
+        options_given = "--budget, --exclude, --block-size, --html, --backend and --threads"
+        raise InputError(f"{options_given} are for quantising", hint="Add --precision int8.")
     pipeline = _chosen(passes, options.split_commas(skip), options.split_commas(add))
     if list_passes:
         say(*pipeline.names)
@@ -76,8 +129,7 @@ def optimize(
     if (inputs or shape) and not (precision or check):
         raise InputError("inputs are only used with --precision or --check")
     graph = load_model(model, signature, input_shape)
-    if output:
-        _check_output(output, files_read(model, graph, inputs))
+    _check_outputs(output, None, files_read(model, graph, inputs))
     feeds = read_inputs(graph, inputs, mean, std)
     feeds = fill_inputs(graph, feeds, shape) if shape or (check and not feeds) else feeds
     report = pipeline.run(graph, feeds if check else None, tolerance=tolerance)
@@ -91,6 +143,10 @@ def optimize(
         conversion = MixedPrecision(precision.value, [feeds] if feeds else []).convert(graph)
         _show_conversion(conversion)
         graph = conversion.graph
+    _save(graph, output, native, model)
+
+
+def _save(graph: Graph, output: Path | None, native: bool, model: Path) -> None:
     if not output:
         say("", "Nothing was saved: name a file with -o.")
         return
@@ -98,10 +154,12 @@ def optimize(
     say("", f"Saved {output}: {_megabytes(output)}, from {_megabytes(model)}.")
 
 
-def _check_output(output: Path, read: Iterable[Path]) -> None:
+def _check_outputs(output: Path | None, page: Path | None, read: Iterable[Path]) -> None:
+    if not (output or page):
+        return
     # The weights of a model too large for one file go beside it.
-    check_outputs([output, Path(f"{output}.data")], read)
-    if output.suffix.lower() in (".json", ".tflite"):
+    check_outputs([output, output and Path(f"{output}.data"), page], read)
+    if output and output.suffix.lower() in (".anyop", ".json", ".tflite"):
         fact = f"models are saved as ONNX, not as {output.suffix}"
         raise InputError(fact, hint="Name an .onnx file.")
 

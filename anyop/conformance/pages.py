@@ -5,11 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
 from xml.etree import ElementTree
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from ..pages import render, visible
 from .diff import Comparison
 from .judge import Verdict
 from .machines import Difference, Machines
@@ -21,29 +19,13 @@ _PLOT_WIDTH, _PLOT_HEIGHT = 900, 280
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def _visible(text: str) -> str:
-    """Control codes, which XML forbids, and surrogates, which UTF-8 does, are spelled out."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
-
-
 def _markdown_text(text: str) -> str:
-    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", _visible(text).replace("\n", " "))
-
-
-def _render(template: str, **values: Any) -> str:
-    environment = Environment(
-        loader=PackageLoader(__name__.rpartition(".")[0]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return _visible(environment.get_template(template).render(values))
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", visible(text).replace("\n", " "))
 
 
 def matrix_page(report: Report) -> str:
     header, rows = totals(report)
-    return _render("matrix.html", report=report, header=header, totals=rows)
+    return render("matrix.html", report=report, header=header, totals=rows)
 
 
 def diff_page(comparison: Comparison, model: str) -> str:
@@ -57,11 +39,11 @@ def diff_page(comparison: Comparison, model: str) -> str:
         return round(_PLOT_HEIGHT * (high - decade) / (high - low), 1)
 
     plot = {"width": _PLOT_WIDTH, "height": _PLOT_HEIGHT, "decades": range(low, high + 1)}
-    return _render("diff.html", diff=comparison, model=model, x=across, y=up, **plot)
+    return render("diff.html", diff=comparison, model=model, x=across, y=up, **plot)
 
 
 def machines_page(machines: Machines) -> str:
-    return _render("machines.html", machines=machines)
+    return render("machines.html", machines=machines)
 
 
 def markdown(report: Report) -> str:
@@ -124,7 +106,7 @@ def junit(report: Report) -> str:
         suite.set("tests", str(len(suite)))
         for count, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
             suite.set(count, str(len(suite.findall(f"testcase/{tag}"))))
-    return _visible(ElementTree.tostring(root, "unicode"))
+    return visible(ElementTree.tostring(root, "unicode"))
 
 
 def _note(test: ElementTree.Element, tag: str, text: str) -> None:

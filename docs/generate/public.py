@@ -12,6 +12,7 @@ _MODULES: dict[str, list[str] | None] = {
     "anyop.ops": None,
     "anyop.ops.elementwise": ["Elementwise"],
     "anyop.passes": None,
+    "anyop.quantization": None,
     "anyop.framework": None,
     "anyop.framework.errors": [name for name in vars(errors) if name.endswith("Error")],
     "anyop.formats.onnx": None,
@@ -31,6 +32,7 @@ MEMBERS = {
     "anyop.ops.elementwise.Elementwise": "accepts",
     "anyop.passes.MixedPrecision": "convert",
     "anyop.passes.Pipeline": "names only without adding run",
+    "anyop.quantization.Quantizer": "convert",
     "anyop.framework.Backend": "name preferences overrides caveats describe scope adopt namespace "
     "wait session",
     "anyop.framework.Builder": "__call__ input constant node copy finish",
