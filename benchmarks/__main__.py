@@ -1,4 +1,4 @@
-"""Runs the CPU benchmarks, and writes their tables and chart into docs/.
+"""Runs the CPU benchmarks, and writes their tables, the chart and the README's figures.
 
 python -m benchmarks [FILE.tflite | DECODER.onnx ...] [--only SECTION ...]
 """
@@ -10,26 +10,19 @@ import os
 import platform
 import statistics
 from collections.abc import Iterable, Sequence
-from html import escape
 from importlib.metadata import version
-from pathlib import Path
 
 import llvmlite.binding as llvm
 
 from anyop.backends.numpy.native.target import current_target
 
-from . import endurance, models, operators, startup, streams, zoo
+from . import endurance, headline, models, operators, quantization, startup, streams, zoo
 from .harness import Timing, ratio
 from .machine import copy_bandwidth, peak_flops, read_bandwidth
+from .pages import rewrite, table
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
 PACKAGES = ("onnxruntime", "openvino", "ai-edge-litert", "torch", "opencv-python-headless")
 BATCHED = ("resnet18", "resnet50", "mobilenet_v2", "unet", "minilm", "mobilenet_v2_int8")
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
 def times(timings: dict[str, Timing], names: Sequence[str]) -> list[str]:
@@ -48,28 +41,6 @@ def mean(rows: Sequence[models.Row | operators.Row | streams.Row]) -> str:
     return f"\n\nGeometric mean of the ratios: {value:.2f}."
 
 
-def chart(rows: Sequence[models.Row]) -> str:
-    """A bar for each model, against a line at the faster peer's time."""
-    left, scale, step = 220, 300, 22
-    width = left + scale * max(1, *(ratio(row.timings) for row in rows)) + 60
-    height = step * (len(rows) + 1) + 8
-    parts = [f'<rect width="{width:.0f}" height="{height}" fill="white"/>']
-    for i, row in enumerate(rows, start=1):
-        value, y = ratio(row.timings), i * step
-        colour = "#2a6f97" if value <= 1 else "#c8553d"
-        parts += [
-            f'<text x="{left - 8}" y="{y + 13}" text-anchor="end">{escape(row.name)}</text>',
-            f'<rect x="{left}" y="{y}" width="{value * scale:.0f}" height="16" fill="{colour}"/>',
-            f'<text x="{left + 6}" y="{y + 13}" fill="white">{value:.2f}</text>',
-        ]
-    parts += [
-        f'<path d="M{left + scale} {step - 4}V{height}" stroke="black"/>',
-        f'<text x="{left + scale}" y="14" text-anchor="end">time of the faster peer</text>',
-    ]
-    header = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height}"'
-    return "\n".join([f'{header} font-family="sans-serif" font-size="13">', *parts, "</svg>\n"])
-
-
 def shown(rows: Iterable[object]) -> list:
     return [print(row, flush=True) or row for row in rows]
 
@@ -86,10 +57,7 @@ def machine() -> str:
 
 
 def models_section(names: Sequence[str], threads: int, batch: int) -> str:
-    rows = shown(models.measure(name, threads, batch) for name in names)
-    if (threads, batch) == (2, 1):
-        (DOCS / "performance.svg").write_text(chart(rows))
-    return models_table(rows)
+    return models_table(shown(models.measure(name, threads, batch) for name in names))
 
 
 def streams_section(decoders: Sequence[str]) -> str:
@@ -114,15 +82,13 @@ def startup_section() -> str:
     return table(["Runtime", "Seconds", "Peak MB"], cells)
 
 
+def quantization_section() -> str:
+    return table(["Measure", "anyop", "ONNX Runtime's quantiser"], shown(quantization.measure()))
+
+
 def endurance_section() -> str:
     cells = ([r.name, f"{r.value:.2f}", f"{r.limit:g}"] for r in shown(endurance.measure()))
     return table(["Check", "Measured", "Limit"], cells)
-
-
-def rewrite(section: str, text: str) -> None:
-    page, opening, closing = DOCS / "performance.md", f"<!-- {section} -->\n", "<!-- end -->"
-    before, rest = page.read_text().split(opening)
-    page.write_text(f"{before}{opening}{text}\n{closing}{rest.split(closing, 1)[1]}")
 
 
 def main() -> None:
@@ -134,6 +100,7 @@ def main() -> None:
         "batch-16": lambda: models_section(BATCHED, 2, 16),
         "operators": operators_section,
         "startup": startup_section,
+        "quantization": quantization_section,
         "endurance": endurance_section,
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -144,6 +111,7 @@ def main() -> None:
     names = [*zoo.REPORTED, *(path for path in options.files if path not in decoders)]
     for section in options.only:
         rewrite(section, sections[section]())
+    headline.write()
 
 
 if __name__ == "__main__":

@@ -57,6 +57,13 @@ def anyop(path: str, feeds: Feeds, threads: int, **options: str) -> Run:
     return _repeating(open_anyop(path, threads, **options), feeds)
 
 
+def restored(path: str, feeds: Feeds, threads: int) -> Run:
+    import anyop
+
+    model = anyop.restore(path, threads=threads)
+    return _repeating(lambda feeds: list(model(**feeds).values()), feeds)
+
+
 def onnxruntime(path: str, feeds: Feeds, threads: int) -> Run:
     return _repeating(open_onnxruntime(path, threads), feeds)
 

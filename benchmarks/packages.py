@@ -1,6 +1,6 @@
 """Four packages that are written against ONNX Runtime, run unchanged on it and on anyop.
 
-python -m benchmarks.packages [PACKAGE ...] [--warm-up 8]
+python -m benchmarks.packages [PACKAGE ...] [--warm-up 8] [--write]
 
 Each call gets an input that no earlier call had, of another size, and is timed whole, with the
 package's own work. The packages choose their threads. After the warm-up the two runtimes take
@@ -28,6 +28,7 @@ import numpy as np
 
 from . import zoo
 from .harness import ROUNDS, distance
+from .pages import rewrite, table
 
 RUNTIMES = ("anyop", "onnxruntime")
 WORDS = """the a morning train river window station letter garden market music yellow quiet early
@@ -143,10 +144,10 @@ class Row(NamedTuple):
     seconds: dict[str, float]  # of the mean call, by runtime
     error: float
 
-    def __str__(self) -> str:
-        times = "  ".join(f"{name} {each * 1e3:8.2f} ms" for name, each in self.seconds.items())
-        ratio = self.seconds["anyop"] / self.seconds["onnxruntime"]
-        return f"{self.name:22} {times}  ratio {ratio:.2f}  error {self.error:.0e}"
+    def cells(self) -> list[str]:
+        ours, theirs = (self.seconds[runtime] for runtime in RUNTIMES)
+        times = f"{ours * 1e3:.2f}", f"{theirs * 1e3:.2f}"
+        return [self.name, *times, f"**{ours / theirs:.2f}**", f"{self.error:.0e}"]
 
 
 class _Runner:
@@ -204,6 +205,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("packages", nargs="*", default=PACKAGES)
     parser.add_argument("--warm-up", type=int, default=8, help="calls that are not counted")
+    parser.add_argument("--write", action="store_true", help="put the table into the manual")
     options = parser.parse_args()
-    for each in options.packages:
-        print(measure(each, options.warm_up), flush=True)
+    rows = [measure(each, options.warm_up).cells() for each in options.packages]
+    print(text := table(["Package", *RUNTIMES, "Ratio", "Error"], rows))
+    if options.write:
+        rewrite("packages", text)

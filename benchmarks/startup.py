@@ -39,11 +39,14 @@ def _first_result(engine: str, path: str, feeds: engines.Feeds, cache: str) -> t
 
 
 def measure(name: str = "resnet50") -> list[Row]:
-    from . import zoo  # here, so that a new process has not imported onnx before the clock starts
+    # Here, so that a new process has not imported them before the clock starts.
+    import anyop
+
+    from . import zoo
 
     path, feeds = str(zoo.model(name)), zoo.feeds(name)
 
-    def row(title: str, engine: str, cache: str = "") -> Row:
+    def row(title: str, engine: str, cache: str = "", path: str = path) -> Row:
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
             runs = [
                 pool.submit(_first_result, engine, path, feeds, cache).result()
@@ -54,6 +57,10 @@ def measure(name: str = "resnet50") -> list[Row]:
     with tempfile.TemporaryDirectory() as cache:
         row("filling the cache", "anyop", cache)
         ours = [row("anyop, no cache", "anyop"), row("anyop, warm cache", "anyop", cache)]
+        model = anyop.compile(anyop.load(path), "numpy", threads=2)
+        model(**feeds)
+        model.save(saved := os.path.join(cache, "model.anyop"))
+        ours.append(row("anyop, saved model", "restored", path=saved))
     return [*ours, row("onnxruntime", "onnxruntime"), row("openvino", "openvino")]
 
 

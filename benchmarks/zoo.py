@@ -27,13 +27,13 @@ from .networks import (
 CACHE = Path(os.environ.get("ZOO_CACHE", Path.home() / ".cache" / "model-zoo"))
 
 
-def int8(source: str, path: Path) -> None:
+def int8(source: str, path: Path, samples: int = 4) -> None:
     """Static per-channel QDQ quantisation by ONNX Runtime's own tool."""
     from onnxruntime import quantization as q
 
     class Samples(q.CalibrationDataReader):
         def __init__(self) -> None:
-            self.left = iter([feeds(source, seed) for seed in range(4)])
+            self.left = (feeds(source, seed) for seed in range(samples))
 
         def get_next(self) -> Feeds | None:
             return next(self.left, None)
@@ -50,6 +50,15 @@ def int8(source: str, path: Path) -> None:
             activation_type=q.QuantType.QUInt8,
             weight_type=q.QuantType.QInt8,
         )
+
+
+def int4(source: str, path: Path) -> None:
+    """4-bit weights in blocks of 32, by ONNX Runtime's own tool."""
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    quantizer = MatMulNBitsQuantizer(str(model(source)), block_size=32, is_symmetric=True)
+    quantizer.process()
+    path.write_bytes(quantizer.model.model.SerializeToString())
 
 
 def from_hub(repo: str, file: str, path: Path) -> None:
@@ -139,6 +148,7 @@ MODELS["silero_vad"] = (
         "sr": np.array(16000),
     },
 )
+MODELS["minilm_q4"] = (partial(int4, "minilm"), tokens)
 MODELS["resnet50_seeded"] = (partial(resnet, None, [3, 4, 6, 3], True), square(224))
 MODELS["resnet50_seeded_int8"] = (partial(int8, "resnet50_seeded"), square(224))
 MODELS["miniature"] = (partial(miniature, False), square(8))
