@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from .recipe import Part, Recipe
 from .running import Runner
 from .samples import Sample
 
-#: The worst of a few samples is seldom the worst of all inputs.
-_MARGIN = 1.1
+_LEAST_MARGIN, _MOST_MARGIN = 1.1, 2
+
+_Run = Callable[[Sample], Mapping[str, Array]]
 
 
 class Errors:
@@ -36,14 +37,18 @@ class Errors:
     def overall(self) -> float:
         return max(self.by_output().values())
 
-    def worst(self) -> float:
-        """The largest relative L2 distance of any output on any one sample.
+    def likely_worst(self) -> float:
+        """The largest relative L2 distance of any output that further inputs are likely to show.
 
-        An output that is nearly zero on a sample, as for a blank page, is measured against its
-        usual size.
+        It lies beyond the worst of the samples, and the farther the more that one stands out. An
+        output that is nearly zero on a sample, as for a blank page, is measured against its usual
+        size.
         """
         norms = np.maximum(self._norms, self._norms.mean(0) / 4)
-        return float(np.sqrt(self._distances / np.where(norms > 0, norms, 1)).max())
+        errors = np.sqrt(self._distances / np.where(norms > 0, norms, 1)).max(1)
+        worst, usual = float(errors.max()), float(np.median(errors))
+        spread = math.sqrt(worst / usual) if 0 < usual < math.inf else _MOST_MARGIN
+        return worst * min(max(spread, _LEAST_MARGIN), _MOST_MARGIN)
 
 
 class Judge:
@@ -54,8 +59,11 @@ class Judge:
         self._runner, self._names = runner, names
         self._reference = runner.compiled(reference)
 
-    def errors(self, graph: Graph, samples: Sequence[Sample], title: str = "Measuring") -> Errors:
-        run, squares = self._runner.compiled(graph), []
+    def errors(self, graph: Graph, samples: Sequence[Sample]) -> Errors:
+        return self._errors(self._runner.compiled(graph), samples, "Measuring")
+
+    def _errors(self, run: _Run, samples: Sequence[Sample], title: str) -> Errors:
+        squares = []
         for sample in self._runner.track(samples, title):
             squares.append(self._squares(run(sample), self._reference(sample)))
         return Errors(self._names, squares)
@@ -67,7 +75,7 @@ class Judge:
         run, off = self._runner.compiled(graph), dict.fromkeys(switches.values(), np.array(False))
         cases = [(sample, self._reference(sample)) for sample in samples]
 
-        def alone(part: Part) -> Callable[[Sample], Mapping[str, Array]]:
+        def alone(part: Part) -> _Run:
             if part in switches:
                 return lambda sample: run(sample | off | {switches[part]: np.array(True)})
             # Two versions of control flow may give results of different shapes.
@@ -81,14 +89,14 @@ class Judge:
         return dict(sorted(errors.items(), key=lambda item: -item[1]))
 
     def fewest_to_keep(
-        self, recipe: Recipe, ranked: Sequence[Part], budget: float, samples: Sequence[Sample]
+        self, recipe: Recipe, ranked: Sequence[Part], budget: float, *sets: Sequence[Sample]
     ) -> Sequence[Part]:
-        """The first few of `ranked`, which must stay in float for the error to be within budget."""
-        errors = partial(self.errors, samples=samples, title="Checking the budget")
+        """The first few of `ranked`, which must stay in float for every sample to be in budget."""
 
-        @cache
         def is_met(count: int) -> bool:
-            return errors(recipe.build({*ranked[:count]})).worst() * _MARGIN <= budget
+            run = self._runner.compiled(recipe.build({*ranked[:count]}))
+            errors = (self._errors(run, samples, "Checking the budget") for samples in sets)
+            return all(each.likely_worst() <= budget for each in errors)
 
         # The error falls only roughly with the count, but bisection ends on one that it has tried.
         return ranked[: bisect_left(range(len(ranked)), True, key=is_met)]

@@ -176,7 +176,9 @@ class Quantizer:
         count = _SAMPLES_TO_REPORT if self.budget is None else _SAMPLES_TO_RANK
         errors, kept = judge.sensitivities(recipe, calibrating.spread(count)), list[Part]()
         if self.budget is not None:
-            kept += judge.fewest_to_keep(recipe, list(errors), self.budget, held_out)
+            # The samples that calibrated cannot show that it is met, but can that it is not.
+            others = calibrating.spread(_SAMPLES_TO_MEASURE)
+            kept += judge.fewest_to_keep(recipe, list(errors), self.budget, held_out, others)
             if not recipe.quantized_parts(kept):
                 message = f"no node could be quantised within the budget of {self.budget:g}"
                 warnings.warn(message, stacklevel=2)
@@ -206,8 +208,8 @@ def quantize(
             the scales of activations at run time. "int8-weights" and "int4-weights" round only
             weights.
         budget: The most by which an output may differ from the float model's, in relative L2
-            distance. The most sensitive nodes stay in float until it is met on a quarter of the
-            samples, which are not used for anything else.
+            distance. The most sensitive nodes stay in float until it is met, with a margin, on
+            each sample. A quarter of them are then kept out of calibration.
         exclude: Names of nodes, or patterns such as "/head/*", that stay in float.
         block_size: How many weights of a matrix share a scale, where only weights are rounded.
             The default is 128 for int8 and 32 for int4. A matrix that this does not divide gets
