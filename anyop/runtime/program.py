@@ -79,7 +79,8 @@ class Program:
             release_constants(source)
             spill_constants(self.graph)
         self._sessions: dict[Namespace, Session] = outer._sessions if outer else {}
-        segments = split(self.graph)
+        # Under tracing, or on a GPU, an input's elements are not at hand.
+        segments = split(self.graph, reads_switches=backend._packs_weights and not outer)
         self._names = [f"{name}/{i}" for i in range(len(segments))]
         self._segments = list(map(self._with_compiled_bodies, segments, self._names))
         self._binders: dict[Namespace, list[Binder]] = {}

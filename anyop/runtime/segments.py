@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TypeAlias
 
-from ..framework import Constant, Deferred, Graph, Node, TensorType, Trait, Value
+from ..framework import Constant, Deferred, Graph, Kind, Node, TensorType, Trait, Value
 from ..framework.builder import extract
 from ..framework.deferred import kind_of
 from ..framework.graph import is_pure
+from ..ops.elementwise import Equal
 from ..ops.structure import If
 
 #: The Ifs that sizes decide, each with the operands that it needs on the host.
@@ -34,8 +35,9 @@ class Segment:
     is_static: bool
 
 
-def split(graph: Graph) -> list[Segment]:
-    runs, dynamic, settled = _cut(graph)
+def split(graph: Graph, *, reads_switches: bool = False) -> list[Segment]:
+    """With `reads_switches`, an If on an input such as a sample rate is settled as by a size."""
+    runs, dynamic, settled = _cut(graph, _switches(graph) if reads_switches else set())
     last_read = {v: i for i, run in enumerate(runs) for node in run for v in node.operands}
     last_read |= dict.fromkeys(graph.outputs.values(), len(runs))
     segments = []
@@ -62,13 +64,26 @@ def decides_shapes(nodes: Sequence[Node], settled: _Settled = _NONE_SETTLED) -> 
     return found
 
 
-def _cut(graph: Graph) -> tuple[list[list[Node]], set[Node], _Settled]:
+def _switches(graph: Graph) -> set[Value]:
+    """The conditions that are an input, or that compare an integer input with a constant."""
+
+    def is_switch(value: Value) -> bool:
+        if (node := value.producer) and isinstance(node.op, Equal):
+            variables = [each for each in node.operands if each.constant is None]
+            return all(not each.producer and each.dtype.kind in Kind.INTEGER for each in variables)
+        return not node
+
+    conditions = (node.input(0) for node in graph.nodes if isinstance(node.op, If))
+    return set(filter(is_switch, conditions))
+
+
+def _cut(graph: Graph, switches: set[Value]) -> tuple[list[list[Node]], set[Node], _Settled]:
     """The nodes of each segment, the dynamic nodes, and the Ifs that sizes decide."""
     runs: list[list[Node]] = [[]]
     dynamic: set[Node] = set()
     settled: dict[Node, Sequence[Value]] = {}
     current: set[Value] = set()  # made in the last run
-    known: set[Value] = set()  # on the host by the time that their readers are bound
+    known = set(switches)  # on the host by the time that their readers are bound
     for node in graph.nodes:
         if isinstance(node.op, Constant):
             known.add(node.output)

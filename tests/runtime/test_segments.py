@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 
 import anyop
@@ -28,3 +29,19 @@ def test_a_segment_ends_where_elements_decide_a_shape():
     ]
     for x in np.array([[1, 2], [4, 1], [0, 0]]):
         assert_same(run(graph, x), run_peer(model, x))
+
+
+def test_an_if_on_a_switch_takes_few_plans_and_can_be_traced():
+    model = parse(f"""g (float[2] x, int64 step) => (float[2] y) <{CONSTANTS}> {{
+        is_first = Equal(step, zero)
+        y = If(is_first) <then_branch = a () => (float[2] p) {{ p = Relu(x) }},
+                          else_branch = b () => (float[2] q) {{ q = Neg(x) }}>
+    }}""")
+    graph, x = anyop.load(model), np.float32([1, -2])
+    compiled = anyop.compile(graph, "numpy")
+    for step in map(np.array, range(6)):
+        assert_same(list(compiled(x, step).values()), run_peer(model, x, step))
+    (program,) = compiled.programs.values()
+    (plans,) = program.saving_session().every_plan().values()
+    assert len(plans) <= 3  # for 0, for 1 and for the rest
+    assert jax.jit(anyop.compile(graph, "jax"))(x, 3)["y"].tolist() == [-1, 2]

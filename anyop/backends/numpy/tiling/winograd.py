@@ -41,6 +41,7 @@ _CYCLES_PER_POINT = 4  # to transform one vector, in or out
 _MANY_PLACES = 1024  # from here on the weights' traffic no longer counts
 _FEW_WEIGHTS = 1 << 17  # so few that no choice costs much, however small the image
 _USUAL_SIGNAL = 64  # places, where a layer is wide: its signal has been shortened by then
+_SHORT_SIGNAL = 8  # places, as in one chunk of a stream: too few to pay for larger weights
 _LONGEST_WINDOW = 32
 #: The suite's bound on a sum is looser the more terms it has. With this many for each unit of a
 #: filter's amplification, errors stay within about half of it.
@@ -110,9 +111,11 @@ def _nominal_free_places(task: ProductTask) -> int:
     free = math.prod(n for n in task.epilogue.shape[:-1] if fixed(n) is None)
     if fixed(free) is not None:
         return free
+    is_image = all(slide.kernel > 1 for slide in _slides(task))
+    if not is_image and free <= _SHORT_SIGNAL:
+        return 1
     if task.weights.size <= _FEW_WEIGHTS:
         return _MANY_PLACES
-    is_image = all(slide.kernel > 1 for slide in _slides(task))
     return size_class(free, 4, _MANY_PLACES) if is_image else _USUAL_SIGNAL
 
 
