@@ -19,7 +19,7 @@ CPU_neoni8mm := max,pauth=off,sve=off,sme=off
 on_arm = ANYOP_TARGET=$(1) QEMU_CPU=$(CPU_$(1))
 QEMU := --python $(BUILD)/arm/qemu-python
 
-.PHONY: demo test lint conform faults docs matrix bench
+.PHONY: demo test lint conform faults docs site matrix bench
 .PHONY: conform-native conform-arm conform-arm-short conform-windows
 
 demo: .venv/runtime.stamp
@@ -64,14 +64,18 @@ faults: .venv/develop.stamp
 docs: .venv/develop.stamp
 	$(BIN)/python -m docs.generate
 
+site: .venv/site.stamp
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . $(BUILD)/site
+	cp $(BUILD)/site/README.html $(BUILD)/site/index.html
+
 # It takes the machines from the reports that conform-arm and conform-windows have left.
 # The peers fail some cases, so that command exits with 1 and still writes its table.
 matrix: .venv/develop.stamp
 	$(BIN)/anyop conform --compare $(NATIVE) $(REPORTS)/*-emulated.json \
 		--markdown $(REPORTS)/machines.md
 	-$(BIN)/anyop conform -b $(BACKENDS),onnxruntime,openvino --markdown $(REPORTS)/backends.md
-	(cd $(REPORTS) && printf '# Conformance matrix\n\n## By machine\n\n' && cat machines.md \
-		&& printf '\n## By backend\n\n' && cat backends.md) >docs/conformance-matrix.md
+	cat docs/generate/matrix-heading.txt $(REPORTS)/machines.md >docs/conformance-matrix.md
+	(printf '\n## By backend\n\n' && cat $(REPORTS)/backends.md) >>docs/conformance-matrix.md
 
 bench: .venv/develop.stamp
 	$(BIN)/python -m benchmarks
@@ -90,7 +94,11 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet "pip>=25.1"
 
 .venv/runtime.stamp: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[image]"
+	$(BIN)/pip install --quiet --editable ".[image,jax]"
+	touch $@
+
+.venv/site.stamp: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --group site
 	touch $@
 
 .venv/develop.stamp: pyproject.toml | $(BIN)/pip

@@ -21,7 +21,7 @@ from .harness import Timing, ratio
 from .machine import copy_bandwidth, peak_flops, read_bandwidth
 from .pages import rewrite, table
 
-PACKAGES = ("onnxruntime", "openvino", "ai-edge-litert", "torch", "opencv-python-headless")
+PACKAGES = ("onnxruntime", "openvino", "torch", "jax", "opencv-python-headless", "pillow")
 BATCHED = ("resnet18", "resnet50", "mobilenet_v2", "unet", "minilm", "mobilenet_v2_int8")
 
 
@@ -86,6 +86,12 @@ def quantization_section() -> str:
     return table(["Measure", "anyop", "ONNX Runtime's quantiser"], shown(quantization.measure()))
 
 
+def resampling_section() -> str:
+    from . import resampling_agreement  # which imports JAX and torch
+
+    return table(["`like`", "Mode", "float32", "uint8"], resampling_agreement.measure())
+
+
 def endurance_section() -> str:
     cells = ([r.name, f"{r.value:.2f}", f"{r.limit:g}"] for r in shown(endurance.measure()))
     return table(["Check", "Measured", "Limit"], cells)
@@ -101,6 +107,7 @@ def main() -> None:
         "operators": operators_section,
         "startup": startup_section,
         "quantization": quantization_section,
+        "resampling": resampling_section,
         "endurance": endurance_section,
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -1,4 +1,7 @@
-"""Prints how closely `ops.resample(like=...)` follows each library, for docs/resampling.md."""
+"""How closely `ops.resample(like=...)` follows each library.
+
+python -m benchmarks.resampling_agreement
+"""
 
 from __future__ import annotations
 
@@ -91,8 +94,12 @@ def summary(row: Row, dtype: str) -> str:
     return f"{errors.max():.0f}, in {100 * np.mean(errors > 0):.2g}% of pixels"
 
 
-if __name__ == "__main__":
-    print("| `like` | Mode | float32 | uint8 |\n|---|---|---|---|")
+def measure() -> Iterator[list[str]]:
     for row in ROWS:
         mode = ", ".join(filter(None, row[1:]))
-        print(f"| {row.like} | {mode} | {summary(row, 'float32')} | {summary(row, 'uint8')} |")
+        yield [row.like, mode, summary(row, "float32"), summary(row, "uint8")]
+
+
+if __name__ == "__main__":
+    for cells in measure():
+        print(*cells, sep="  ")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import requires
 
 from ..framework.errors import UnsupportedError
+from ..framework.registry import how_to_install
 
 
 @contextmanager
@@ -15,5 +17,5 @@ def needing_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         module = (error.name or "").partition(".")[0]
-        hint = f'Install it with: pip install "anyop[{extra}]"'
+        hint = how_to_install(requires("anyop"), extra)
         raise UnsupportedError(f"this needs the module {module}", hint=hint) from None

@@ -2,6 +2,11 @@
 
 Their shapes and attributes are the same for every seed, so that what a run covers is not left to
 luck. The seed decides their values.
+
+Kernels change path at certain lengths. Each dimension gets an aligned and a ragged length beyond
+the highest of them, and some lengths at the lower ones; `--examples 64` takes all. A recipe's
+`most=` stops a dimension sooner, usually because the op's definition takes a step in Python for
+each tap, operand or region. With fewer examples than the default, an op gets a seeded sample.
 """
 
 from __future__ import annotations

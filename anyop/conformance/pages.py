@@ -15,6 +15,7 @@ from .results import Report
 
 _DECADES = (-9, 1)  # the plot's lowest and highest power of ten
 _PLOT_WIDTH, _PLOT_HEIGHT = 900, 280
+_CELLS = "A number is the worst error as a share of its tolerance."
 # An underscore inside a word is not emphasis.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -52,7 +53,9 @@ def markdown(report: Report) -> str:
     matrix = [[op, *(cell.text for cell in row)] for op, row in report.matrix().items()]
     parts = (
         f"{_markdown_text('; '.join(filter(None, (report.settings, machine))))}.\n",
+        "**Totals.** How many cases got each verdict.\n",
         _markdown_table(*totals(report)),
+        f"**Ops by backend.** {_CELLS}\n",
         _markdown_table(["op", *report.backends], matrix),
     )
     return "\n".join(parts)
@@ -63,8 +66,11 @@ def machines_markdown(machines: Machines) -> str:
     matrix = [[op, *(cell.text for cell in row)] for op, row in machines.matrix().items()]
     parts = (
         f"{machines.summary}\n",
+        "**The machines.** A run that went `through` another program was not native.\n",
         _markdown_table(["", *machines.titles], machines.facts()),
+        machines.differences and "**Differences.** Each is from the first machine with the case.\n",
         machines.differences and _markdown_table(Difference._fields, machines.differences),
+        f"**Ops by machine.** {_CELLS}\n",
         _markdown_table(["op", *machines.titles], matrix),
     )
     return "\n".join(part for part in parts if part)

@@ -58,9 +58,16 @@ def _load(name: str) -> Backend:
     return backend
 
 
+def how_to_install(requirements: Sequence[str] | None, extra: str) -> str:
+    """A command for the packages of an extra, since their distribution may be on no index."""
+    pairs = (each.replace('"', "'").partition(";") for each in requirements or ())
+    wanted = [f'"{name.strip()}"' for name, _, marker in pairs if f"extra == '{extra}'" in marker]
+    return f"Install it with: pip install {' '.join(wanted)}" if wanted else ""
+
+
 def _what_to_install(point: EntryPoint, error: ImportError) -> str:
-    if point.dist and point.name in (point.dist.metadata.get_all("Provides-Extra") or ()):
-        return f'Install it with: pip install "{point.dist.name}[{point.name}]"'
+    if point.dist and (hint := how_to_install(point.dist.requires, point.name)):
+        return hint
     module = (error.name or point.module).partition(".")[0]
     return f"Install the package that provides the module {module!r}."
 

@@ -36,6 +36,11 @@ class CompiledBody(Op):
 
     traits = Trait.DYNAMIC | Trait.CONTAINERS | Trait.MOVES_DATA
 
+    @property
+    def name(self) -> str:
+        """For errors that arise in no node of the body, as when time is up."""
+        return "the body of a loop or branch"
+
     def infer(self, *operands: Type) -> Any:
         return self.types
 

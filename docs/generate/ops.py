@@ -56,6 +56,8 @@ faster. A kernel, `lax` form or operator takes the common cases, and leaves the 
 definition; `anyop inspect` says what each node of a model gets. A standard writer refuses by name
 the attribute values that ONNX cannot express.
 
+**How each op runs.** The last column says whether standard ONNX can express it.
+
 | Op | Module | numpy and cupy | jax | torch | Saved as ONNX |
 |---|---|---|---|---|---|
 {rows}

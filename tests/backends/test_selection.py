@@ -119,7 +119,7 @@ def test_a_missing_library_says_what_to_install():
         "except anyop.AnyopError as error: print(error)"
     )
     assert "the jax backend is unavailable" in said
-    assert 'pip install "anyop[jax]"' in said
+    assert 'pip install "jax>=' in said
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_ranges_that_are_written_alike_on_one_axis_agree():
 
 def test_demo_and_backends(cli):
     status, text = cli("demo")
-    assert status == 0 and "All agree" in text
+    assert status == 0 and "All agree" in text and text.count("identical") >= 3
     available = [line.split()[:2] for line in cli("backends").text.splitlines()]
     assert ["numpy", "yes"] in available and ["portable", "yes"] in available
 
@@ -117,17 +117,17 @@ def test_running_out_of_memory_gets_a_message(cli, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("module", "arguments", "extra"),
+    ("module", "arguments", "package"),
     [
-        ("hypothesis", "conform", "conformance"),
-        ("jinja2", "diff model.onnx", "conformance"),
-        ("PIL", "run model.onnx model.onnx", "image"),
+        ("hypothesis", "conform", "hypothesis"),
+        ("hypothesis", "diff model.onnx", "hypothesis"),
+        ("PIL", "run model.onnx model.onnx", "pillow"),
         ("jax", "run model.onnx x.npy -b jax", "jax"),
     ],
 )
-def test_a_missing_extra_is_named(cli, module, arguments, extra):
+def test_a_missing_extra_is_named(cli, module, arguments, package):
     program = f"import sys; sys.modules[{module!r}] = None; {MAIN}"
     process = start(*arguments.split(), program=program)
     errors = process.communicate()[1]
-    assert process.returncode == 1 and f'pip install "anyop[{extra}]"' in errors
+    assert process.returncode == 1 and f'"{package}>=' in errors and "anyop[" not in errors
     assert "Traceback" not in errors

@@ -5,6 +5,8 @@
 A fault spoils some results of one op when a condition holds. No backend runs: each case's right
 results are spoilt, and judged as a backend's would be. Which faults exist follows from an op's
 operands, attributes and type rule. The cases only lend the op instances that the rule is asked on.
+Random and the backward ops are left out, and so are faults that need two conditions at once. Nearly
+all that escape lie beyond the length at which a recipe stops a dimension.
 """
 
 import argparse

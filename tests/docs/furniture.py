@@ -38,6 +38,11 @@ def _files():
             path, dask.array.from_array(models.normal(4, 3, 224, 224), (2, -1, -1, -1))
         )
 
+    def photos(path):
+        path.mkdir()
+        for make in Image.radial_gradient, Image.linear_gradient:
+            make("L").save(path / f"{make.__name__}.jpg")
+
     image = models.normal(1, 3, 224, 224)
     return {
         "model.onnx": content(models.classifier),
@@ -54,6 +59,7 @@ def _files():
         "detector.tflite": content(models.tflite_with_foreign_ops),
         "graph-100001.json": content(models.onednn_dump),
         "photo.jpg": lambda path: Image.radial_gradient("L").convert("RGB").save(path),
+        "photos": photos,
         "image.npy": lambda path: np.save(path, image),
         "sample.npz": lambda path: np.savez(path, image=image),
         "labels.txt": lambda path: path.write_text("\n".join("abcdefghij")),
@@ -83,7 +89,7 @@ def _emulate_cupy():
 
 
 def given_names(page):
-    """The README's three imports, and arrays that fit the page's snippets."""
+    """Three imports, and arrays that fit the page's snippets."""
     import anyop
 
     def real(*shape):
@@ -92,11 +98,13 @@ def given_names(page):
     def codes(*shape):
         return np.random.default_rng(0).integers(0, 100, shape, np.int8)
 
+    if page.stem in ("README", "tutorial"):  # a newcomer has nothing but what they show
+        return {"__name__": "__main__"}
     if page.stem == "cupy":
         _emulate_cupy()
     image = real(1, 3, 224, 224)
     arrays = {
-        "backends": {"image": image, "wanted": real(1, 10)},
+        "backends": {"image": image},
         "onednn": {"x": real(2, 3), "weight": real(3, 4), "pixels": codes(1, 10, 10, 3).view("u1")},
         "quantization": {"w": real(4, 64), "scales": real(4), "a": codes(2, 3), "b": codes(3, 4)}
         | {"image": codes(1, 8, 8, 3), "kernel": codes(4, 3, 3, 3)}
@@ -105,7 +113,9 @@ def given_names(page):
         "resampling": {"photo": codes(20, 30, 3).view("u1"), "audio": real(2, 90)},
         "streams": {"tokens": real(3, 1, 1, 8)},
         "tflite": {"x": codes(1, 8, 8, 3), "frames": real(2, 3)},
-        "training": {"weight": real(4, 3, 3, 3), "dy": real(1, 4, 112, 112)},
+        "quantizing": {"images": real(8, 1, 3, 224, 224)},
+        "training": {"weight": real(4, 3, 3, 3), "dy": real(1, 4, 112, 112)}
+        | {"image": image, "wanted": real(1, 10)},
     }
     common = {"np": np, "anyop": anyop, "ops": anyop.ops, "x": image, "w": real(4, 3, 3, 3)}
     return {"__name__": "__main__"} | common | arrays.get(page.stem, {})

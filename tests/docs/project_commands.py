@@ -6,7 +6,10 @@ Each is checked against the file that gives it its meaning.
 import re
 import shlex
 import tomllib
+from importlib.metadata import version
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from tests.docs.pages import ROOT
 
@@ -17,9 +20,11 @@ def check_instead(line, command):
         case ["make", *targets]:
             defined = re.findall(r"(?m)^([\w-]+):", (ROOT / "Makefile").read_text())
             assert set(targets) <= set(defined), line
-        case ["pip", "install", wanted] if found := re.fullmatch(r"(?:\.|anyop)\[(.*)\]", wanted):
+        case ["pip", "install", ours, *others] if found := re.fullmatch(r"\.\[(.*)\]", ours):
             project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
             assert set(found[1].split(",")) <= set(project["optional-dependencies"]), line
+            for wanted in map(Requirement, others):  # the page is followed with these
+                assert version(wanted.name) in wanted.specifier, line
         case ["pip", "install", "--no-deps", ".", *packages]:
             project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
             assert set(packages) <= {each.split(">=")[0] for each in project["dependencies"]}, line

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
 
 from tests.docs.furniture import furnish
 from tests.docs.pages import PAGES, ROOT, blocks
@@ -17,8 +19,18 @@ def kernel_cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
+def fetch_the_tutorials_model():
+    try:
+        for name in "onnx/model.onnx", "tokenizer.json":
+            hf_hub_download("Xenova/all-MiniLM-L6-v2", name)
+    except LocalEntryNotFoundError:
+        pytest.skip("the tutorial's model cannot be downloaded here")
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
 def test_a_reader_can_follow(page, tmp_path, kernel_cache):
+    if page.stem == "tutorial":
+        fetch_the_tutorials_model()
     furnish(tmp_path, page)
     site = tmp_path / "site"
     settings = {

@@ -1,13 +1,15 @@
 """What the manual points at is there."""
 
 import re
+from itertools import pairwise
 
 import pytest
 
 from anyop.cli import bench
-from anyop.conformance import known, reproducer, results
+from anyop.conformance import known, reproducer, results, vectors
 from anyop.formats.onnx import native, variables
 from anyop.framework.limits import Limit
+from anyop.runtime.saved import container
 from tests.docs.pages import PAGES, ROOT, prose
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -38,6 +40,14 @@ def test_the_files_and_make_targets_that_prose_names_exist(page):
     assert set(re.findall(r"`make (\w+)", prose(page))) <= targets
 
 
+@each_page
+def test_each_table_has_a_title_and_a_legend(page):
+    paragraphs = re.sub(r"<!--.*-->\n", "", prose(page)).split("\n\n")
+    for before, paragraph in pairwise(paragraphs):
+        if paragraph.startswith("|"):
+            assert re.match(r"\*\*.+\*\*\s\S", before), paragraph.partition("\n")[0]
+
+
 def test_the_environment_variables_are_read_somewhere():
     def variables(paths):
         return {name for p in paths for name in re.findall(r"ANYOP_\w*[A-Z]\b", p.read_text())}
@@ -55,5 +65,5 @@ def test_the_stored_formats_are_listed_at_their_versions():
     rows = re.findall(r"(?m)^\|.*\| (\d+) \| `(anyop/\S+)` \|$", prose(ROOT / "CONTRIBUTING.md"))
     assert {(ROOT / path, int(version)) for version, path in rows} == {
         (ROOT / f"{module.__name__.replace('.', '/')}.py", module.VERSION)
-        for module in (native, variables, known, reproducer, results, bench)
+        for module in (native, variables, known, reproducer, results, vectors, container, bench)
     }

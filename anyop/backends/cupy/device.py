@@ -24,7 +24,7 @@ def open_cupy() -> ModuleType:
     try:
         import cupy
     except ImportError as error:
-        hint = 'Install it with pip install "anyop[cuda13]", or [cuda12] for an older driver.'
+        hint = 'Install it with: pip install "cupy-cuda13x[ctk]", or cuda12x for an older driver.'
         raise _unavailable(f"CuPy cannot be imported ({error})", hint) from error
     runtime = cupy.cuda.runtime
     try:

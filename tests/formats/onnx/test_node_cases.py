@@ -16,7 +16,7 @@ from anyop.framework.errors import UnsupportedError
 from anyop.passes import default_pipeline
 from tests.formats.onnx.models import assert_same, run
 
-#: Cases that are refused at load. docs/onnx.md gives the same reasons.
+#: Cases that are refused at load.
 REFUSED = {
     "strings": ["string_*", "strnormalizer_*", "regex_*", "equal_string*"],
     "image decoding": ["image_decoder_*"],
