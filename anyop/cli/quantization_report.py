@@ -69,6 +69,6 @@ class QuantizationReport:
 
 
 def _stored_bytes(graph: Graph) -> float:
-    """As in a file, where two 4-bit codes share a byte."""
+    """The size of the weights in a file, where two 4-bit codes share a byte."""
     constants = {node.op for node in all_nodes(graph) if isinstance(node.op, Constant)}
     return sum(each.value.size * DType.of(each.value.dtype).bits / 8 for each in constants)

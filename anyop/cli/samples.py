@@ -31,7 +31,7 @@ def sample_files(arguments: Sequence[str]) -> list[Path]:
 def read_samples(
     graph: Graph, files: Sequence[Path], mean: str | None, std: str | None
 ) -> Iterator[Sample]:
-    """One at a time, so that any number fits in memory."""
+    """The samples are read one at a time, so that any number of them fits in memory."""
     if (mean or std) and all(path.suffix.lower() in _ARRAYS for path in files):
         raise InputError("--mean and --std apply to images, and no sample is one")
     for path in files:

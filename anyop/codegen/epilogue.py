@@ -24,7 +24,7 @@ class Epilogue:
 
     @staticmethod
     def to_new(shape: Sequence[int], dtype: DType) -> Epilogue:
-        """One that only stores, into a new array."""
+        """An epilogue that only stores the results, into a new array."""
         return Epilogue(View.new(shape, dtype))
 
     @property
@@ -40,5 +40,5 @@ class Epilogue:
         return Epilogue(self.result, (chain, *self.chains), (*stretched, *self.operands))
 
     def viewed(self, function: Callable[[View], View]) -> Epilogue:
-        """With `function` applied to the result and to each operand."""
+        """This epilogue, with `function` applied to the views of its result and operands."""
         return Epilogue(function(self.result), self.chains, tuple(map(function, self.operands)))

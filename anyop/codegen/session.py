@@ -86,7 +86,7 @@ class PlanningSession(Session, ABC):
         return plans
 
     def every_plan(self) -> dict[str, Sequence[Plan]]:
-        """By the name of their segment."""
+        """The plans that were made or restored, by the name of their segment."""
         made = {name: [each.plan for each in p.linked] for name, p in self._segments.items()}
         return {**self.restored, **made}
 

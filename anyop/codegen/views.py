@@ -116,7 +116,7 @@ class View:
 
     @property
     def distinct(self) -> View:
-        """Without the repeats that broadcasting made."""
+        """This view without the repeats that broadcasting made."""
         pairs = zip(self.shape, self.strides, strict=True)
         return self.strided([1 if surely_equal(step, 0) else n for n, step in pairs], self.strides)
 
@@ -160,7 +160,7 @@ class View:
         return self.strided(shape, strides, index * self.strides[axis])
 
     def unsqueeze(self, axis: int) -> View:
-        """With a new axis of length 1, which is `axis` of the result."""
+        """This view with a new axis of length 1, which is `axis` of the result."""
         axis %= self.ndim + 1
         shape = (*self.shape[:axis], 1, *self.shape[axis:])
         return self.strided(shape, (*self.strides[:axis], 0, *self.strides[axis:]))

@@ -284,7 +284,7 @@ def namespace_of(*arrays: Array) -> Namespace:
 
 
 def device_of(array: Array) -> Any:
-    """None for an array that does not say, as MLX's do not."""
+    """The array's device, or None if it has no such attribute, as in MLX."""
     try:
         return compat.device(array)
     except AttributeError:

@@ -47,7 +47,7 @@ def pack_block_weight(op: MatMul, node: Node, build: Rewriter) -> Replacement:
 
 
 def _packed(codes: np.ndarray, bits: int) -> np.ndarray:
-    """What UnpackCodes turns into `codes`."""
+    """The packed bytes from which UnpackCodes would make `codes`."""
     per_byte = 8 // bits
     parts = [codes[:, i::per_byte] << (i * bits) for i in range(per_byte)]
     return np.asarray(np.bitwise_or.reduce(parts))

@@ -16,7 +16,7 @@ from .trial import Feeds, relative_error, results
 
 
 class Stage(NamedTuple):
-    """One pass. Constants do not count as nodes."""
+    """What one pass did. Constants do not count as nodes."""
 
     name: str
     rewrites: Counter[str]  # by rule

@@ -30,7 +30,7 @@ class StandIn(NamedTuple):
 
 
 def stand_in_for(graph: Graph) -> StandIn | None:
-    """For a graph of one DYNAMIC node, and its constants."""
+    """The static stand-in for a graph of one DYNAMIC node and its constants, if there is one."""
     *constants, node = graph.nodes
     kind, attributes = kind_of(node.op), node.op.attributes
     if kind is RoiAlign:  # only its portable body has to look at the data

@@ -18,9 +18,9 @@ from .public import MEMBERS, RETURNED, public_names
 _INTRODUCTION = """\
 # API reference
 
-This page is anyop's public interface in Python, together with the op classes of [ops.md](ops.md)
-and their fields, and the pytest plugin of [conformance.md](conformance.md). Any other name, member
-or module may change.
+This page is anyop's public interface in Python, together with the [op classes](ops.md)
+and their fields, and the [pytest plugin](conformance.md#test-your-own-runtime). Any other name,
+member or module may change.
 """
 _REMARK = re.compile(r"#:? (.*)")
 

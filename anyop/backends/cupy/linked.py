@@ -165,7 +165,7 @@ class Call:
             self.linked.device.launch(step.kernel, int(self._words[blocks]), by_value)
 
     def check_indices(self) -> None:
-        """In a plan that gathers, this waits for the device."""
+        """Raise if a kernel has met a bad index. To learn that, it waits for the device."""
         if self.linked.plan.checks and (fault := int(self._fault_word)):
             self.linked.raise_fault(self.sizes, fault)
 

@@ -48,7 +48,8 @@ class NumpyBackend(Backend):
         from .native.pool import available_threads
         from .native.target import current_target
 
-        return f"generated {current_target().name} kernels on {available_threads()} threads"
+        threads = f"{count} threads" if (count := available_threads()) > 1 else "1 thread"
+        return f"generated {current_target().name} kernels on {threads}"
 
     def adopt(self, array: Array) -> Array:
         if type(array) is np.ndarray and array.dtype.isnative:

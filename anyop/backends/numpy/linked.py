@@ -85,7 +85,7 @@ class LinkedCpuPlan(LinkedPlan):
         return new_output(shape, dtype) if spare is None else spare
 
     def addresses(self, sizes: Sizes, ports: Sequence[int], arena: int) -> np.ndarray:
-        """That of each buffer in one call."""
+        """The address of each buffer in one call."""
         addresses = self._addresses.copy()
         addresses[self._ports] = ports
         addresses[self._scratch] = sizes.scratch_offsets + arena

@@ -60,7 +60,7 @@ LOWERINGS = {
 
 
 def lowerings_of(op: Op) -> Sequence[Lowering]:
-    """In the order in which they are tried."""
+    """The ways to lower an op, in the order in which they are tried."""
     return LOWERINGS.get(type(op), ()) if not _is_composite_by_attributes(op) else ()
 
 

@@ -42,7 +42,7 @@ def is_transposed(op: Op) -> bool:
 
 
 def phases_of(op: Convolution | Pool, shapes: Sequence[tuple[int, ...]]) -> list[list[Phase]]:
-    """For each spatial axis, given the shapes of the op's operands."""
+    """The phases along each spatial axis, given the shapes of the op's operands."""
     kernel = op.kernel if isinstance(op, Pool) else op.kernel(shapes[1])
     slides = op.slides(shapes[0], kernel)
     if is_transposed(op):

@@ -13,6 +13,7 @@ from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from ...framework import DType, OptionalType, SequenceType, TensorType, Type
 from ...framework.errors import FormatError, ShapeError, UnsupportedError
+from ...framework.lengths import ceil_div
 from ...framework.limits import Limit
 from ...framework.memory import release_pages
 from ...framework.types import AxisName, Shape, require_possible
@@ -130,7 +131,8 @@ class TensorReader:
         return Sparse(self.dense(proto.values), indices, tuple(proto.dims))
 
     def _elements(self, proto: TensorProto, type: TensorType) -> np.ndarray:
-        length, is_packed = -(-math.prod(type.sizes) * type.dtype.bits // 8), type.dtype.bits < 8
+        length = ceil_div(math.prod(type.sizes) * type.dtype.bits, 8)
+        is_packed = type.dtype.bits < 8
         if proto.data_location == TensorProto.EXTERNAL:
             data = self._external.read(proto, length)
             if not is_packed:

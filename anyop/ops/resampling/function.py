@@ -65,7 +65,8 @@ def resample(
             That is the default for "lanczos" and "sinc".
         coordinate_transformation_mode: Where the outputs lie among the inputs, by ONNX's names. The
             default, "half_pixel", lines up the outer edges of the two.
-        nearest_mode: How the mode "nearest" rounds a position to an index.
+        nearest_mode: How the mode "nearest" rounds a position to an index, by default
+            "round_prefer_floor". "simple" rounds up along an axis that shrinks, and else down.
         cubic_coeff_a: The slope of the cubic kernel at 1. It is -0.75 by default, and -0.5 gives
             the Catmull-Rom spline.
         exclude_outside: If true, samples beyond an edge are left out and the other weights are

@@ -36,7 +36,7 @@ class Contents:
             raise FormatError(f"this saved model's {name} is not well formed") from error
 
     def compiled(self, name: str) -> Any:
-        """None if the file lacks it, or another build wrote it."""
+        """A document of the compiled part. None if it is missing, or another build wrote it."""
         return self.lasting(name) if self._is_of_this_build and name in self._file else None
 
     @cached_property

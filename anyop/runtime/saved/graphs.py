@@ -55,7 +55,7 @@ _TAGS = {kind: tag for tag, kind in _RECORDS.items()}
 
 
 def encode_part(thing: Any, encode: Convert) -> dict[str, Any] | None:
-    """None if `thing` is nothing that a graph is made of."""
+    """`thing` as tagged JSON, or None if it is nothing that a graph is made of."""
     if tag := _TAGS.get(type(thing)):
         return {tag: {each.name: encode(getattr(thing, each.name)) for each in fields(thing)}}
     if type(thing) is AxisName:

@@ -173,3 +173,10 @@ class TestRandom:
         (y,) = run(model, np.log(np.float32([[1, 6, 3]])))
         assert (y.dtype, y.shape) == (np.int32, (1, 20000))
         np.testing.assert_allclose(np.bincount(y[0]) / y.size, [0.1, 0.6, 0.3], atol=0.01)
+
+
+def test_an_stft_whose_frame_length_contradicts_its_window_is_refused():
+    model = parse("""g (float[1, 32, 1] x, float[8] window) => (float[] y)
+            <int64 step = {4}, int64 length = {6}> { y = STFT (x, step, window, length) }""")
+    with pytest.raises(anyop.AnyopError, match="frame_length is 6, but the window has 8"):
+        anyop.load(model)

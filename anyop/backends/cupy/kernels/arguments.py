@@ -23,7 +23,7 @@ class Argument(NamedTuple):
 
     @property
     def members(self) -> list[View | int]:
-        """With padding to a multiple of 8 bytes."""
+        """The members of the kernel's struct of arguments, padded to a multiple of 8 bytes."""
         return [*self.pointers, *self.integers, *[0] * (len(self.integers) % 2)]
 
 

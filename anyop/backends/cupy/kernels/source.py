@@ -110,7 +110,7 @@ def compile_source(source: str, architecture: str) -> tuple[bytes, str]:
 
 
 def cubin_of(kernel: Kernel, architecture: str) -> bytes:
-    """From the cache on disk, or else compiled and put there."""
+    """A kernel's machine code, from the cache on disk or else compiled and put there."""
     from cupy.cuda import nvrtc
 
     source = source_of([kernel])

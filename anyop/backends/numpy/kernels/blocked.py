@@ -48,7 +48,7 @@ class BlockFormat:
 
     @property
     def lines(self) -> int:
-        """Of codes, in a record."""
+        """How many lines of codes a record has."""
         return self.block_size // self.codes_per_word
 
     def record_words(self, width: int) -> int:

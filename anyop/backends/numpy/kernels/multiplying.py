@@ -54,7 +54,7 @@ class Arithmetic:
         return 1.0
 
     def spare_registers(self, target: Target) -> int:
-        """Those that a step needs beside its sums and its weights."""
+        """How many registers a step needs beside its sums and its weights."""
         return 2 if target.registers > 16 else 1
 
     def words(self, weights: np.ndarray, run: int) -> np.ndarray:

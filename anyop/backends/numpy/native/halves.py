@@ -14,7 +14,7 @@ _REBIAS = 2.0 ** (127 - 15)  # moves a float16's exponent field to float32's
 
 
 def widened(x: Register, target: Target) -> Register:
-    """As float32, which is exact."""
+    """Half values as float32, which holds them exactly."""
     if x.dtype is DType.float16 and target.converts_float16:
         half = _half_type(x)
         as_half = x.f.pure(f"bitcast {x} to {half}")

@@ -45,7 +45,7 @@ class Target:
         return self.is_arm or "f16c" in self.features
 
     def has(self, instruction: str) -> bool:
-        """For a name in the table of products' arithmetic."""
+        """Whether it has an instruction, by its name in the table in `multiplying.py`."""
         if instruction == "float16":
             return self.converts_float16
         return instruction == self.dot_bytes or instruction in self.features

@@ -33,7 +33,7 @@ class Patches(NamedTuple):
 
 
 def patches_of(emitter: CpuEmitter, task: ProductTask, dtype: DType) -> Patches:
-    """With the source converted to `dtype`, and padded."""
+    """Where each row of a product finds its input, which is converted to `dtype` and padded."""
     x, depth, windows = task.source, task.weights.shape[-2], task.windows
     if not windows:
         stored = x.distinct if surely_equal(x.distinct.shape[-1], depth) else x
@@ -81,7 +81,7 @@ def is_mostly_padding(task: ProductTask) -> bool:
 def unpadded_patches(
     emitter: CpuEmitter, task: ProductTask, dtype: DType
 ) -> tuple[Patches, Arguments]:
-    """For SkippingGemm, with the arguments that it adds."""
+    """Patches that leave the source unpadded, and the further arguments of SkippingGemm."""
     assert task.windows
     slides, depth, rank = task.windows.slides, task.weights.shape[-2], task.source.ndim
     no_pads = [(0, 0)] * rank

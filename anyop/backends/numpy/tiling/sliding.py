@@ -68,7 +68,7 @@ def _planes_first(emitter: CpuEmitter, task: WindowTask) -> None:
 
 
 def _still(size: int) -> Slide:
-    """Along an axis that a pass leaves as it is."""
+    """The slide of a window along an axis that the pass leaves as it is."""
     return Slide(size, kernel=1, stride=1, dilation=1, before=0, after=0, places=size)
 
 

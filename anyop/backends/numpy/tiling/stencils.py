@@ -63,7 +63,7 @@ def _with_channels_in_the_width(emitter: CpuEmitter, task: WindowTask) -> Window
 
 
 def tile_planes(emitter: CpuEmitter, task: WindowTask) -> None:
-    """For a task that `as_planes` gave."""
+    """Launch the kernel for a task that `as_planes` has arranged."""
     epilogue = task.epilogue.viewed(lambda view: view.move_axis(-1, 1))
     if is_planar(task.epilogue.result) or surely_equal(epilogue.shape[1], 1):
         _launch(emitter, task, epilogue)

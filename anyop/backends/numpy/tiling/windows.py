@@ -96,7 +96,7 @@ def tile_channels(emitter: CpuEmitter, task: WindowTask) -> None:
 
 
 def _choose_tile(target: Target, task: WindowTask, is_unrolled: bool) -> tuple[int, int]:
-    """Its rows and places. They change no bit."""
+    """How many rows and places a tile has. The choice changes no bit of the result."""
     *others, across = task.windows.slides
     if across.places < _PLACES:
         return 1, 1
@@ -118,7 +118,7 @@ def _suits(length: int, tile: int) -> bool:
 
 
 def _packed(emitter: CpuEmitter, weights: View, dtype: DType, lanes: int) -> View:
-    """As `dtype`, with whole vectors of channels."""
+    """The weights as `dtype`, padded to whole vectors of channels."""
     *taps, channels = weights.shape
     shape, values = (*taps, round_up(channels, lanes)), weights.values
     if values is None:

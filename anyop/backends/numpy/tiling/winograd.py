@@ -154,13 +154,13 @@ def _arithmetic(task: ProductTask) -> Arithmetic:
 
 
 def _slides(task: ProductTask) -> Sequence[Slide]:
-    """Along two axes. A signal is an image of one line."""
+    """The window's slides along two axes. A signal counts as an image of one line."""
     assert task.windows
     return [_ONE_LINE, *task.windows.slides][-2:]
 
 
 def _count_tiles(slide: Slide, filter: MinimalFilter) -> float:
-    """Along one axis; for a free length, for each of its elements."""
+    """How many tiles cover one axis. For a free length, that is per element of it."""
     if (places := fixed(slide.places)) is None or filter is DIRECT:
         return (places or 1) / filter.outputs
     return ceil_div(places, filter.outputs * slide.dilation) * slide.dilation

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ....framework import DType, Value
+from ....framework.errors import ShapeError
 from ....ops import elementwise as ew
 from ....ops.creation import Range
 from ....ops.fourier import Fourier
@@ -34,7 +35,8 @@ def stft(node: SourceNode) -> Value:
     width = total = length_of(node, signal, 1)
     if window or node.optional(3):
         width = length_of(node, window, 0) if window else _scalar(node, 3, DType.int64)
-    node.optional(3)  # mark frame_length as read: with a window, it only repeats its length
+    if window and (stated := node.optional(3)):
+        _require_window_of(stated, window)
     limit = node.apply(ew.Add(), node.build(ew.Subtract(), total, width), 1)
     starts = node.build(column, node.hosted(Range, limit=limit, delta=node.input(1)))
     places = node.build(ew.Add(), starts, node.hosted(Range, limit=width))
@@ -42,6 +44,14 @@ def stft(node: SourceNode) -> Value:
     if window:
         frames = node.build(ew.Multiply(), frames, node.build(column, window))
     return node.build(Fourier(axis=2, onesided=node.attribute("onesided", 1)), frames)
+
+
+def _require_window_of(frame_length: Value, window: Value) -> None:
+    """Beside a window, frame_length has to repeat its length."""
+    length = (window.shape or (None,))[0]
+    stated = frame_length.constant
+    if stated is not None and isinstance(length, int) and (stated != length).any():
+        raise ShapeError(f"frame_length is {stated}, but the window has {length} elements")
 
 
 @reads("MelWeightMatrix", since=17)
