@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 import anyop
 from anyop.backends.cupy.kernels.source import source_of
-from anyop.backends.numpy.native.loader import compile_kernel
+from anyop.backends.numpy.native import loader
 from anyop.conformance import pages
 from anyop.conformance.case import Case
 from anyop.conformance.judge import Verdict
@@ -114,7 +114,8 @@ def test_in_junit(report):
 
 def test_in_markdown(report):
     page = MarkdownIt().enable("table").render(pages.markdown(report))
-    assert tags(page) == {"p", "table", "thead", "tbody", "tr", "th", "td"}
+    assert tags(page) == {"p", "strong", "table", "thead", "tbody", "tr", "th", "td"}
+    assert page.count("<strong>") == 2  # the titles of the tables
     assert page.count("<tr>") == 4 and page.count("|`a` *b* _c_ [d](e)*/; FORGED") == 5
 
 
@@ -123,8 +124,9 @@ def test_none_reaches_llvm(monkeypatch):
     monkeypatch.setattr(
         llvmlite.binding, "parse_assembly", lambda text: sources.append(text) or parse(text)
     )
-    compile_kernel.cache_clear()
-    anyop.compile(network(), "numpy")(X)
+    monkeypatch.setattr(loader, "_known", {})
+    loader.compile_kernel.cache_clear()
+    anyop.compile(network(), "numpy", threads=1)(X)
     assert sum("define" in source for source in sources) >= 3
     assert not any(word in source for source in sources for word in ("FORGED", "smile"))
 

@@ -145,7 +145,7 @@ class OverwritesAnOperand(Subject):
 
 
 class InProcess:
-    name = "planted"
+    name, options = "planted", ()
 
     def __init__(self, subject):
         self.judge = lambda case: judge(subject, case)
@@ -156,7 +156,7 @@ class InProcess:
 
 def test_a_fault_of_planning_is_caught_shrunk_and_replayed(cases, tmp_path, monkeypatch):
     drawn = [entry for entry in graph_entries() if "/random/" in entry.name]
-    monkeypatch.setattr(runner, "graph_entries", lambda seed, count: drawn)
+    monkeypatch.setattr("anyop.conformance.selection.graph_entries", lambda seed, count: drawn)
     monkeypatch.setattr(runner, "_FOR_GRAPHS", runner._Effort(1, math.inf))  # however slow it is
     faulty = OverwritesAnOperand()
     result = next(r for r in Runner([InProcess(faulty)], tmp_path).run(GRAPH) if r.is_failure)

@@ -19,6 +19,8 @@ def flushed(x):
 
 
 def on_device(x):
+    if isinstance(x, DeviceArray):
+        return x
     if isinstance(x, np.ndarray | np.generic):
         return np.asarray(x).view(DeviceArray)
     return type(x)(map(on_device, x)) if type(x) in (list, tuple) else x

@@ -28,7 +28,9 @@ def cupy():
 
 def test_a_missing_cupy_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(BackendError, match=r"(?s)CuPy cannot be imported.*anyop\[cuda13\]"):
+    with pytest.raises(
+        BackendError, match=r"(?s)CuPy cannot be imported.*pip install .cupy-cuda13x"
+    ):
         CupyBackend()
 
 

@@ -11,6 +11,7 @@ from anyop.backends.cupy.session import CupySession
 from anyop.framework.errors import UnsupportedError
 from anyop.framework.registry import get_backend
 from anyop.passes.specialization import specialize
+from tests.backends.cupy.arrays import on_device
 from tests.backends.cupy.emulator import DEVICE, build_kernels, scheduler
 from tests.backends.cupy.workloads import WORKLOADS, real
 from tests.backends.samples import assert_agree, load
@@ -22,7 +23,7 @@ UNET, IMAGE, _ = WORKLOADS["float model"]
 def logged(function, *arguments):
     """The result of a call on a stream of its own, and what that stream was asked to do."""
     with DEVICE.cupy.cuda.Stream() as stream:
-        return function(*arguments), stream.log
+        return function(*map(on_device, arguments)), stream.log
 
 
 def test_a_repeated_call_replays_a_graph_on_the_callers_stream():
@@ -65,7 +66,7 @@ def test_a_portable_step_splits_the_graph_and_uploads_its_constants_once():
 
 @pytest.mark.parametrize("x", [real(17)[1:], real(32)[::-2]], ids=["misaligned", "strided"])
 def test_an_eager_call_takes_any_view_and_is_one_launch(x):
-    y, log = logged(lambda: ops.relu(x, backend="emulated"))
+    y, log = logged(lambda x: ops.relu(x, backend="emulated"), x)
     assert log == ["kernel"]
     np.testing.assert_array_equal(y, np.maximum(x, 0))
 

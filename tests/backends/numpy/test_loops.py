@@ -74,7 +74,7 @@ def test_arm_code_is_emitted(family):
     @given(graphs(family))
     def check(case):
         with (
-            mock.patch("anyop.backends.numpy.session.current_target", lambda: target),
+            mock.patch("anyop.backends.numpy.linker.current_target", lambda: target),
             mock.patch.object(NumpySession, "link", link),
             pytest.raises(InterruptedError),
         ):
