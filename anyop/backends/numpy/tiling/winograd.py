@@ -41,7 +41,7 @@ _CYCLES_PER_POINT = 4  # to transform one vector, in or out
 _MANY_PLACES = 1024  # from here on the weights' traffic no longer counts
 _FEW_WEIGHTS = 1 << 17  # so few that no choice costs much, however small the image
 _USUAL_SIGNAL = 64  # places, where a layer is wide: its signal has been shortened by then
-_SHORT_SIGNAL = 8  # places, as in one chunk of a stream: too few to pay for larger weights
+_SHORT_SIGNAL = 4  # places, as in one chunk of a stream: too few to pay for larger weights
 _LONGEST_WINDOW = 32
 #: The suite's bound on a sum is looser the more terms it has. With this many for each unit of a
 #: filter's amplification, errors stay within about half of it.
