@@ -69,11 +69,10 @@ site: .venv/site.stamp
 	cp $(BUILD)/site/README.html $(BUILD)/site/index.html
 
 # It takes the machines from the reports that conform-arm and conform-windows have left.
-# The peers fail some cases, so that command exits with 1 and still writes its table.
 matrix: .venv/develop.stamp
 	$(BIN)/anyop conform --compare $(NATIVE) $(REPORTS)/*-emulated.json \
 		--markdown $(REPORTS)/machines.md
-	-$(BIN)/anyop conform -b $(BACKENDS),onnxruntime,openvino --markdown $(REPORTS)/backends.md
+	$(BIN)/anyop conform -b $(BACKENDS) --timeout 300 --markdown $(REPORTS)/backends.md
 	cat docs/generate/matrix-heading.txt $(REPORTS)/machines.md >docs/conformance-matrix.md
 	(printf '\n## By backend\n\n' && cat $(REPORTS)/backends.md) >>docs/conformance-matrix.md
 
