@@ -16,13 +16,12 @@ import llvmlite.binding as llvm
 
 from anyop.backends.numpy.native.target import current_target
 
-from . import endurance, headline, models, operators, quantization, startup, streams, zoo
+from . import headline, models, operators, quantization, startup, streams, zoo
 from .harness import Timing, ratio
 from .machine import copy_bandwidth, peak_flops, read_bandwidth
 from .pages import rewrite, table
 
 PACKAGES = ("onnxruntime", "openvino", "torch", "jax", "opencv-python-headless", "pillow")
-BATCHED = ("resnet18", "resnet50", "mobilenet_v2", "unet", "minilm", "mobilenet_v2_int8")
 
 
 def times(timings: dict[str, Timing], names: Sequence[str]) -> list[str]:
@@ -56,8 +55,8 @@ def machine() -> str:
     )
 
 
-def models_section(names: Sequence[str], threads: int, batch: int) -> str:
-    return models_table(shown(models.measure(name, threads, batch) for name in names))
+def models_section(names: Sequence[str], threads: int) -> str:
+    return models_table(shown(models.measure(name, threads) for name in names))
 
 
 def streams_section(decoders: Sequence[str]) -> str:
@@ -92,23 +91,16 @@ def resampling_section() -> str:
     return table(["`like`", "Mode", "float32", "uint8"], resampling_agreement.measure())
 
 
-def endurance_section() -> str:
-    cells = ([r.name, f"{r.value:.2f}", f"{r.limit:g}"] for r in shown(endurance.measure()))
-    return table(["Check", "Measured", "Limit"], cells)
-
-
 def main() -> None:
     sections = {
         "machine": machine,
-        "two-threads": lambda: models_section(names, 2, 1),
+        "two-threads": lambda: models_section(names, 2),
         "streams": lambda: streams_section(decoders),
-        "one-thread": lambda: models_section(names, 1, 1),
-        "batch-16": lambda: models_section(BATCHED, 2, 16),
+        "one-thread": lambda: models_section(names, 1),
         "operators": operators_section,
         "startup": startup_section,
         "quantization": quantization_section,
         "resampling": resampling_section,
-        "endurance": endurance_section,
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("files", nargs="*")
