@@ -55,8 +55,8 @@ def machine() -> str:
     )
 
 
-def models_section(names: Sequence[str], threads: int) -> str:
-    return models_table(shown(models.measure(name, threads) for name in names))
+def models_section(names: Sequence[str]) -> str:
+    return models_table(shown(models.measure(name, 2) for name in names))
 
 
 def streams_section(decoders: Sequence[str]) -> str:
@@ -94,9 +94,8 @@ def resampling_section() -> str:
 def main() -> None:
     sections = {
         "machine": machine,
-        "two-threads": lambda: models_section(names, 2),
+        "two-threads": lambda: models_section(names),
         "streams": lambda: streams_section(decoders),
-        "one-thread": lambda: models_section(names, 1),
         "operators": operators_section,
         "startup": startup_section,
         "quantization": quantization_section,
