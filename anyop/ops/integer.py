@@ -244,7 +244,7 @@ class Requantize(Saturating):
         if self.rounding == "fp32":
             y = xp.round(xp.astype(sums, multiplier.dtype) * multiplier)
             y = y if zp is None else y + xp.astype(zp, y.dtype)
-            y = xp.where(y > low, xp.minimum(y, float(high)), float(low))  # NaN becomes `low`
+            y = xp.minimum(xp.where(y > low, y, float(low)), float(high))  # NaN becomes `low`
         elif zp is None:
             y = clamp(xp, rescale(xp, self.rounding, sums, multiplier, shift, tail), low, high)
         else:

@@ -18,6 +18,7 @@ from .kernels.epilogue import RING_ROWS, Access, EpilogueCode
 from .kernels.interleaving import MOST_CHANNELS, Spaced
 from .native.compiler import Generator
 from .native.target import Target
+from .whole_numbers import in_integers
 
 Arguments = dict[str, int | View]
 
@@ -93,6 +94,7 @@ class CpuEmitter(Emitter):
             raise DeclinedError(formula)
         if missing := missing_instruction(formula):
             raise DeclinedError(f"kernels have no {missing}")
+        formula = in_integers(formula, epilogue.operands)
         formula, views = hoist(formula, epilogue.operands, epilogue.shape)
         operands = (self.access(f"operand{i}", view, arguments) for i, view in enumerate(views))
         result = self.access("result", epilogue.result, arguments).for_any_shape()

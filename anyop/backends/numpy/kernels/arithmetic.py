@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -67,6 +67,11 @@ def _multiply_q31(a: Register, b: Register, nudge: Register) -> Register:
     return is_even.where(low, (odd << 1).bits_as(a.dtype))
 
 
+def _round_to_int32(x: Register) -> Register:
+    """With ties to even. `x` must be in range."""
+    return x.f.call("llvm.lrint", DType.int32, x.lanes, x, suffix=f".{mangled(x)}")
+
+
 def _intrinsic(name: str) -> Callable[..., Register]:
     return lambda x, *others: x.f.math(name, x, *others)
 
@@ -121,6 +126,7 @@ _APPROXIMATED: Mapping[str, Callable[..., Register]] = {
     for name in ("exp", "expm1", "log", "log1p", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
 }
 _FOR_FLOAT32: Mapping[str, Callable[..., Register]] = {
+    "round_to_int32": _round_to_int32,
     "pow": transcendental.power,
     "remainder": division.float32_remainder,
     **{
@@ -128,6 +134,8 @@ _FOR_FLOAT32: Mapping[str, Callable[..., Register]] = {
         for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")
     },
 }
+
+_LONG = frozenset((*_APPROXIMATED, *_FOR_FLOAT32)) - {"round_to_int32"}  # of many instructions
 
 #: The functions for which NumPy gives the very bits that these instructions do.
 ROUNDS_AS_NUMPY = frozenset((*_FOR_ANY_TYPE, *_FOR_BITS, *_FOR_FLOATS, "astype")) - {
@@ -176,36 +184,59 @@ def missing_instruction(formula: Formula) -> str | None:
     return None
 
 
+def count_instructions(formula: Formula) -> int:
+    """Roughly, for one vector."""
+    return sum(20 if line.function in _LONG else 1 for line in formula)
+
+
 def evaluate(
     f: Function,
     formula: Formula,
+    reads: Sequence[Callable[[int], Register]],
+    lanes: int,
+    known: Sequence[Mapping[int, Register]] = (),
+    wanted: int = -1,
+) -> list[Register]:
+    """Line number `wanted` for several vectors. Each has a function in `reads` that loads its
+    inputs, and perhaps some lines that are already `known`.
+
+    The vectors take turns, since an instruction waits for the one before it and a CPU looks only
+    so far ahead for other work.
+    """
+    vectors, wanted = [dict(each) for each in known or [{}] * len(reads)], wanted % len(formula)
+    for index in lines_for(formula, wanted, vectors[0]):
+        if index in vectors[0]:
+            continue
+        line = formula[index]
+        writers = [
+            partial(_compute, f, line, *each, lanes) for each in zip(vectors, reads, strict=True)
+        ]
+        results = f.in_turns(writers) if line.function in _LONG else [w() for w in writers]
+        for values, result in zip(vectors, results, strict=True):
+            values[index] = result
+    return [values[wanted] for values in vectors]
+
+
+def _compute(
+    f: Function,
+    line: Instruction,
+    earlier: Mapping[int, Register],
     read: Callable[[int], Register],
     lanes: int,
-    known: Mapping[int, Register] | None = None,
-    wanted: int = -1,
 ) -> Register:
-    """Line number `wanted`, from the inputs that `read` loads and the lines already `known`."""
-    values = dict(known or {})
-
-    def compute(line: Instruction) -> Register:
-        arguments = [values[index] for index in line.arguments]
-        match line.function:
-            case "input":
-                return read(line.detail)
-            case "constant":
-                return f.constant(line.values.item(), line.dtype, lanes)
-            case "astype":
-                return arguments[0].to(line.dtype)
-            case "lookup":
-                return _lookup(line.values, arguments[0]).to(line.dtype)
-        instruction = _instruction(line.function, arguments[-1].dtype)
-        assert instruction, f"no instruction for {line.function} of {mangled(arguments[-1])}"
-        return instruction(*arguments)
-
-    for index in lines_for(formula, wanted % len(formula), values):
-        if index not in values:
-            values[index] = compute(formula[index])
-    return values[wanted % len(formula)]
+    arguments = [earlier[index] for index in line.arguments]
+    match line.function:
+        case "input":
+            return read(line.detail)
+        case "constant":
+            return f.constant(line.values.item(), line.dtype, lanes)
+        case "astype":
+            return arguments[0].to(line.dtype)
+        case "lookup":
+            return _lookup(line.values, arguments[0]).to(line.dtype)
+    instruction = _instruction(line.function, arguments[-1].dtype)
+    assert instruction, f"no instruction for {line.function} of {mangled(arguments[-1])}"
+    return instruction(*arguments)
 
 
 def _lookup(table: np.ndarray, indices: Register) -> Register:

@@ -8,7 +8,7 @@ from ....framework import DType
 from ..native.compiler import KernelFunction
 from ..native.ir import Register
 from .arithmetic import COMBINE, neutral
-from .epilogue import Access, EpilogueCode, Mask, blocks, for_vectors
+from .epilogue import INTERLEAVED, Access, EpilogueCode, Made, Mask, blocks, for_vectors
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,17 @@ class Map:
     def generate(self, f: KernelFunction) -> None:
         f.lanes = self.lanes
 
-        def body(column: Register, mask: Mask) -> None:
-            self.epilogue.finish(f, self.source.load(f, row, column, mask), row, column, mask)
+        def made(column: Register, mask: Mask) -> Made:
+            return Made(self.source.load(f, row, column, mask), row, column, mask)
 
         with blocks(f) as (row, left, right):
-            for_vectors(f, left, right, body)
+            if self.epilogue.is_long:
+                width = INTERLEAVED * f.lanes
+                with f.loop(left, right - (width - 1), width) as groups:
+                    columns = (groups.index + i for i in range(0, width, f.lanes))
+                    self.epilogue.finish_together(f, [made(column, None) for column in columns])
+                left = groups.index
+            for_vectors(f, left, right, lambda *at: self.epilogue.finish(f, *made(*at)))
 
 
 @dataclass(frozen=True)

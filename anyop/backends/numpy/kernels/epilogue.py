@@ -15,12 +15,13 @@ from ....framework import DType
 from ....framework.lengths import ceil_div, larger
 from ..native.compiler import KernelFunction
 from ..native.ir import Index, Pointer, Register
-from .arithmetic import evaluate
+from .arithmetic import count_instructions, evaluate
 
 Mask = Register | None
 
 LINE_BYTES = 64  # of the cache
-_SHORT_FORMULA = 20  # lines, at most
+_SHORT_FORMULA = 20  # instructions, at most
+INTERLEAVED = 4  # vectors that go through a long formula side by side
 
 #: The rows that each thread keeps of an array in a ring. Most tiles' heights divide it.
 RING_ROWS = 36
@@ -114,21 +115,44 @@ class EpilogueCode:
 
         return read
 
+    def values(self, f: KernelFunction, vectors: Sequence[Made]) -> list[Register]:
+        return evaluate(f, self.formula, [self.reader(f, *each) for each in vectors], f.lanes)
+
     def finish(
         self, f: KernelFunction, head: Register, row: Register, column: Register, mask: Mask = None
     ) -> None:
-        self.finish_together(f, [Made(head, row, column, mask)])
+        (value,) = self.values(f, [Made(head, row, column, mask)])
+        self.result.store(f, value, row, column, mask)
 
     def finish_together(self, f: KernelFunction, vectors: Sequence[Made]) -> None:
-        """No store comes between their formulas, so LLVM can interleave them."""
-        values = [evaluate(f, self.formula, self.reader(f, *each), f.lanes) for each in vectors]
-        for value, (_, row, column, mask) in zip(values, vectors, strict=True):
-            self.result.store(f, value, row, column, mask)
+        """Quicker than one by one, since their formulas are interleaved."""
+        by_mask: dict[str | None, list[Made]] = {}
+        for value, each in zip(self.values(f, vectors), vectors, strict=True):
+            key = None if each.mask is None else each.mask.name
+            by_mask.setdefault(key, []).append(each._replace(head=value))
+        for group in by_mask.values():
+            self._store(f, group, group[0].mask)
+
+    def _store(self, f: KernelFunction, results: Sequence[Made], mask: Mask) -> None:
+        """Most masks have all their lanes or none, and only AVX-512 stores quickly through one."""
+
+        def store(through: Mask) -> None:
+            for value, row, column, _ in results:
+                self.result.store(f, value, row, column, through)
+
+        if mask is None or f.target.has_mask_registers:
+            store(mask)
+            return
+        is_full = ~(~mask).any()
+        with f.when(is_full):
+            store(None)
+        with f.when(~is_full & mask.any()):
+            store(mask)
 
     @property
     def is_long(self) -> bool:
         """Whether one vector's steps, which wait for each other, fill the CPU's queue of them."""
-        return len(self.formula) > _SHORT_FORMULA
+        return count_instructions(self.formula) > _SHORT_FORMULA
 
     def prefetch(self, f: KernelFunction, row: Register, column: Register, width: int) -> None:
         """Start fetching what `finish` will read and write for `width` columns of a row.

@@ -16,12 +16,11 @@ from typing import Literal, NamedTuple
 from ....framework.lengths import ceil_div
 from ..native.compiler import KernelFunction
 from ..native.ir import Index, Pointer, Register
-from .epilogue import LINE_BYTES, Access, EpilogueCode, Made, Mask
+from .epilogue import INTERLEAVED, LINE_BYTES, Access, EpilogueCode, Made, Mask
 from .multiplying import Arithmetic, Tile
 from .summation import BLOCK, WideTotals
 
 _CHAINS = 8  # independent sums that keep two FMA units busy
-_INTERLEAVED = 4  # vectors that go through a long epilogue side by side
 _PREFETCH_WORDS = 8  # of the next panel, fetched for each word of depth in each tile
 #: Words by which prefetching leads, where each weight is used once.
 STREAMING_DISTANCE = 1024
@@ -191,10 +190,12 @@ class Gemm:
         if self.epilogue.is_long:
             self._finish_in_a_loop(f, unit, rows, totals)
             return
+        made = [
+            Made(total, row, unit.column + v * f.lanes, self._mask(f, unit, v))
+            for total, (row, v) in zip(totals, product(rows, range(vectors)), strict=True)
+        ]
         for v in range(vectors):  # so that one vector's operands at a time take up registers
-            mask, column = self._mask(f, unit, v), unit.column + v * f.lanes
-            for r, row in enumerate(rows):
-                self.epilogue.finish(f, totals[r * vectors + v], row, column, mask)
+            self.epilogue.finish_together(f, made[v::vectors])
 
     def _finish_in_a_loop(
         self, f: KernelFunction, unit: Unit, rows: Sequence[Register], totals: Sequence[Register]
@@ -205,7 +206,7 @@ class Gemm:
         for i, total in enumerate(totals):
             (waiting + i * f.lanes).store(total)
         divisors = [n for n in range(1, len(rows) + 1) if len(rows) % n == 0]
-        together = next((n for n in divisors if n * vectors >= _INTERLEAVED), len(rows))
+        together = next((n for n in divisors if n * vectors >= INTERLEAVED), len(rows))
         with f.loop(0, len(rows), together) as turns:
             heads, made = waiting + turns.index * (vectors * f.lanes), []
             for r, v in product(range(together), range(vectors)):

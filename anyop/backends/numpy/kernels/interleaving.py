@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from ....framework import DType
 from ..native.compiler import KernelFunction
 from ..native.ir import Pointer, Register
-from .arithmetic import evaluate
-from .epilogue import Access, EpilogueCode, Mask, blocks, for_vectors
+from .epilogue import Access, EpilogueCode, Made, Mask, blocks, for_vectors
 
 #: Each vector takes as many loads and shuffles as there are channels.
 MOST_CHANNELS = 4
@@ -80,13 +79,10 @@ class InterleavedMap:
     def generate(self, f: KernelFunction) -> None:
         result, count = self.epilogue.result, self.channels
 
-        def value_at(row: Register, column: Register, mask: Mask) -> Register:
-            head = self.source.load(f, row, column, mask)
-            read = self.epilogue.reader(f, head, row, column, mask)
-            return evaluate(f, self.epilogue.formula, read, f.lanes)
-
         def body(column: Register, mask: Mask) -> None:
-            values = [value_at(line * count + i, column, mask) for i in range(count)]
+            rows = (line * count + i for i in range(count))
+            made = [Made(self.source.load(f, row, column, mask), row, column, mask) for row in rows]
+            values = self.epilogue.values(f, made)
             if not self.interleaves:
                 for i, value in enumerate(values):
                     result.store(f, value, line * count + i, column, mask)

@@ -31,7 +31,7 @@ class Evaluation:
             elif index not in known and all(i in known for i in line.arguments):
                 lanes = max((known[i].lanes for i in line.arguments), default=0)
                 arguments = {i: known[i].splat(lanes) for i in line.arguments}
-                known[index] = evaluate(self.f, lines, _no_input, lanes, arguments, index)
+                (known[index],) = evaluate(self.f, lines, [_no_input], lanes, [arguments], index)
         return replace(self, known=known)
 
     def __getitem__(self, name: str) -> Register:

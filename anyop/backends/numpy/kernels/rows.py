@@ -49,13 +49,13 @@ class RowFormula:
         reduced: list[dict[int, Register]] = [{} for _ in rows]
 
         def line(index: int, column: Register, mask: Mask) -> list[Register]:
-            values = []
-            for row, known in zip(rows, map(dict, reduced), strict=True):
+            reads, known = [], [dict(each) for each in reduced]
+            for row, own in zip(rows, known, strict=True):
                 head = self.source.load(f, row, column, mask)
+                reads.append(self.epilogue.reader(f, head, row, column, mask))
                 if kept and index == -1:
-                    known[kept] = result.load(f, row, column, mask, writes=True)
-                read = self.epilogue.reader(f, head, row, column, mask)
-                values.append(evaluate(f, formula, read, f.lanes, known, index))
+                    own[kept] = result.load(f, row, column, mask, writes=True)
+            values = evaluate(f, formula, reads, f.lanes, known, index)
             if index in (kept, -1):
                 for row, value in zip(rows, values, strict=True):
                     result.store(f, value, row, column, mask)

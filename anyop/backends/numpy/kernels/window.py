@@ -15,8 +15,10 @@ from ....framework import DType
 from ..native.compiler import KernelFunction
 from ..native.ir import Index, Pointer, Register
 from .arithmetic import COMBINE, multiply_add, neutral
-from .epilogue import Access, EpilogueCode, Mask, blocks
+from .epilogue import Access, EpilogueCode, Made, Mask, blocks
 from .summation import BLOCK, WideTotals
+
+_INTERLEAVED = 7  # vectors that go through the epilogue side by side
 
 
 class _Corner(NamedTuple):
@@ -92,12 +94,15 @@ class Window:
                 if self.rows == 2
                 else self._one_row(f, corner, (0, count))
             )
-        cells = product(range(self.rows), range(self.places))
+        cells, made = product(range(self.rows), range(self.places)), []
         for (r, p), total in zip(cells, totals, strict=True):
             at = (row + f.integer("gap") * r) * f.integer("places") + place + p
-            self.epilogue.finish(f, total.to(self.head), at, corner.channel, corner.mask)
-            if self.prefetches:  # where the next tile's result goes, if the rows are dense
-                stored = self.epilogue.result.row(f, at) + corner.channel
+            made.append(Made(total.to(self.head), at, corner.channel, corner.mask))
+        for first in range(0, len(made), _INTERLEAVED):
+            self.epilogue.finish_together(f, made[first : first + _INTERLEAVED])
+        if self.prefetches:  # where the next tile's result goes, if the rows are dense
+            for each in made:
+                stored = self.epilogue.result.row(f, each.row) + corner.channel
                 (stored + self.places * self.channels).prefetch()
 
     def _nothing(self, f: KernelFunction) -> list[Register]:

@@ -7,9 +7,10 @@ first call. No IR passes run, so what is written here is what gets compiled.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise, zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -348,6 +349,19 @@ class Function:
         outer, self._kept = self._kept, dict(self._known)
         yield
         self._kept = outer
+
+    def in_turns(self, writers: Iterable[Callable[[], Register]]) -> list[Register]:
+        """What each of `writers` gives. Unless they branch, their instructions alternate."""
+        block, known, edges, results = self.block, self._known, [len(self.lines)], []
+        for write in writers:
+            if self.block == block:
+                self._known = dict(known)  # so that none uses what another has written
+            results.append(write())
+            edges.append(len(self.lines))
+        if self.block == block:
+            turns = zip_longest(*(self.lines[start:end] for start, end in pairwise(edges)))
+            self.lines[edges[0] :] = [line for turn in turns for line in turn if line]
+        return results
 
     def branch(self, condition: Register, then: str, otherwise: str) -> None:
         self.emit(f"br {condition}, label %{then}, label %{otherwise}")

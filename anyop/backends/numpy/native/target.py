@@ -41,6 +41,10 @@ class Target:
         return self.architecture == _ARM
 
     @property
+    def has_mask_registers(self) -> bool:
+        return "avx512f" in self.features
+
+    @property
     def converts_float16(self) -> bool:
         return self.is_arm or "f16c" in self.features
 

@@ -12,7 +12,7 @@ from ....framework import DType
 from ....framework.lengths import ceil_div, surely_at_most, surely_equal
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.elementwise import ColumnReduce
-from ..kernels.epilogue import grid
+from ..kernels.epilogue import INTERLEAVED, grid
 from ..kernels.rows import RowFormula
 
 _RUN = 256  # elements combined in sequence: few enough for accuracy, and to share among threads
@@ -30,7 +30,7 @@ def rows_launch(emitter: CpuEmitter, task: RowTask) -> Launch:
     x, rows = task.source, math.prod(task.source.shape[:-1])
     arguments: Arguments = {"width": x.shape[-1], "result.width": task.epilogue.shape[-1]}
     code = emitter.epilogue_code(task.epilogue, x.dtype, arguments, along_rows=True)
-    together = 1 if surely_at_most(rows, 3) else 4 if emitter.target.registers > 16 else 2
+    together = 1 if surely_at_most(rows, INTERLEAVED - 1) else INTERLEAVED
     kernel = RowFormula(together, emitter.access("source", x, arguments), code)
     vectors = rows * (2 + x.shape[-1] // emitter.target.lanes)
     return Launch(kernel, arguments, rows, vectors * 4 * len(code.formula))
