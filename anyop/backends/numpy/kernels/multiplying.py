@@ -41,13 +41,14 @@ class Arithmetic:
     shift: int = 0  # what is added to each code of the input
 
     elements: ClassVar[int] = 1  # of depth, in a word
+    weight_parts: ClassVar[int] = 1  # the vectors that stand for one of weights
 
     def tiles(self, target: Target) -> list[Tile]:
         """For each width, as many rows as leave registers for a line of weights and the input."""
         each = self.word.bits // 32  # registers that a vector takes
         free = target.registers - self.spare_registers(target)
         widths = range(1, (4 if target.registers > 16 else 3) // each + 1)
-        return [Tile(min(free // (each * n) - 1, _MOST_ROWS), n) for n in widths]
+        return [Tile(min(free // (each * n) - self.weight_parts, _MOST_ROWS), n) for n in widths]
 
     def cost(self, target: Target) -> float:
         """The time for each element of depth, where a float32 multiply-add takes 1."""
@@ -135,6 +136,53 @@ class SplitQuads(ByteQuads):
 
 
 @dataclass(frozen=True)
+class FlippedQuads(ByteQuads):
+    """For the same instruction, when too many weights would have to be split.
+
+    It is given the magnitudes of the weights, and *signed* codes x, so that a pair of products lies
+    between -2 * 128 * 128 and 2 * 128 * 127 and fits int16. For a negative weight the bits of x are
+    flipped, which gives -x - 1:
+
+        |w| * (-x - 1) = w * x - |w|.
+
+    The bits to flip are packed beside the magnitudes. They also make uint8 codes signed.
+    """
+
+    stored: DType = DType.int64
+
+    weight_parts = 2
+
+    def cost(self, target: Target) -> float:
+        return 0.6
+
+    def spare_registers(self, target: Target) -> int:
+        return 3
+
+    def shortfall(self, weights: np.ndarray) -> np.ndarray:
+        """What the sums of each matrix and column lack, for the epilogue to make up."""
+        depth = tuple(range(1, weights.ndim - 1))
+        return np.asarray(-np.minimum(weights, 0).sum(depth, np.int32))
+
+    def as_stored(self, words: np.ndarray) -> np.ndarray:
+        """A line has all its magnitudes, and then all its flips."""
+        weights = np.ascontiguousarray(words).view(np.int8)
+        flips = (weights >> 7) ^ np.int8(self.shift)
+        return np.concatenate([np.abs(weights), flips], axis=-1).view(np.int64)
+
+    def load(self, f: KernelFunction, line: Pointer, masks: Sequence[Mask]) -> list[Register]:
+        count = len(masks)
+        parts = [(line.of(self.word) + v * f.lanes).load(f.lanes) for v in range(2 * count)]
+        return [parts[v].shuffled(range(2 * f.lanes), parts[count + v]) for v in range(count)]
+
+    def prepare(self, word: Register) -> Register:
+        return word
+
+    def accumulate(self, f: KernelFunction, total: Register, x: Register, w: Register) -> Register:
+        magnitudes, flips = (w.shuffled(range(first, first + f.lanes)) for first in (0, f.lanes))
+        return dot_bytes(f, total, magnitudes, x ^ flips)
+
+
+@dataclass(frozen=True)
 class MixedQuads(ByteQuads):
     """ARM's i8mm multiplies unsigned bytes by signed ones, so uint8 codes need no shift."""
 
@@ -201,5 +249,7 @@ CHOICES = (
     Choice((_U8,), (_I8,), "sdot", ByteQuads(shift=-128)),
     Choice((_U8,), (_I8,), "pmaddubsw", SplitQuads()),
     Choice((_I8,), (_I8,), "pmaddubsw", SplitQuads(shift=128)),
+    Choice((_U8,), (_I8,), "pmaddubsw", FlippedQuads(shift=-128)),
+    Choice((_I8,), (_I8,), "pmaddubsw", FlippedQuads()),
     Choice((_I8, _U8, _I16), (_I8, _I16), "", ShortPairs(), reads=_I16),
 )

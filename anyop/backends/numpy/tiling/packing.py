@@ -53,7 +53,7 @@ def packed(
     if (values := weights.values) is not None:
         run = int(run) if arithmetic.elements > 1 else 0  # only words of several have to know
         make = partial(_pack_constant, values, run, arithmetic, vectors, lanes)
-        key = "panels", run, type(arithmetic).__name__, arithmetic.stored, vectors * lanes
+        key = "panels", run, arithmetic, vectors * lanes
         constant: View = weights.derive(key, make)
         return constant
     matrices, *lines, columns = weights.shape

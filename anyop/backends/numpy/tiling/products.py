@@ -11,12 +11,13 @@ from ....codegen.emitter import DeclinedError, Launch
 from ....codegen.epilogue import Epilogue
 from ....codegen.moves import elementwise
 from ....codegen.tasks import LONGEST_PLAIN_SUM, ProductTask
-from ....codegen.zero_points import corrected
+from ....codegen.views import View
+from ....codegen.zero_points import corrected, plus
 from ....framework import DType
 from ....framework.lengths import ceil_div, fixed, larger, smaller, surely_at_most, surely_equal
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.gemm import Gemm
-from ..kernels.multiplying import CHOICES, Arithmetic, Choice, SplitQuads, Tile
+from ..kernels.multiplying import CHOICES, Arithmetic, Choice, FlippedQuads, SplitQuads, Tile
 from ..kernels.skipping import SkippingGemm
 from ..kernels.split_bytes import SplitGemm
 from ..native.target import Target, cache_share
@@ -25,7 +26,7 @@ from .packing import narrowest_dtype, packed, share_of_extras, split
 from .patches import is_mostly_padding, patches_of, unpadded_patches
 
 _FULLY_UNROLLED = 8  # words: the runs of an image's first layer are as short as this
-_MOST_EXTRAS = 0.45  # for each vector of split bytes; with more, 16-bit pairs are quicker
+_MOST_EXTRAS = 0.125  # for each vector of split bytes; with more, flipping signs is quicker
 _PAGE_BYTES, _LINES_IN_A_SET = 4096, 8
 _FEW_ROWS = 4  # that one tile can have
 _MANY_ROWS = 64  # from which a product is bound by arithmetic, not by reading its weights
@@ -100,7 +101,8 @@ def product_launch(
     granule = block or tile.rows
     granules = blocks = ceil_div(rows, granule)
     if not block:
-        is_cached = surely_at_most(weights.size // matrices * 4, cache_share() // 2)
+        nbytes = weights.size // matrices * 4 * arithmetic.weight_parts
+        is_cached = surely_at_most(nbytes, cache_share() // 2)
         blocks = count_blocks(emitter.threads, granules, matrices * panels, is_cached)
     arguments |= {"granule": granule, "granules": granules, "blocks": blocks}
 
@@ -114,13 +116,20 @@ def product_launch(
         is_ragged=not surely_equal(columns % width, 0),
         is_deep=arithmetic.word is DType.float32 and depth > LONGEST_PLAIN_SUM,
         source=emitter.row_starts("source", patches.source, task.source.ndim - 1, arguments),
-        epilogue=emitter.epilogue_code(
-            corrected(emitter, task, arithmetic.shift), task.head, arguments
-        ),
+        epilogue=emitter.epilogue_code(_made_up(emitter, task, arithmetic), task.head, arguments),
     )
     vectors = larger(rows, tile.rows) * matrices * ceil_div(columns, target.lanes)
     work = vectors * (depth + len(kernel.epilogue.formula))
     return Launch(kernel, arguments, matrices * blocks * panels, work)
+
+
+def _made_up(emitter: CpuEmitter, task: ProductTask, arithmetic: Arithmetic) -> Epilogue:
+    """The task's epilogue, for sums as `arithmetic` takes them."""
+    epilogue, weights = corrected(emitter, task, arithmetic.shift), task.weights
+    if not isinstance(arithmetic, FlippedQuads):
+        return epilogue
+    shortfall = weights.derive("shortfall", lambda: arithmetic.shortfall(weights.constant))
+    return plus(epilogue, View.of(shortfall.reshape(task.shape_of_columns)))
 
 
 def few_rows(rows: int) -> int:
@@ -155,7 +164,7 @@ def _choose_tile(target: Target, arithmetic: Arithmetic, columns: int, depth: in
         width, products = tile.vectors * target.lanes, tile.rows * tile.vectors
         spills_cache = depth * width * 4 > cache_share()
         loads = (tile.rows + tile.vectors) / products
-        return ceil_div(columns, width) * width * (1 + loads / 4) * (1.1 if spills_cache else 1)
+        return ceil_div(columns, width) * width * (1 + loads / 4) * (1.05 if spills_cache else 1)
 
     return min(tiles_for(target, arithmetic, depth), key=cost)
 
