@@ -6,6 +6,7 @@ at infinity. The products of those values determine the outputs.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from numpy.polynomial.polynomial import polyfromroots
 
 from ..native.compiler import KernelFunction
 from ..native.ir import Register
+from .arithmetic import multiply_add
 
 
 @dataclass(frozen=True)
@@ -103,9 +105,33 @@ class MinimalFilter:
         return result
 
 
+@dataclass(frozen=True)
+class IntegerFilter(MinimalFilter):
+    """One whose transforms are whole numbers, so that it is exact. Its outputs are `scale` times
+    too large.
+
+    The weight at infinity would outgrow int16, so a `deferred` part of its scale is left to the
+    output transform.
+    """
+
+    scale: int
+    deferred: int = 1
+
+    def weights_matrix(self) -> np.ndarray:
+        matrix = super().weights_matrix() * self.scale
+        matrix[-1] /= self.deferred
+        return np.asarray(matrix.round())
+
+    def transform_output(self, products: Sequence[Register]) -> list[Register]:
+        *finite, at_infinity = products
+        return super().transform_output([*finite, _combination([self.deferred], [at_infinity])])
+
+
 DIRECT = MinimalFilter((), taps=1)
 F2 = MinimalFilter((1.0,), taps=3)
 F4 = MinimalFilter((5 / 8, 3 / 2), taps=3)  # half the rounding error of the usual 1 and 2
+INTEGER_F2 = IntegerFilter((1.0,), taps=3, scale=2)
+INTEGER_F4 = IntegerFilter((1.0, 2.0), taps=3, scale=24, deferred=4)
 
 #: For windows that lie along one axis. Along two, the amplifications would multiply.
 ALONG_ONE_AXIS = (
@@ -117,6 +143,7 @@ ALONG_ONE_AXIS = (
 
 #: Loads one column of a tile, given its number.
 _Column = Callable[[int], list[Register]]
+_Transform = Callable[[Sequence[Register]], list[Register]]
 
 
 class SquareFilter(NamedTuple):
@@ -134,23 +161,32 @@ class SquareFilter(NamedTuple):
         return self.down.outputs * self.across.outputs
 
     @property
-    def integer_shift(self) -> int:
-        """F2 halves some weights. Doubled for each such axis they are whole, and so are exact."""
-        return self.count(F2)
+    def scale(self) -> int:
+        return math.prod(each.scale for each in self if isinstance(each, IntegerFilter))
+
+    @property
+    def lost_bits(self) -> int:
+        """The top bits of an int32 sum that multiplying by `scale` shifts out."""
+        return (self.scale & -self.scale).bit_length() - 1
+
+    def unscaled(self, output: Register) -> Register:
+        """An integer output over `scale`. Its odd factor has an inverse, even after wrapping."""
+        inverse = pow(self.scale >> self.lost_bits, -1, 2**32)
+        return _combination([inverse], [output]) >> self.lost_bits
 
     def transform_input(self, f: KernelFunction, column: _Column) -> Iterator[Register]:
-        return self._along_both(f, MinimalFilter.transform_input, column)
+        return self._along_both(f, self.down.transform_input, self.across.transform_input, column)
 
     def transform_output(self, f: KernelFunction, column: _Column) -> Iterator[Register]:
-        return self._along_both(f, MinimalFilter.transform_output, column)
+        return self._along_both(f, self.down.transform_output, self.across.transform_output, column)
 
     def _along_both(
-        self, f: KernelFunction, transform: Callable[..., list[Register]], column: _Column
+        self, f: KernelFunction, down: _Transform, across: _Transform, column: _Column
     ) -> Iterator[Register]:
         numbers = range(self.across.inputs)
-        columns = [list(map(f.pinned, transform(self.down, column(x)))) for x in numbers]
+        columns = [list(map(f.pinned, down(column(x)))) for x in numbers]
         for row in zip(*columns, strict=True):
-            yield from transform(self.across, row)
+            yield from across(row)
 
 
 def _combination(factors: Sequence[float] | np.ndarray, values: Sequence[Register]) -> Register:
@@ -158,8 +194,8 @@ def _combination(factors: Sequence[float] | np.ndarray, values: Sequence[Registe
     *terms, (factor, total) = (pair for pair in zip(factors, values, strict=False) if pair[0])
     total = total if factor == 1 else total * float(factor)
     for factor, x in reversed(terms):
-        if abs(factor) == 1:  # F2 has no others, and so serves integers too
+        if abs(factor) == 1:
             total = total + x if factor == 1 else total - x
         else:
-            total = x.f.math("fmuladd", x, float(factor), total)
+            total = multiply_add(*x.f.alike(x, float(factor), total))
     return total

@@ -23,13 +23,13 @@ from typing import NamedTuple
 from ....framework import DType
 from ..native.compiler import KernelFunction
 from ..native.ir import Index, Pointer, Register
-from .epilogue import EpilogueCode
-from .gemm import Pace, Panel, multiply_run
+from .epilogue import EpilogueCode, Made
+from .gemm import Pace, Panel, multiply_run, prefetch
 from .minimal_filter import MinimalFilter, SquareFilter
 from .multiplying import Arithmetic, Tile
 
 _UNROLL = 4
-_TILES_AHEAD = 2  # by which prefetching leads
+_TILES_AHEAD = _RUNS_AHEAD = 2  # by which prefetching leads
 
 
 def short_rows(tile: Tile) -> int:
@@ -196,6 +196,9 @@ class Winograd:
         with f.loop(0, f.integer("depth"), f.lanes, carry=[weights, ahead, *zeros]) as runs:
             weights, ahead, *totals = runs.carried
             start = inputs + runs.index * f.integer("block")
+            # A tile's runs lie too far apart for the CPU to foresee, and may have left its cache.
+            later = start + f.integer("block") * (_RUNS_AHEAD * f.lanes)
+            prefetch(later, 0, tile.rows * f.lanes)
             rows = [(start + r * f.lanes).of(self._element) for r in range(tile.rows)]
             pace = Pace(width, f.integer("prefetch"), _UNROLL, [None] * tile.vectors)
             span, panel = (0, f.lanes * arithmetic.elements), Panel(weights, ahead)
@@ -223,7 +226,7 @@ class Winograd:
             probes = [f.constant(0, DType.float32, f.lanes)] * 2  # x * 0 is NaN unless x is finite
             for i, value in enumerate(self.filter.transform_output(f, column)):
                 if self._is_exact:
-                    value >>= self.filter.integer_shift
+                    value = self.filter.unscaled(value)
                 else:
                     probes[i % 2] = f.math("fmuladd", value, 0.0, probes[i % 2])
                 (results + i * width).store(value)
@@ -264,8 +267,10 @@ class Winograd:
             results = self._scratch(f, "results") + (ys.index * side + xs.index) * width
             ahead = (row + f.integer("x.rows") * self._places_ahead).lesser(f.integer("last.row"))
             self.epilogue.prefetch(f, ahead, panel * width, width)
+            made = []
             for offset in range(0, width, f.lanes):
                 column = panel * width + offset
                 left = f.integer("columns") - column
                 mask = f.first_lanes(left) if self.has_ragged_columns else None
-                self.epilogue.finish(f, (results + offset).load(f.lanes), row, column, mask)
+                made.append(Made((results + offset).load(f.lanes), row, column, mask))
+            self.epilogue.finish_together(f, made)

@@ -27,15 +27,25 @@ from ....framework.lengths import (
 from ....framework.memory import allocate
 from ....ops.support.window import Slide
 from ..emitter import LINE, Arguments, CpuEmitter
-from ..kernels.minimal_filter import ALONG_ONE_AXIS, DIRECT, F2, F4, MinimalFilter, SquareFilter
-from ..kernels.multiplying import Arithmetic, ShortPairs, Tile
+from ..kernels.minimal_filter import (
+    ALONG_ONE_AXIS,
+    DIRECT,
+    F2,
+    F4,
+    INTEGER_F2,
+    INTEGER_F4,
+    MinimalFilter,
+    SquareFilter,
+)
+from ..kernels.multiplying import Arithmetic, ByteQuads, MixedQuads, ShortPairs, Tile
 from ..kernels.winograd import Winograd, short_rows
 from ..native.target import Target, cache_share
 from .windows import windows_of
 
 # The cost model's constants, in cycles.
 _PRODUCTS_PER_CYCLE = 2  # vector multiply-adds
-_BYTES_PER_CYCLE = 8  # of weights that come from beyond the core's own cache
+#: Of weights that come from beyond the core's own cache. CPUs with AVX-512 manage twice as many.
+_BYTES_PER_CYCLE = 4
 _CYCLES_PER_POINT = 4  # to transform one vector, in or out
 
 _MANY_PLACES = 1024  # from here on the weights' traffic no longer counts
@@ -47,6 +57,10 @@ _LONGEST_WINDOW = 32
 #: filter's amplification, errors stay within about half of it.
 _TERMS_PER_AMPLIFICATION = 32
 _MOST_GROWTH = 4  # of the weights, by their transform
+#: For a wide layer whose signal may be as short as a sentence. A larger filter would then be no
+#: quicker, as its time goes on reading weights, and would only add to the error.
+_MOST_GROWTH_OF_MANY = 1.75
+_BYTE_DOTS = ByteQuads, MixedQuads
 _ONE_LINE = Slide(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, places=1)
 
 
@@ -58,10 +72,12 @@ def choose_filter(
         return None
     target, slides, (*_, channels, columns) = emitter.target, _slides(task), task.weights.shape
     arithmetic, lanes = _arithmetic(task), target.lanes
-    if task.head is DType.int32 and (channels % (2 * lanes) or not _fits_int32(task.weights)):
+    # An instruction that sums four bytes by itself saves as many steps as the best filter would.
+    if task.head is DType.int32 and (channels % (2 * lanes) or type(direct) in _BYTE_DOTS):
         return None
     inputs, outputs = ceil_div(channels, lanes), ceil_div(columns, lanes)
     items = _nominal_free_places(task) * (fixed(task.epilogue.shape[0]) or 1)
+    bytes_per_cycle = _BYTES_PER_CYCLE * max(lanes // 8, 1)
 
     def cycles(filter: SquareFilter) -> float:
         tiles = items * math.prod(map(_count_tiles, slides, filter))
@@ -71,7 +87,7 @@ def choose_filter(
         else:
             used, depth = arithmetic, pieces * inputs * lanes
             transforms = tiles * (pieces * inputs + outputs) * _CYCLES_PER_POINT
-        reading = lanes * 4 / used.elements / _BYTES_PER_CYCLE
+        reading = lanes * 4 * used.weight_parts / used.elements / bytes_per_cycle
         each_vector = max(tiles * used.cost(target) / _PRODUCTS_PER_CYCLE, reading)
         return filter.points * (each_vector * depth * outputs + transforms)
 
@@ -80,24 +96,27 @@ def choose_filter(
 
 
 def _candidates(task: ProductTask) -> list[SquareFilter]:
-    slides, channels = _slides(task), task.weights.shape[-2]
+    slides = _slides(task)
     if task.head is not DType.int32 and any(slide.kernel == 1 for slide in slides):
-        by_axis = [[DIRECT, *_filters_along(slide, channels)] for slide in slides]
+        by_axis = [[DIRECT, *_filters_along(slide, task.weights)] for slide in slides]
     elif all(slide.stride == 1 for slide in slides):
-        choices = [DIRECT, F2] if task.head is DType.int32 else [DIRECT, F2, F4]
+        choices = [DIRECT, *((INTEGER_F2, INTEGER_F4) if task.head is DType.int32 else (F2, F4))]
         by_axis = [choices if slide.kernel >= F2.taps else [DIRECT] for slide in slides]
     else:
         by_axis = [[DIRECT], [DIRECT]]
-    return [SquareFilter(*pair) for pair in product(*by_axis)]
+    filters = [SquareFilter(*pair) for pair in product(*by_axis)]
+    return [each for each in filters if each.scale == 1 or _is_exact(each, task.weights)]
 
 
-def _filters_along(slide: Slide, channels: int) -> Iterator[MinimalFilter]:
+def _filters_along(slide: Slide, weights: View) -> Iterator[MinimalFilter]:
     """Those that fit a window along one axis, are accurate enough, and take no great memory."""
+    may_be_short = fixed(slide.places) is None and weights.size > _FEW_WEIGHTS
+    channels, growth = weights.shape[-2], _MOST_GROWTH_OF_MANY if may_be_short else _MOST_GROWTH
     for filter in ALONG_ONE_AXIS:
         if (
             slide.kernel > (filter.taps - 1) * slide.stride
             and slide.kernel * channels >= _TERMS_PER_AMPLIFICATION * filter.amplification
-            and _count_pieces(slide, filter) * filter.inputs <= _MOST_GROWTH * slide.kernel
+            and _count_pieces(slide, filter) * filter.inputs <= growth * slide.kernel
         ):
             yield filter
 
@@ -137,19 +156,23 @@ def _is_eligible(task: ProductTask) -> bool:
     )
 
 
-def _fits_int32(weights: View) -> bool:
-    """Integer filtering gives four times each sum, which must not wrap, though its parts may."""
+def _is_exact(filter: SquareFilter, weights: View) -> bool:
+    """Whether transformed weights fit int16, and each sum the bits that the filter leaves it.
 
-    def check() -> bool:
-        values = np.abs(weights.constant, dtype=np.int32)
-        return bool(4 * 255 * values.reshape(-1, values.shape[-1]).sum(0).max() < 2**31)
+    The parts of a sum may wrap.
+    """
 
-    fits: bool = weights.derive("fits int32", check)
-    return fits
+    def measure() -> tuple[int, int]:
+        sizes = np.abs(weights.constant, dtype=np.int16).reshape(-1, weights.shape[-1])
+        return int(sizes.max()), 255 * int(sizes.sum(0, np.int64).max())
+
+    weight, total = weights.derive("largest weight and sum", measure)
+    growth = math.prod(np.abs(each.weights_matrix()).sum(1).max() for each in filter)
+    return bool(weight * growth < 2**15 and total << filter.lost_bits < 2**31)
 
 
 def _arithmetic(task: ProductTask) -> Arithmetic:
-    """Transformed codes stay within 4 * 255, and their weights within 9 * 255."""
+    """Transformed codes stay within 100 * 255."""
     return ShortPairs() if task.head is DType.int32 else Arithmetic()
 
 
@@ -264,7 +287,6 @@ def _transformed(
     """In float64, so that each weight is rounded just once. `taps` are [y, x, channel, column]."""
     height, length, channels, columns = taps.shape
     matrix = np.kron(filter.down.weights_matrix(), filter.across.weights_matrix())
-    matrix *= 2**filter.integer_shift if arithmetic.word is DType.int32 else 1
     ys, xs = map(_taps_of_pieces, slides, filter)
     whole = ys.max() + 1, xs.max() + 1, round_up(channels, lanes)
     depth = len(ys) * len(xs) * whole[2]
