@@ -27,6 +27,7 @@ from ...ops.support.window import Slide
 _LONGEST_CHAIN = 3
 _MOST_STRIPS = 8  # each is planned by itself
 _FEWEST_ROWS = 6
+_ROWS_PER_SHARED_ROW = 9  # so that a strip recomputes little
 _LEEWAY = 8  # how much larger or smaller an image may be than the one that strips were chosen for
 
 
@@ -111,7 +112,10 @@ def _count(chain: Sequence[Node], cache: int) -> int:
     batch, height = map(example, chain[-1].output.tensor.sizes[:2])
     if batch == 1 and inner < 3 * max(_bytes(chain[0].input(0)), _bytes(chain[-1].output)):
         return 1
-    return int(min(ceil_div(inner, cache), _MOST_STRIPS, height // _FEWEST_ROWS))
+    down = [_slides(_window(node))[0] for node in chain[1:]]
+    shared = sum(max(slide.extent - slide.stride, 0) for slide in down)
+    fewest_rows = max(_FEWEST_ROWS, _ROWS_PER_SHARED_ROW * shared)
+    return int(min(ceil_div(inner, cache), _MOST_STRIPS, height // fewest_rows))
 
 
 def _cut(chain: Sequence[Node], cache: int, build: Builder, renamed: dict[Value, Value]) -> Value:

@@ -322,7 +322,7 @@ def joining(s):
 
 def block(s):
     """An inverted residual block, or a stem and its pool: chains that are run strip by strip."""
-    x = s.input((s.one_of(1, 2), 3, s.one_of(25, 40, 61), 9))
+    x = s.input((s.one_of(1, 2), 3, s.one_of(75, 120, 161), 9))
     y = s.epilogue(s.build(Conv(), x, s.constant((20, 3, 1, 1))))
     window = s.window(2) | {"data_format": "NCX"}
     if s.one_of(True, False):
