@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from ....framework import DType
 from ..native.compiler import KernelFunction
 from ..native.ir import Pointer, Register
-from .epilogue import Access, EpilogueCode
+from .epilogue import Access, EpilogueCode, Made
 
 _AT_ONCE = 4  # columns that share a loop over the depth
 
@@ -46,7 +46,7 @@ class Dots:
                     row = self.source.row(f, rows.index)
                     sums += _add_products(f, zeros, row, starts, self.has_ragged_depth)
                 mask = f.first_lanes(columns - left)
-                self.epilogue.finish(f, _totals(sums), rows.index, left, mask)
+                self.epilogue.finish_together(f, [Made(_totals(sums), rows.index, left, mask)])
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,8 @@ class FewColumns:
                         f, each_run.carried, weights, starts, self.has_ragged_depth
                     )
                 sums += each_run.carried
-            self.epilogue.finish(f, _totals(sums), columns.index, top, f.first_lanes(count - top))
+            made = Made(_totals(sums), columns.index, top, f.first_lanes(count - top))
+            self.epilogue.finish_together(f, [made])
 
 
 def _add_products(

@@ -13,14 +13,12 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Literal, NamedTuple
 
-from ....framework.lengths import ceil_div
 from ..native.compiler import KernelFunction
 from ..native.ir import Index, Pointer, Register
 from .epilogue import INTERLEAVED, LINE_BYTES, Access, EpilogueCode, Made, Mask
 from .multiplying import Arithmetic, Tile
 from .summation import BLOCK, WideTotals
 
-_CHAINS = 8  # independent sums that keep two FMA units busy
 _PREFETCH_WORDS = 8  # of the next panel, fetched for each word of depth in each tile
 #: Words by which prefetching leads, where each weight is used once.
 STREAMING_DISTANCE = 1024
@@ -176,9 +174,9 @@ class Gemm:
         if self.weights != "cached":
             self._tile(f, unit, [first + r for r in range(tall)])
             return
-        with f.loop(first, end - (tall - 1), tall) as whole:
+        with f.loop(first, first + self.tile.rows_before_short(end - first), tall) as whole:
             self._tile(f, unit, [whole.index + r for r in range(tall)])
-        short = min(ceil_div(_CHAINS, self.tile.vectors), tall, 4)  # the fewest at full speed
+        short = self.tile.short.rows
         with f.loop(whole.index, end, short) as rest:
             # Rows past the end repeat the last one, and store its result again.
             self._tile(f, unit, [(rest.index + r).lesser(end - 1) for r in range(short)])

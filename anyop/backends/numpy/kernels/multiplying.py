@@ -13,12 +13,15 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from ....framework import DType
+from ....framework.lengths import ceil_div
 from ..native.compiler import KernelFunction
 from ..native.ir import Pointer, Register
 from ..native.target import Target
 from .epilogue import Mask
 
+CHAINS = 8  # independent sums that keep two FMA units busy
 _MOST_ROWS = 12  # each takes a general register
+_SMALL_TILE_ROWS, _SMALL_TILE_VECTORS = 6, 3  # at most
 _X86_SUFFIXES = {
     "pmaddwd": {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"},
     "pmaddubsw": {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"},
@@ -30,6 +33,25 @@ class Tile(NamedTuple):
 
     rows: int
     vectors: int
+
+    @property
+    def short(self) -> Tile:
+        """The tile that ends a block of rows.
+
+        One that is a row shorter can end nearly any block exactly. That would waste too much of a
+        large tile on a few rows, so there it has just enough sums to run at full speed.
+        """
+        if self.rows <= _SMALL_TILE_ROWS and self.vectors <= _SMALL_TILE_VECTORS:
+            return self._replace(rows=max(self.rows - 1, 1))
+        return self._replace(rows=min(ceil_div(CHAINS, self.vectors), ceil_div(self.rows, 2)))
+
+    def rows_before_short(self, count: Register) -> Register:
+        """How many of `count` rows go into whole tiles. Short tiles take the others."""
+        if self.short.rows < self.rows - 1:
+            return count - count % self.rows
+        tiles = (count + (self.rows - 1)) // self.rows
+        excess = tiles * self.rows - count  # of which each short tile takes away one row
+        return (tiles - excess).greater(0) * self.rows
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ..native.compiler import KernelFunction
 from ..native.ir import Register
-from .epilogue import Access, EpilogueCode
+from .epilogue import INTERLEAVED, Access, EpilogueCode, Made
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,10 @@ class TransposingMap:
         square = f.stack(self.source.dtype, f.lanes * f.lanes)
         for i, row in enumerate(transposed(columns)):
             (square + i * f.lanes).store(row)
-        with f.loop(0, f.lanes) as rows:
-            head = (square + rows.index * f.lanes).load(f.lanes)
-            self.epilogue.finish(f, head, top + rows.index, left, mask)
+        with f.loop(0, f.lanes, INTERLEAVED) as groups:
+            rows = [groups.index + i for i in range(INTERLEAVED)]
+            made = [Made((square + r * f.lanes).load(f.lanes), top + r, left, mask) for r in rows]
+            self.epilogue.finish_together(f, made)
 
 
 def transposed(vectors: list[Register]) -> list[Register]:

@@ -32,11 +32,6 @@ _UNROLL = 4
 _TILES_AHEAD = _RUNS_AHEAD = 2  # by which prefetching leads
 
 
-def short_rows(tile: Tile) -> int:
-    """The height of the register tile that ends a block. Blocks are padded to a multiple of it."""
-    return next(n for n in range(1, tile.rows + 1) if tile.rows % n == 0 and n * tile.vectors >= 6)
-
-
 class Square(NamedTuple):
     """One tile of the image."""
 
@@ -89,9 +84,10 @@ class Winograd:
 
         with f.loop(f.begin, f.end) as units:
             block, share = units.index // shares, units.index % shares
-            first, step = edge(block), short_rows(self.tile)
+            first, short = edge(block), self.tile.short.rows
             count = edge(block + 1) - first
-            with f.loop(0, (count + (step - 1)) // step * step) as tiles:
+            tall = self.tile.rows_before_short(count)
+            with f.loop(0, tall + (count - tall + (short - 1)) // short * short) as tiles:
                 square = self._square(f, first + tiles.index.lesser(count - 1))
                 self._transform_input(f, square, tiles.index)
             with f.loop(share * panels // shares, (share + 1) * panels // shares) as own:
@@ -171,11 +167,11 @@ class Winograd:
         self, f: KernelFunction, tiles: Register, panel: Register, point: Register
     ) -> None:
         """Rows past the last tile are computed too, from copies of it, and never read."""
-        tall, short = self.tile, self.tile._replace(rows=short_rows(self.tile))
+        tall, short = self.tile, self.tile.short
         size = f.integer("depth") * (tall.vectors * f.lanes)
         weights = f.pointer("weights", self.arithmetic.word)
         weights += (panel * self.filter.points + point) * size
-        end = tiles - (tall.rows - short.rows)
+        end = tall.rows_before_short(tiles)
         with f.loop(0, end, tall.rows, carry=[weights + size]) as whole:
             whole.carried = [self._tile(f, tall, whole.index, point, weights, *whole.carried)]
         with f.loop(whole.index, tiles, short.rows, whole.carried) as rest:

@@ -26,7 +26,9 @@ from .packing import narrowest_dtype, packed, share_of_extras, split
 from .patches import is_mostly_padding, patches_of, unpadded_patches
 
 _FULLY_UNROLLED = 8  # words: the runs of an image's first layer are as short as this
-_MOST_EXTRAS = 0.125  # for each vector of split bytes; with more, flipping signs is quicker
+#: For each vector of split bytes. With more, flipping signs is quicker, though it reads twice the
+#: bytes, which is all that counts for a few rows.
+_MOST_EXTRAS, _MOST_EXTRAS_OF_FEW_ROWS = 0.125, 0.75
 _PAGE_BYTES, _LINES_IN_A_SET = 4096, 8
 _FEW_ROWS = 4  # that one tile can have
 _MANY_ROWS = 64  # from which a product is bound by arithmetic, not by reading its weights
@@ -146,12 +148,13 @@ def _choose_arithmetic(target: Target, task: ProductTask, rows: int) -> Choice:
     is_cold = not surely_at_most(weights.size * 4, cache_share() // 2)
     may_wait = is_cold and not task.windows and not surely_at_most(_MANY_ROWS, rows)
     stored = narrowest_dtype(weights) if may_wait else weights.dtype
+    most_extras = _MOST_EXTRAS_OF_FEW_ROWS if few_rows(rows) else _MOST_EXTRAS
     for each in CHOICES:
         is_runnable = not each.instruction or target.has(each.instruction)
         if not (is_runnable and source in each.sources and stored in each.weights):
             continue
         is_split = isinstance(each.arithmetic, SplitQuads)
-        if not is_split or share_of_extras(weights, target.lanes) < _MOST_EXTRAS:
+        if not is_split or share_of_extras(weights, target.lanes) < most_extras:
             return each
     raise DeclinedError(f"a product of {source} has no kernel")
 

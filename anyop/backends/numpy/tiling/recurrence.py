@@ -12,7 +12,7 @@ from ....framework import DType
 from ....framework.lengths import ceil_div, fixed, larger, smaller, surely_equal
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.gemm import Gemm
-from ..kernels.multiplying import Tile
+from ..kernels.multiplying import CHAINS, Tile
 from ..kernels.recurrence import Recurrence
 from ..kernels.teams import words_of_team
 from ..native.compiler import Generator
@@ -21,7 +21,6 @@ from .products import product_launch
 
 _MOST_ITEMS = 12  # in a block: enough to be bound by arithmetic, not by reading the weights
 _LEAST_SHARE = 1 << 15  # products in a round that make up for a member's waiting
-_CHAINS = 8  # independent sums that keep two FMA units busy
 _STRIDE = 1 << 12  # weights that are taken in their own order, even when going backwards
 
 
@@ -65,7 +64,7 @@ def _tile(emitter: CpuEmitter, product: ProductTask) -> Tile | None:
     ):
         return None
     vectors = ceil_div(columns, emitter.target.lanes)
-    return Tile(1, ceil_div(vectors, ceil_div(vectors, _CHAINS)))
+    return Tile(1, ceil_div(vectors, ceil_div(vectors, CHAINS)))
 
 
 def _warm(product: Generator) -> Generator:

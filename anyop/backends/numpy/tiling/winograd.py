@@ -38,7 +38,7 @@ from ..kernels.minimal_filter import (
     SquareFilter,
 )
 from ..kernels.multiplying import Arithmetic, ByteQuads, MixedQuads, ShortPairs, Tile
-from ..kernels.winograd import Winograd, short_rows
+from ..kernels.winograd import Winograd
 from ..native.target import Target, cache_share
 from .windows import windows_of
 
@@ -211,7 +211,7 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: SquareFilter) -> No
     tiles = squares["square.inputs"].size
     blocks, shares = _count_units(emitter.threads, tile, tiles, weights, points * (depth + width))
     granules = ceil_div(tiles, tile.rows)
-    block = round_up(smaller(ceil_div(granules, blocks) * tile.rows, tiles), short_rows(tile))
+    block = ceil_div(granules, blocks) * tile.rows
 
     point = depth * block + LINE  # the extra line keeps the points in different cache sets
     products = points * point
@@ -240,7 +240,7 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: SquareFilter) -> No
         "block": block,
         "point": point,
         "piece": round_up(channels, lanes) // arithmetic.elements * block,
-        "prefetch": smaller(ceil_div(width, ceil_div(block, tile.rows)), LINE),
+        "prefetch": smaller(ceil_div(width, ceil_div(granules, blocks)), LINE),
     }
     row_steps, steps = (slides[1].places, 1), _steps(source, slides)
     for axis, slide, each, rows, step in zip("yx", slides, filter, row_steps, steps, strict=True):
