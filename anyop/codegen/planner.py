@@ -23,7 +23,7 @@ from .lowering.geometry import as_views
 from .lowering.joining import borders, slots
 from .lowering.products import joined_as_attention
 from .lowering.windows import pads_of, phases_of
-from .moves import copy, elementwise
+from .moves import copy, elementwise, new_in_order
 from .narrow_reads import needless_casts
 from .padding import has_border, inside, leave_room
 from .tracing import OpChain
@@ -51,6 +51,7 @@ class Planner:
         self._views = dict(zip(graph.inputs, self.inputs, strict=True))
         self._destinations = dict(zip(graph.outputs.values(), self.outputs, strict=True))
         self._uses, self._needless_casts = graph.uses(), needless_casts(graph)
+        self._transposed_to: dict[Value, tuple[int, ...]] = {}  # by their only readers
         nodes = []
         for node in graph.nodes:
             if isinstance(node.op, Constant):
@@ -100,6 +101,8 @@ class Planner:
                     self._offer(node.input(0), view)
             case Transpose(order=tuple(order)) if node.output in self._destinations:
                 self._offer(node.input(0), self._result(node.output).transpose(inverse(order)))
+            case Transpose(order=tuple(order)) if self._uses[node.input(0)] == 1:
+                self._transposed_to[node.input(0)] = order
             case _ if self.emitter.stores_padding:
                 self._leave_room_for_padding(node)
 
@@ -125,6 +128,16 @@ class Planner:
             if has_border(pads):
                 self._destinations[x] = leave_room(self.emitter, x.tensor.sizes, pads, x.dtype)
 
+    def _keep_order(self, node: Node) -> None:
+        """Elementwise ops between two transposes that undo each other need move nothing."""
+        inner = node.op.body.nodes if isinstance(node.op, Fused) else [node]
+        order = self._transposed_to.get(node.outputs[0])
+        if order and all(Trait.ELEMENTWISE in each.op.traits for each in inner):
+            y, views = node.output, [self._views[value] for value in node.operands]
+            whole = [view for view in views if view.ndim == len(order)]
+            if all(view.transpose(order).is_dense for view in whole):
+                self._destinations.setdefault(y, new_in_order(y.tensor.sizes, y.dtype, order))
+
     def _result(self, value: Value) -> View:
         if value not in self._destinations:
             self._destinations[value] = View.new(value.tensor.sizes, value.dtype)
@@ -139,6 +152,7 @@ class Planner:
         if node in self._needless_casts:
             self._views[node.output] = self._views[node.input(0)]
             return ""
+        self._keep_order(node)
         if isinstance(node.op, Fused):
             return self._lower_fused(node, node.op)
         views = as_views(self.emitter, node.op, self._operands(node))

@@ -74,27 +74,28 @@ def _reduced_exp(x: Register, dtype: DType) -> tuple[Register, Register]:
     return n.to(dtype), f.math("fmuladd", r * r, polynomial(r, _FORMATS[dtype].exp), r)
 
 
-def _times_power_of_two(x: Register, n: Register) -> Register:
-    """Rounded once, even where the result overflows or is subnormal."""
-    if x.lanes == 16 and x.dtype is DType.float32:  # AVX-512 has an instruction for it
+def _restored_exp(n: Register, e: Register) -> Register:
+    """2^n * (1 + e). It is scaled in two halves, since it may overflow or be subnormal."""
+    f, dtype = e.f, e.dtype
+    if e.lanes == 16 and dtype is DType.float32:  # AVX-512 has an instruction for it
         every_lane, current_rounding = "i16 -1", "i32 4"
-        name, operands = "llvm.x86.avx512.mask.scalef.ps.512", (x, n, x, every_lane)
-        return x.f.call(name, x.dtype, x.lanes, *operands, current_rounding, suffix=None)
-    word, fraction_bits, bias, *_ = _FORMATS[x.dtype]
-    whole = x.f.value(f"freeze {n.to(DType.int32)}", DType.int32, n.lanes)  # n may be NaN
-    for part in (whole >> 1, whole - (whole >> 1)):
-        x = x * ((part + bias).to(word) << fraction_bits).bits_as(x.dtype)
-    return x
+        name, operands = "llvm.x86.avx512.mask.scalef.ps.512", (e + 1, n, e, every_lane)
+        return f.call(name, dtype, e.lanes, *operands, current_rounding, suffix=None)
+    word, fraction_bits, bias, *_ = _FORMATS[dtype]
+    # A float this large holds a whole number in its lowest bits: here, both halves' exponents.
+    both = (n + (1.5 * 2**fraction_bits + 2 * bias)).bits_as(word)
+    first = both >> 1 << fraction_bits
+    second = (both << fraction_bits) - first
+    return f.math("fmuladd", e, first.bits_as(dtype), first.bits_as(dtype)) * second.bits_as(dtype)
 
 
 def exp(x: Register) -> Register:
-    n, e = _reduced_exp(x, x.dtype)
-    return _times_power_of_two(e + 1, n)
+    return _restored_exp(*_reduced_exp(x, x.dtype))
 
 
 def expm1(x: Register) -> Register:
     n, e = _reduced_exp(x, x.dtype)
-    return n.equals(0).where(e, _times_power_of_two(e + 1, n) - 1)
+    return n.equals(0).where(e, _restored_exp(n, e) - 1)
 
 
 def log(x: Register, precision: DType | None = None) -> Register:
@@ -130,7 +131,7 @@ def power(a: Register, b: Register) -> Register:
         if b.name == f.constant(count, b.dtype, b.lanes).name:
             return reduce(operator.mul, [a] * count)
     n, e = _reduced_exp(b.to(DType.float64) * log(base.to(DType.float64), a.dtype), a.dtype)
-    magnitude = (b.equals(0) | base.equals(1)).where(1, _times_power_of_two(e + 1, n))
+    magnitude = (b.equals(0) | base.equals(1)).where(1, _restored_exp(n, e))
     is_whole = f.math("trunc", b).equals(b)
     is_odd = is_whole & f.math("trunc", b * 0.5).differs(b * 0.5)
     has_no_real_value = (a < 0) & (a > -math.inf) & ~is_whole
