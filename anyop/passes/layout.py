@@ -15,7 +15,7 @@ from ..framework.graph import produced_by
 from ..ops.indexing import Concat
 from ..ops.reduction import ArgMax, Reduce
 from ..ops.shape import Reshape, ShapeOf, Transpose, inverse
-from ..ops.support.vocabulary import layout_order
+from ..ops.support.vocabulary import DataFormat, layout_order
 from ..ops.support.window import Windowed
 from .image_norms import normalize_groups_in_place, normalize_instances_in_place
 from .rewrite import Replacement, Rewriter, Rule, RulePass, rule
@@ -26,11 +26,16 @@ Order = tuple[int, ...]
 @rule(Windowed, exact=True)
 def to_channels_last(op: Windowed, node: Node, build: Rewriter) -> Replacement:
     """The data format only says which axis is which."""
+    return in_data_format("NXC", op, node, build)
+
+
+def in_data_format(wanted: DataFormat, op: Windowed, node: Node, build: Rewriter) -> Replacement:
+    """The op in the `wanted` format, between a pair of transposes."""
     x = node.input(0)
-    if op.data_format == "NXC" or x.rank is None or len(node.outputs) > 1:
+    if op.data_format == wanted or x.rank is None or len(node.outputs) > 1:
         return None
-    order = layout_order("NCX", "NXC", x.rank)
-    y = build(replace(op, data_format="NXC"), build(Transpose(order=order), x), *node.inputs[1:])
+    order = layout_order(op.data_format, wanted, x.rank)
+    y = build(replace(op, data_format=wanted), build(Transpose(order=order), x), *node.inputs[1:])
     return build(Transpose(order=inverse(order)), y)
 
 

@@ -14,7 +14,7 @@ from ..ops.blocked import BlockGather, BlockMatMul
 from ..ops.convolution import Conv, ConvTranspose
 from ..ops.integer import IntegerConvolution, IntegerMatMul, Saturating
 from ..ops.quantization import Dequantize, FakeQuantize, Quantize
-from ..ops.shape import Transpose, inverse
+from ..ops.shape import Transpose
 from ..ops.structure import If, Loop, Scan
 from ..ops.support.vocabulary import layout_order
 from ..ops.support.window import Windowed
@@ -55,12 +55,7 @@ def _refuse_quantized(graph: Graph) -> None:
 @rule(Windowed, exact=True)
 def to_channels_first(op: Windowed, node: Node, build: Rewriter) -> Replacement:
     """Written as it is, an NXC op would have transposes between it and its DequantizeLinear."""
-    x = node.input(0)
-    if op.data_format == "NCX" or x.rank is None or len(node.outputs) > 1:
-        return None
-    order = layout_order("NXC", "NCX", x.rank)
-    y = build(replace(op, data_format="NCX"), build(Transpose(order=order), x), *node.inputs[1:])
-    return build(Transpose(order=inverse(order)), y)
+    return layout.in_data_format("NCX", op, node, build)
 
 
 @rule((Conv, ConvTranspose), exact=True)

@@ -15,7 +15,7 @@ _STEPS = 255
 #: Clipping costs more than its square on the samples says. It always errs in one direction, where
 #: rounding errors cancel in the next sum, and other inputs will reach further than the samples.
 _CLIPPING_WEIGHT = 16
-_LEAST_SCALE = 2.0**-60  # so that the product of two scales is a normal float32
+LEAST_SCALE = 2.0**-60  # so that the product of two scales is a normal float32
 
 
 class Grid(NamedTuple):
@@ -27,7 +27,7 @@ class Grid(NamedTuple):
     @staticmethod
     def covering(low: float, high: float) -> Grid:
         """`low` <= 0 <= `high`. A tensor that was always zero gets the range from 0 to 1."""
-        scale = max((high - low or 1) / _STEPS, _LEAST_SCALE)
+        scale = max((high - low or 1) / _STEPS, LEAST_SCALE)
         return Grid(np.float32(scale), np.uint8(round(-low / scale)))
 
     def saturates_within(self, low: float, high: float) -> bool:
@@ -46,7 +46,7 @@ class Histogram:
 
     def add(self, x: np.ndarray) -> None:
         width = np.float32((self.high - self.low) / (_BINS - 1))
-        if width < _LEAST_SCALE:
+        if width < LEAST_SCALE:
             return
         start = np.float32(0.5 - self.low / width)
         bins = (x.ravel("K") / width + start).astype(np.intp)
@@ -66,7 +66,7 @@ class Use(NamedTuple):
 def best_grid(uses: Sequence[Use]) -> Grid:
     """The grid with the least squared error over all `uses`."""
     least, most = min(use.histogram.low for use in uses), max(use.histogram.high for use in uses)
-    if most - least < _LEAST_SCALE * _BINS:
+    if most - least < LEAST_SCALE * _BINS:
         return Grid.covering(least, most)
     # From wide to narrow, so that the widest wins a tie.
     shares = np.geomspace(1, 1 / 256, 192)

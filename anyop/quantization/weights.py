@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from ..framework import DType, Value
 from .layers import Layer
+from .ranges import LEAST_SCALE
 from .rounding import Moments, round_weights
 
 LARGEST_CODE = 127  # -128 stays unused, so that the codes are symmetric
-_LEAST_SCALE = np.float32(2.0**-60)  # so that the product of two scales is a normal float32
 #: The shares of a block's range that its codes may cover. With few codes, clipping the outermost
 #: weight a little often serves the others.
 _COVERS = {4: np.linspace(1.05, 0.75, 7), 8: np.ones(1)}
@@ -130,7 +130,7 @@ def _fit_blocks(blocks: np.ndarray, importance: np.ndarray, bits: int) -> np.nda
 
 def _usable(scales: np.ndarray) -> np.ndarray:
     """A channel whose weights are all zero still needs a positive scale."""
-    return np.asarray(np.maximum(scales, _LEAST_SCALE), np.float32)
+    return np.asarray(np.maximum(scales, LEAST_SCALE), np.float32)
 
 
 def _effects(

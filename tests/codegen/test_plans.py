@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 
 import anyop
+from anyop.backends.numpy.kernels.transposing import TransposingMap
 from anyop.codegen.session import Plans
 from anyop.framework import Builder, DType, TensorType
 from anyop.framework.errors import InputError
 from anyop.framework.namespace import HOST
 from anyop.framework.registry import get_backend
+from anyop.ops.activation import Gelu
 from anyop.ops.convolution import Conv
+from anyop.ops.linear import MatMul
+from anyop.ops.shape import Reshape, Transpose
 from tests.backends.samples import assert_agree, load, real, unet
 
 I64 = np.int64
@@ -51,6 +55,18 @@ def assert_serves(graph, backend, calls, plans, count, *, all_in_kernels=True):
 def test_a_network_has_one_plan_for_all_its_image_sizes(backend, plans):
     sizes = [(2, 3, 18, 20), (3, 3, 16, 18), (2, 3, 18, 18), (2, 3, 20, 22)]
     assert_serves(unet(), backend, [[real(*size)] for size in sizes], plans, 1)
+
+
+def test_an_activation_between_an_image_and_its_tokens_transposes_nothing(plans):
+    build = Builder()
+    image = build.input("x", TensorType(DType.float32, (1, 12, "width", 32)))
+    planes = build(Transpose(order=(0, 3, 1, 2)), image)
+    rows = build(Gelu(), build(Reshape(shape=(1, 32, -1)), planes))
+    y = build(MatMul(), build(Transpose(order=(0, 2, 1)), rows), build.constant(real(32, 16)))
+    calls = [[real(1, 12, width, 32)] for width in (10, 13)]
+    assert_serves(build.finish({"y": y}), "numpy", calls, plans, 1)
+    ((plan, _),) = plans
+    assert not any(isinstance(step.kernel, TransposingMap) for step in plan.steps)
 
 
 def test_dilated_and_wide_layers_have_one_plan_for_every_length_of_a_signal(plans):

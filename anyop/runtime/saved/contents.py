@@ -22,12 +22,12 @@ class Contents:
 
     def __init__(self, file: Reader, backend: str | None, threads: int | None) -> None:
         self._file = file
-        options = self.lasting("options")
+        options = self.decoded("options")
         self.backend: str | None = requested(backend or options["backend"])
         self.threads: int | None = threads or options["threads"]
         self._is_of_this_build = "build" in file and file.document("build") == this_build()
 
-    def lasting(self, name: str) -> Any:
+    def decoded(self, name: str) -> Any:
         try:
             return Decoder(self._file)(self._file.document(name))
         except AnyopError:
@@ -37,11 +37,11 @@ class Contents:
 
     def compiled(self, name: str) -> Any:
         """A document of the compiled part. None if it is missing, or another build wrote it."""
-        return self.lasting(name) if self._is_of_this_build and name in self._file else None
+        return self.decoded(name) if self._is_of_this_build and name in self._file else None
 
     @cached_property
     def source(self) -> dict[str, Any]:
-        source: dict[str, Any] = self.lasting("source")
+        source: dict[str, Any] = self.decoded("source")
         return source
 
     @cached_property

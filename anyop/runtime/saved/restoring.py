@@ -83,7 +83,7 @@ class _StandIn:
 
     @cached_property
     def interface(self) -> Graph:
-        graph: Graph = self._contents.lasting("interface")
+        graph: Graph = self._contents.decoded("interface")
         return graph
 
     def __getattr__(self, name: str) -> Any:

@@ -15,7 +15,7 @@ from anyop.framework import Builder, DType, TensorType
 from anyop.ops.addressing import ScatterND
 from anyop.ops.convolution import Conv
 from anyop.ops.elementwise import Cast, Elementary, Exp, Log
-from anyop.ops.linear import Attention
+from anyop.ops.linear import Attention, MatMul
 from tests.backends.numpy.network import network, normal
 
 
@@ -42,6 +42,16 @@ def test_attention_of_a_new_length_compiles_nothing():
     for length in 26, 32, 36, 53, 98, 144:
         model(normal(1, 4, length, 32))
     assert compile_kernel.cache_info().misses == before
+
+
+@pytest.mark.parametrize("columns", [8, 16, 24, 64])
+def test_every_number_of_rows_is_covered_by_whole_and_short_tiles(columns):
+    build, weights = Builder(), normal(5, columns)
+    x = build.input("x", TensorType(DType.float32, ("rows", 5)))
+    model = anyop.compile(build.finish({"y": build(MatMul(), x, build.constant(weights))}), "numpy")
+    for rows in range(60, 0, -1):
+        given = normal(rows, 5) + rows  # so that a stale result would show
+        np.testing.assert_allclose(model(given)["y"], given @ weights, rtol=1e-4, atol=1e-3)
 
 
 def scatter_of_means(build, y):
