@@ -69,6 +69,14 @@ def test_an_activation_between_an_image_and_its_tokens_transposes_nothing(plans)
     assert not any(isinstance(step.kernel, TransposingMap) for step in plan.steps)
 
 
+def test_a_depthwise_layer_has_one_plan_for_wide_and_narrow_images(plans):
+    build = Builder()
+    x = build.input("x", TensorType(DType.float32, (1, 8, "width", 20)))
+    op = Conv(groups=20, pads_begin=(1, 1), pads_end=(1, 1), data_format="NXC")
+    graph = build.finish({"y": build(op, x, build.constant(real(20, 1, 3, 3)))})
+    assert_serves(graph, "numpy", [[real(1, 8, w, 20)] for w in (30, 7, 6, 2)], plans, 1)
+
+
 def test_dilated_and_wide_layers_have_one_plan_for_every_length_of_a_signal(plans):
     build = Builder()
     x = build.input("x", TensorType(DType.float32, (1, 256, "length")))

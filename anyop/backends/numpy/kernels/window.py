@@ -7,7 +7,7 @@ most of their loads.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal, NamedTuple
 
@@ -48,6 +48,7 @@ class Window:
     spacing: int  # between taps, in elements
     rows: int  # of a tile: 1, or 2 if the second's window is one line below the first's
     places: int  # across a tile
+    may_be_narrow: bool  # whether a row may be shorter than that, and so goes place by place
     channels: int
     is_deep: bool  # whether a sum is taken in blocks
     prefetches: bool  # whether the arrays are too large for the cache
@@ -59,16 +60,20 @@ class Window:
 
     def generate(self, f: KernelFunction) -> None:
         f.lanes = self.lanes
-        with blocks(f) as (band, left, right), f.section() as below_the_plane:
+        with blocks(f) as (band, left, right), f.section() as done:
             height, gap, bands = (f.integer(name) for name in ("plane.height", "gap", "bands"))
             phase = band // bands
             top = band % bands * self.rows * gap + phase % gap
-            f.leave_if(top >= height, below_the_plane)
+            f.leave_if(top >= height, done)
             if self.rows == 2:
                 top = (top + gap < height).where(top, top - gap)
-            row = phase // gap * height + top
+            row, places = phase // gap * height + top, f.integer("places")
+            if self.may_be_narrow:
+                with f.loop(0, (places < self.places).where(places, 0)) as singly:
+                    replace(self, places=1)._all_channels(f, row, singly.index)
+                f.leave_if(places < self.places, done)
             with f.loop(left, right) as tiles:
-                place = (tiles.index * self.places).lesser(f.integer("places") - self.places)
+                place = (tiles.index * self.places).lesser(places - self.places)
                 self._all_channels(f, row, place)
 
     def _all_channels(self, f: KernelFunction, row: Register, place: Register) -> None:

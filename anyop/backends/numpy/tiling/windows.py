@@ -9,7 +9,7 @@ from ....codegen.padding import padded
 from ....codegen.tasks import LONGEST_PLAIN_SUM, Windows, WindowTask, taps_in
 from ....codegen.views import View
 from ....framework import DType
-from ....framework.lengths import ceil_div, example, fixed, round_up
+from ....framework.lengths import ceil_div, example, fixed, round_up, surely_at_most
 from ....framework.memory import allocate
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.epilogue import grid
@@ -84,6 +84,7 @@ def tile_channels(emitter: CpuEmitter, task: WindowTask) -> None:
         spacing=int(strides[-2]) if is_unrolled else 0,
         rows=rows,
         places=places,
+        may_be_narrow=not surely_at_most(places, last.places),
         channels=channels,
         is_deep=is_deep(task),
         prefetches=example(whole.size) * x.dtype.numpy.itemsize > 4 * cache_share(),
@@ -98,7 +99,7 @@ def tile_channels(emitter: CpuEmitter, task: WindowTask) -> None:
 def _choose_tile(target: Target, task: WindowTask, is_unrolled: bool) -> tuple[int, int]:
     """How many rows and places a tile has. The choice changes no bit of the result."""
     *others, across = task.windows.slides
-    if across.places < _PLACES:
+    if surely_at_most(across.places, _PLACES - 1):
         return 1, 1
     if target.registers < 32 or is_deep(task) or not is_unrolled:
         return 1, _PLACES
