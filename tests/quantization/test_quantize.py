@@ -6,11 +6,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import anyop
+from anyop.backends.numpy.native.target import runnable
 from anyop.conformance.adapters import OpenVino
 from anyop.framework.errors import AnyopError
 from anyop.quantization import Quantizer, static, weights
 from tests.formats.onednn.graphs import case
-from tests.formats.onnx.models import normal, run_peer
+from tests.formats.onnx.models import normal, run_peer, run_peer_unsaturated
 from tests.quantization.models import (
     distance,
     encoder,
@@ -44,6 +45,14 @@ def test_every_layer_reaches_an_integer_kernel(quantized):
     assert " Conv(" not in text and " MatMul(" not in text
 
 
+def run_openvino_unsaturated(path, feeds):
+    """Without VNNI its uint8 by int8 sums saturate, so there it has to take them in float."""
+    settings = {"INFERENCE_PRECISION_HINT": "f32"}
+    if runnable()[0].dot_bytes == "pmaddubsw":
+        settings["LP_TRANSFORMS_MODE"] = "NO"
+    return OpenVino().core.compile_model(path, "CPU", settings)(feeds)[0]
+
+
 @pytest.mark.parametrize(
     ("model", "precision", "most"),
     [
@@ -65,8 +74,8 @@ def test_other_runtimes_run_the_file(model, precision, most, tmp_path):
     (sample,) = draw(1, seed=1)
     for got in (
         results(anyop.load(path), [sample]),
-        run_peer(path, *sample.values()),
-        OpenVino().load(path.read_bytes())(sample),
+        run_peer_unsaturated(onnx.load(path), *sample.values()),
+        run_openvino_unsaturated(path, sample),
     ):
         assert 0 < distance(np.ravel(got), results(graph, [sample])) < most
 

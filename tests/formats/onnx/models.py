@@ -32,7 +32,8 @@ def run_peer_unsaturated(model, x):
     options.add_session_config_entry("session.x64quantprecision", "1")
     if not any(node.op_type in ("QLinearConv", "MatMulInteger") for node in model.graph.node):
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": x})[0]
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return session.run(None, {session.get_inputs()[0].name: x})[0]
 
 
 def normal(*shape):

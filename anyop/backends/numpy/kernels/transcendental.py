@@ -83,7 +83,7 @@ def _restored_exp(n: Register, e: Register) -> Register:
         return f.call(name, dtype, e.lanes, *operands, current_rounding, suffix=None)
     word, fraction_bits, bias, *_ = _FORMATS[dtype]
     # A float this large holds a whole number in its lowest bits: here, both halves' exponents.
-    both = (n + (1.5 * 2**fraction_bits + 2 * bias)).bits_as(word)
+    both = (n + (1.5 * (1 << fraction_bits) + 2 * bias)).bits_as(word)
     first = both >> 1 << fraction_bits
     second = (both << fraction_bits) - first
     return f.math("fmuladd", e, first.bits_as(dtype), first.bits_as(dtype)) * second.bits_as(dtype)
