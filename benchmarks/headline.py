@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from html import escape
 
 from .pages import PERFORMANCE, ROOT, rewrite, rows_of, written
@@ -13,12 +12,13 @@ def _ratios(section: str) -> dict[str, float]:
 
 
 def write() -> None:
-    groups = {"One size": _ratios("two-threads"), "A new size in every call": _ratios("streams")}
+    sections = {"One size": "two-threads", "A new size in every call": "streams"}
+    groups = {title: _ratios(section) for title, section in sections.items()}
     PERFORMANCE.with_suffix(".svg").write_text(_chart(groups))
     rows = []
     for title, ratios in groups.items():
         worst = max(ratios, key=ratios.__getitem__)
-        mean = statistics.geometric_mean(ratios.values())
+        mean = float(written(sections[title]).split()[-1].rstrip("."))  # it ends the section
         rows.append(f"- {title}: **{mean:.2f}** over {len(ratios)} models. ")
         rows[-1] += f"The worst is {worst}, at {ratios[worst]:.2f}."
     start = {row["Runtime"]: row["Seconds"] for row in rows_of("startup")}
