@@ -121,11 +121,12 @@ class EpilogueCode:
     def finish(
         self, f: KernelFunction, head: Register, row: Register, column: Register, mask: Mask = None
     ) -> None:
+        """One vector, stored through its mask with no branch, as suits the end of a row."""
         (value,) = self.values(f, [Made(head, row, column, mask)])
         self.result.store(f, value, row, column, mask)
 
     def finish_together(self, f: KernelFunction, vectors: Sequence[Made]) -> None:
-        """Quicker than one by one, since their formulas are interleaved."""
+        """Their formulas are interleaved, and a mask that turns out full costs no slow store."""
         by_mask: dict[str | None, list[Made]] = {}
         for value, each in zip(self.values(f, vectors), vectors, strict=True):
             key = None if each.mask is None else each.mask.name

@@ -170,7 +170,7 @@ class FlippedQuads(ByteQuads):
     The bits to flip are packed beside the magnitudes. They also make uint8 codes signed.
     """
 
-    stored: DType = DType.int64
+    stored: DType = DType.int64  # room for a word of magnitudes and a word of flips
 
     weight_parts = 2
 
