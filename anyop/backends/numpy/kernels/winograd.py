@@ -29,7 +29,7 @@ from .minimal_filter import MinimalFilter, SquareFilter
 from .multiplying import Arithmetic, Tile
 
 _UNROLL = 4
-_TILES_AHEAD = _RUNS_AHEAD = 2  # by which prefetching leads
+_TILES_AHEAD = 2  # by which prefetching leads
 
 
 class Square(NamedTuple):
@@ -45,14 +45,15 @@ class Square(NamedTuple):
 class Winograd:
     """Weights are [panel, point, word of depth, column], and the depth is [piece, channel].
 
-    Each thread's scratch has the inputs as [point, vector of depth, tile, lane], then the products
-    as [tile, point, column], then one tile of the result. Arguments that differ by axis are named
+    Each thread's scratch has the inputs as [point, run of depth, tile, word], then the products as
+    [tile, point, column], then one tile of the result. Arguments that differ by axis are named
     `y.…` and `x.…`.
     """
 
     filter: SquareFilter
     arithmetic: Arithmetic
     tile: Tile
+    run: int  # words of depth that lie together: whole vectors, which divide a piece
     dtype: DType  # of the source, and of a real convolution's taps
     is_plain: bool  # one piece, with no stride or dilation, which spares each tile some work
     has_ragged_channels: bool
@@ -121,7 +122,7 @@ class Winograd:
         return self._scratch(f, "products") + (tile * self.filter.points + point) * width
 
     def _transform_input(self, f: KernelFunction, square: Square, tile: Register) -> None:
-        target = self._scratch(f, "inputs") + tile * f.lanes
+        target = self._scratch(f, "inputs") + tile * self.run
         if self.is_plain:
             self._transform_piece(f, square, (0, 0), target)
             return
@@ -146,10 +147,12 @@ class Winograd:
         tops, lefts = map(offsets, "yx", self.filter, piece, (square.height, square.width))
         steps = [below - above for above, below in pairwise(tops)]
         (down, across), lanes = self.filter, f.lanes * self.arithmetic.elements
-        with f.loop(0, f.integer("channels"), lanes, carry=[start]) as channels:
+        with f.loop(0, f.integer("channels"), lanes) as channels:
             left = f.integer("channels") - channels.index
             mask = f.first_lanes(left) if self.has_ragged_channels else None
-            corner, (target,) = square.corner + (tops[0] + channels.index), channels.carried
+            corner = square.corner + (tops[0] + channels.index)
+            word = channels.index // self.arithmetic.elements
+            target = start + ((word - word % self.run) * f.integer("block") + word % self.run)
 
             def column(x: int) -> list[Register]:
                 places = list(accumulate(steps, Pointer.step, initial=corner.step(lefts[x])))
@@ -158,7 +161,6 @@ class Winograd:
                         (place + f.integer("x.source") * self._places_ahead).prefetch()
                 return [place.load(lanes, mask).to(self._element) for place in places]
 
-            channels.carried = [target + f.integer("block") * f.lanes]
             for value in self.filter.transform_input(f, column):
                 target.store(value.bits_as(self.arithmetic.word))
                 target = target.step(f.integer("point"))
@@ -187,17 +189,16 @@ class Winograd:
         ahead: Pointer,
     ) -> Pointer:
         arithmetic, width = self.arithmetic, tile.vectors * f.lanes
-        inputs = self._scratch(f, "inputs") + (point * f.integer("point") + first * f.lanes)
+        inputs = self._scratch(f, "inputs") + (point * f.integer("point") + first * self.run)
         zeros = [f.constant(0, arithmetic.word, f.lanes)] * (tile.rows * tile.vectors)
-        with f.loop(0, f.integer("depth"), f.lanes, carry=[weights, ahead, *zeros]) as runs:
+        with f.loop(0, f.integer("depth"), self.run, carry=[weights, ahead, *zeros]) as runs:
             weights, ahead, *totals = runs.carried
             start = inputs + runs.index * f.integer("block")
             # A tile's runs lie too far apart for the CPU to foresee, and may have left its cache.
-            later = start + f.integer("block") * (_RUNS_AHEAD * f.lanes)
-            prefetch(later, 0, tile.rows * f.lanes)
-            rows = [(start + r * f.lanes).of(self._element) for r in range(tile.rows)]
+            prefetch(start + f.integer("block") * self.run, 0, tile.rows * self.run)
+            rows = [(start + r * self.run).of(self._element) for r in range(tile.rows)]
             pace = Pace(width, f.integer("prefetch"), _UNROLL, [None] * tile.vectors)
-            span, panel = (0, f.lanes * arithmetic.elements), Panel(weights, ahead)
+            span, panel = (0, self.run * arithmetic.elements), Panel(weights, ahead)
             totals, panel = multiply_run(f, arithmetic, totals, rows, span, panel, pace)
             runs.carried = [*panel, *totals]
         reached: Pointer = runs.carried[1]

@@ -53,6 +53,7 @@ _FEW_WEIGHTS = 1 << 17  # so few that no choice costs much, however small the im
 _USUAL_SIGNAL = 64  # places, where a layer is wide: its signal has been shortened by then
 _SHORT_SIGNAL = 4  # places, as in one chunk of a stream: too few to pay for larger weights
 _LONGEST_WINDOW = 32
+_LONGEST_RUN = 2 * LINE  # words of a transformed input: whole cache lines are quicker to write
 #: The suite's bound on a sum is looser the more terms it has. With this many for each unit of a
 #: filter's amplification, errors stay within about half of it.
 _TERMS_PER_AMPLIFICATION = 32
@@ -206,6 +207,7 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: SquareFilter) -> No
     transform = partial(_transformed, filter, slides, arithmetic, taps.constant, lanes, width)
     weights: View = taps.derive((filter, *(s.stride for s in slides), lanes, width), transform)
     panels, points, depth, _ = weights.shape
+    piece = round_up(channels, lanes) // arithmetic.elements
 
     squares = _squares(emitter, filter, slides, source)
     tiles = squares["square.inputs"].size
@@ -239,7 +241,7 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: SquareFilter) -> No
         "columns": columns,
         "block": block,
         "point": point,
-        "piece": round_up(channels, lanes) // arithmetic.elements * block,
+        "piece": piece * block,
         "prefetch": smaller(ceil_div(width, ceil_div(granules, blocks)), LINE),
     }
     row_steps, steps = (slides[1].places, 1), _steps(source, slides)
@@ -256,7 +258,8 @@ def convolve(emitter: CpuEmitter, task: ProductTask, filter: SquareFilter) -> No
     raggedness = channels % lanes > 0, columns % width > 0
     pairs = zip(slides, filter, strict=True)
     is_plain = all(s.kernel == each.taps and s.stride == s.dilation == 1 for s, each in pairs)
-    kernel = Winograd(filter, arithmetic, tile, source.dtype, is_plain, *raggedness, code)
+    run = math.gcd(piece, _LONGEST_RUN)
+    kernel = Winograd(filter, arithmetic, tile, run, source.dtype, is_plain, *raggedness, code)
     emitter.launch(kernel, arguments, blocks * shares, tiles * (weights.size // lanes))
 
 
