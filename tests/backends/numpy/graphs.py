@@ -150,7 +150,7 @@ def integer_layer(s):
     """Weights are bell-shaped, as trained ones are, so that few pairs of them could saturate."""
     dtype = s.one_of("uint8", "int8")
     attributes, x, shape = _long_window(s, s.one_of(128, 7, 64), dtype)
-    weight = np.clip(s.rng.normal(0, s.one_of(30, 200), shape), -128, 127).astype("int8")
+    weight = np.clip(s.rng.normal(0, s.one_of(30, 200, 15), shape), -128, 127).astype("int8")
     op = IntegerConv(strides=(s.one_of(1, 2),), **attributes)
     return s.build(op, x, s.build.constant(weight), None, s.constant((), dtype))
 

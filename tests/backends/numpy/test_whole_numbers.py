@@ -85,3 +85,24 @@ def test_extreme_codes_and_weights_are_summed_exactly(target, dtype, channels, t
     y = build(IntegerConv(), build.input("x", TensorType(dtype, x.shape)), build.constant(weight))
     got = anyop.compile(build.finish({"y": y}), "numpy")(x)["y"]
     np.testing.assert_array_equal(got, exact_sums(x, weight))
+
+
+@each_target
+@each_dtype
+@pytest.mark.parametrize("rows", [1, 40])
+@pytest.mark.parametrize("large", [(-128,) * 8, (127,) * 8, (64,) * 8, (33,) * 8, (127, -128) * 4])
+def test_a_few_large_weights_among_small_ones_are_summed_exactly(
+    target, dtype, rows, large, monkeypatch
+):
+    """They would overflow an int16 sum of two products, or one of four."""
+    monkeypatch.setenv("ANYOP_TARGET", target)
+    rng = np.random.default_rng(0)
+    x = rng.choice(dtype.limits, (1, 512, rows + 1, 2)).astype(dtype.numpy)
+    x[:, :, :2] = dtype.limits[1]
+    weight = rng.integers(-20, 21, (50, 512, 2, 2), np.int8)
+    weight[0, :8, 0, 0] = weight[17, 4:12, 1, 0] = weight[49, -8:, 1, 1] = large
+    build = Builder()
+    op, source = IntegerConv(data_format="NXC"), x.transpose(0, 2, 3, 1)
+    y = build(op, build.input("x", TensorType(dtype, source.shape)), build.constant(weight))
+    got = anyop.compile(build.finish({"y": y}), "numpy")(source)["y"]
+    np.testing.assert_array_equal(got.transpose(0, 3, 1, 2), exact_sums(x, weight))

@@ -56,19 +56,14 @@ def multiply_run(
 
     Returns the new totals, and how far the panel has got.
     """
-    vectors = len(pace.masks)
     with f.loop(*span, pace.unroll * arithmetic.elements, carry=[*panel, *totals]) as depth:
         line, ahead, *sums = depth.carried
         for k in range(pace.unroll):
             prefetch(ahead, k, pace.prefetch_step)
             ahead += pace.prefetch_step
-            weights = arithmetic.load(f, line.in_order() + pace.step * k, pace.masks)
-            for r, row in enumerate(rows):
-                word = row.in_order() + depth.index + k * arithmetic.elements
-                x = arithmetic.prepare(word.of(arithmetic.word).load().splat(f.lanes))
-                for v, w in enumerate(weights):
-                    i = r * vectors + v
-                    sums[i] = f.pinned(arithmetic.accumulate(f, sums[i], x, w))
+            if k % arithmetic.words_per_step == 0:
+                words = [row.in_order() + depth.index + k * arithmetic.elements for row in rows]
+                sums = arithmetic.step(f, sums, words, line.in_order() + pace.step * k, pace.masks)
         depth.carried = [line + pace.step * pace.unroll, ahead, *sums]
     line, ahead, *sums = depth.carried
     return sums, Panel(line, ahead)

@@ -64,6 +64,7 @@ class Arithmetic:
 
     elements: ClassVar[int] = 1  # of depth, in a word
     weight_parts: ClassVar[int] = 1  # the vectors that stand for one of weights
+    words_per_step: ClassVar[int] = 1
 
     def tiles(self, target: Target) -> list[Tile]:
         """For each width, as many rows as leave registers for a line of weights and the input."""
@@ -90,14 +91,30 @@ class Arithmetic:
             return (words.astype(np.float32, copy=False).view(np.uint32) >> 16).astype(np.uint16)
         return words.astype(self.stored.numpy, copy=False)
 
+    def step(
+        self,
+        f: KernelFunction,
+        totals: Sequence[Register],
+        words: Sequence[Pointer],
+        line: Pointer,
+        masks: Sequence[Mask],
+    ) -> list[Register]:
+        """A tile's `totals`, plus each row's word of input times a line of a panel."""
+        weights, sums = self.load(f, line, masks), list[Register]()
+        for word in words:
+            x = self.read(f, word)
+            for w in weights:
+                sums.append(f.pinned(self.accumulate(f, totals[len(sums)], x, w)))
+        return sums
+
     def load(self, f: KernelFunction, line: Pointer, masks: Sequence[Mask]) -> list[Register]:
         """The vectors of one line of a panel."""
         vectors = ((line + v * f.lanes).load(f.lanes, mask) for v, mask in enumerate(masks))
         return [each.to(self.word) for each in vectors]
 
-    def prepare(self, word: Register) -> Register:
-        """What is done to each input word once, however many vectors it meets."""
-        return word
+    def read(self, f: KernelFunction, word: Pointer) -> Register:
+        """A word of the input in every lane, as `accumulate` takes it."""
+        return word.of(self.word).load().splat(f.lanes)
 
     def accumulate(self, f: KernelFunction, total: Register, x: Register, w: Register) -> Register:
         return f.math("fmuladd", x, w, total)
@@ -139,8 +156,9 @@ class ByteQuads(_Integers):
     def cost(self, target: Target) -> float:
         return 0.25
 
-    def prepare(self, word: Register) -> Register:
-        return word ^ 0x80808080 if self.shift else word
+    def read(self, f: KernelFunction, word: Pointer) -> Register:
+        codes = super().read(f, word)
+        return codes ^ 0x80808080 if self.shift else codes
 
     def accumulate(self, f: KernelFunction, total: Register, x: Register, w: Register) -> Register:
         return dot_bytes(f, total, x, w)
@@ -155,6 +173,38 @@ class SplitQuads(ByteQuads):
 
     def spare_registers(self, target: Target) -> int:
         return 3
+
+
+@dataclass(frozen=True)
+class SplitOctets(SplitQuads):
+    """For small weights, such as those that share one scale. The products of two words are added
+    in int16, and then widened together, which takes three multiplications instead of four."""
+
+    words_per_step = 2
+
+    def cost(self, target: Target) -> float:
+        return 0.45
+
+    def spare_registers(self, target: Target) -> int:
+        return 4
+
+    def step(
+        self,
+        f: KernelFunction,
+        totals: Sequence[Register],
+        words: Sequence[Pointer],
+        line: Pointer,
+        masks: Sequence[Mask],
+    ) -> list[Register]:
+        width, sums = len(masks) * f.lanes, list[Register]()
+        for word in words:
+            first, second = self.read(f, word), self.read(f, word + self.elements)
+            for column in range(0, width, f.lanes):
+                # Two lines would not fit the registers, so each row reads its weights anew.
+                pairs = _byte_pairs(f, first, (line + column).load(f.lanes))
+                pairs += _byte_pairs(f, second, (line + (width + column)).load(f.lanes))
+                sums.append(f.pinned(totals[len(sums)] + _widened_pairs(f, pairs)))
+        return sums
 
 
 @dataclass(frozen=True)
@@ -196,8 +246,8 @@ class FlippedQuads(ByteQuads):
         parts = [(line.of(self.word) + v * f.lanes).load(f.lanes) for v in range(2 * count)]
         return [parts[v].shuffled(range(2 * f.lanes), parts[count + v]) for v in range(count)]
 
-    def prepare(self, word: Register) -> Register:
-        return word
+    def read(self, f: KernelFunction, word: Pointer) -> Register:
+        return Arithmetic.read(self, f, word)  # the flips do the shifting
 
     def accumulate(self, f: KernelFunction, total: Register, x: Register, w: Register) -> Register:
         magnitudes, flips = (w.shuffled(range(first, first + f.lanes)) for first in (0, f.lanes))
@@ -226,8 +276,17 @@ def dot_bytes(f: KernelFunction, total: Register, left: Register, right: Registe
     if f.target.dot_bytes == "vpdpbusd":
         name = f"llvm.x86.avx512.vpdpbusd.{32 * f.lanes}"
         return f.call(name, DType.int32, f.lanes, total, *operands, suffix=None)
-    pairs = _x86(f, "pmaddubsw", DType.int16, *operands)
-    return total + _dot_shorts(f, pairs, f.constant(1, DType.int16, pairs.lanes))
+    return total + _widened_pairs(f, _byte_pairs(f, left, right))
+
+
+def _byte_pairs(f: KernelFunction, unsigned: Register, signed: Register) -> Register:
+    """The saturating int16 sums of neighbouring products."""
+    return _x86(f, "pmaddubsw", DType.int16, *(x.bits_as(DType.int8) for x in (unsigned, signed)))
+
+
+def _widened_pairs(f: KernelFunction, shorts: Register) -> Register:
+    """The int32 sums of neighbours."""
+    return _dot_shorts(f, shorts, f.constant(1, DType.int16, shorts.lanes))
 
 
 def _dot_shorts(f: KernelFunction, a: Register, b: Register) -> Register:
@@ -269,6 +328,8 @@ CHOICES = (
     Choice((_U8,), (_I8,), "i8mm", MixedQuads()),
     Choice((_I8,), (_I8,), "sdot", ByteQuads()),
     Choice((_U8,), (_I8,), "sdot", ByteQuads(shift=-128)),
+    Choice((_U8,), (_I8,), "pmaddubsw", SplitOctets()),
+    Choice((_I8,), (_I8,), "pmaddubsw", SplitOctets(shift=128)),
     Choice((_U8,), (_I8,), "pmaddubsw", SplitQuads()),
     Choice((_I8,), (_I8,), "pmaddubsw", SplitQuads(shift=128)),
     Choice((_U8,), (_I8,), "pmaddubsw", FlippedQuads(shift=-128)),

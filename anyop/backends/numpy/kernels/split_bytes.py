@@ -3,6 +3,9 @@
 Its byte instruction adds two products in int16, and saturates. With codes of up to 255 that takes
 a pair of weights whose sum is beyond 128 in magnitude, and few are. So packing takes the second
 weight out of each such pair, and puts it into an *extra* word that meets the same input again.
+
+Where a step adds the pairs of two words in int16, and their sum could overflow, the second pair
+goes into an extra word likewise.
 """
 
 from __future__ import annotations
@@ -35,10 +38,8 @@ class SplitGemm(Gemm):
                 offset = f.pointer("runs")[place[0].to(DType.int64)] + place[1].to(DType.int64)
                 weights = (f.pointer("extra.weights", words) + extras.index * f.lanes).load(f.lanes)
                 for r, source in enumerate(inputs):
-                    word = (source.in_order() + offset).of(words).load().splat(f.lanes)
-                    total = arithmetic.accumulate(
-                        f, extras.carried[r], arithmetic.prepare(word), weights
-                    )
+                    x = arithmetic.read(f, source.in_order() + offset)
+                    total = arithmetic.accumulate(f, extras.carried[r], x, weights)
                     extras.carried[r] = f.pinned(total)
             totals[v::vectors] = extras.carried
         return totals

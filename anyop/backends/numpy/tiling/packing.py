@@ -16,7 +16,6 @@ from ..kernels.multiplying import Arithmetic
 from ..kernels.panels import Pack, PackTransposed
 
 _WORK_PER_VECTOR = 16
-_LARGEST_SAFE_PAIR = 128  # 255 times it fits int16
 _PIECE = 1 << 14  # elements
 
 
@@ -81,42 +80,3 @@ def _pack_constant(
             part = np.pad(part, [*[(0, 0)] * (part.ndim - 1), (0, width - part.shape[-1])])
         result[:, panel] = arithmetic.as_stored(part)
     return View.of(result.reshape(matrices, panels, math.prod(depth), -1))
-
-
-def share_of_extras(weights: View, lanes: int) -> float:
-    """About how many extra vectors `split` will make of these weights, for each vector of them."""
-
-    def count() -> float:
-        values = weights.constant
-        sums = np.add(values[..., :-1:2, :], values[..., 1::2, :], dtype=np.int16)
-        return float(np.mean(np.abs(sums) > _LARGEST_SAFE_PAIR)) if sums.size else 0.0
-
-    share_of_pairs: float = weights.derive("saturating pairs", count)
-    return 1 - (1 - share_of_pairs) ** (2 * lanes)
-
-
-def split(panels: View, run_words: int, lanes: int) -> Arguments:
-    """Makes packed bytes safe for SplitGemm, in place, and gives the arguments for its extras."""
-
-    def make() -> Arguments:
-        words = panels.constant
-        _, _, depth, width = words.shape
-        pairs = words.view(np.int8).reshape(-1, depth, width // lanes, 2 * lanes, 2)
-        is_unsafe = (
-            np.abs(np.add(pairs[..., 0], pairs[..., 1], dtype=np.int16)) > _LARGEST_SAFE_PAIR
-        )
-        is_extra = np.count_nonzero(is_unsafe, axis=-1).swapaxes(1, 2) > 0
-        panel, vector, line = np.nonzero(is_extra)
-        extras = np.zeros((len(line), 2 * lanes, 2), np.int8)
-        extras[..., 1] = pairs[panel, line, vector, :, 1] * is_unsafe[panel, line, vector]
-        pairs[..., 1][is_unsafe] = 0
-        places = np.stack([line // run_words, line % run_words * 4], axis=1)
-        return {
-            "extra.bounds": View.of(np.cumsum([0, *is_extra.sum(axis=-1).flat], dtype=np.int64)),
-            "extra.places": View.of(places.astype(np.int32)),
-            "extra.weights": View.of(extras.reshape(-1).view(np.int32)),
-            "panel.words": depth * width,
-        }
-
-    extras: Arguments = panels.derive("extras", make)
-    return extras

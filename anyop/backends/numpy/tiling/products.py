@@ -17,18 +17,28 @@ from ....framework import DType
 from ....framework.lengths import ceil_div, fixed, larger, smaller, surely_at_most, surely_equal
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.gemm import Gemm
-from ..kernels.multiplying import CHOICES, Arithmetic, Choice, FlippedQuads, SplitQuads, Tile
+from ..kernels.multiplying import (
+    CHOICES,
+    Arithmetic,
+    Choice,
+    FlippedQuads,
+    SplitOctets,
+    SplitQuads,
+    Tile,
+)
 from ..kernels.skipping import SkippingGemm
 from ..kernels.split_bytes import SplitGemm
 from ..native.target import Target, cache_share
 from . import dots, winograd
-from .packing import narrowest_dtype, packed, share_of_extras, split
+from .packing import narrowest_dtype, packed
 from .patches import is_mostly_padding, patches_of, unpadded_patches
+from .splitting import share_of_extras, split
 
 _FULLY_UNROLLED = 8  # words: the runs of an image's first layer are as short as this
 #: For each vector of split bytes. With more, flipping signs is quicker, though it reads twice the
 #: bytes, which is all that counts for a few rows.
 _MOST_EXTRAS, _MOST_EXTRAS_OF_FEW_ROWS = 0.125, 0.75
+_MOST_EXTRAS_OF_OCTETS = 0.125  # with more, quads are quicker
 _PAGE_BYTES, _LINES_IN_A_SET = 4096, 8
 _FEW_ROWS = 4  # that one tile can have
 _MANY_ROWS = 64  # from which a product is bound by arithmetic, not by reading its weights
@@ -109,7 +119,8 @@ def product_launch(
     arguments |= {"granule": granule, "granules": granules, "blocks": blocks}
 
     if isinstance(arithmetic, SplitQuads):
-        kind, arguments = SplitGemm, arguments | split(weights, int(run_words), target.lanes)
+        kind = SplitGemm
+        arguments |= split(weights, arithmetic, int(run_words), target.lanes)
     kernel = kind(
         arithmetic,
         tile if reading == "cached" else Tile(few, tile.vectors),
@@ -148,15 +159,23 @@ def _choose_arithmetic(target: Target, task: ProductTask, rows: int) -> Choice:
     is_cold = not surely_at_most(weights.size * 4, cache_share() // 2)
     may_wait = is_cold and not task.windows and not surely_at_most(_MANY_ROWS, rows)
     stored = narrowest_dtype(weights) if may_wait else weights.dtype
-    most_extras = _MOST_EXTRAS_OF_FEW_ROWS if few_rows(rows) else _MOST_EXTRAS
     for each in CHOICES:
         is_runnable = not each.instruction or target.has(each.instruction)
         if not (is_runnable and source in each.sources and stored in each.weights):
             continue
-        is_split = isinstance(each.arithmetic, SplitQuads)
-        if not is_split or share_of_extras(weights, target.lanes) < most_extras:
+        arithmetic = each.arithmetic
+        if not isinstance(arithmetic, SplitQuads) or _can_split(target, arithmetic, weights, rows):
             return each
     raise DeclinedError(f"a product of {source} has no kernel")
+
+
+def _can_split(target: Target, arithmetic: SplitQuads, weights: View, rows: int) -> bool:
+    most_extras = _MOST_EXTRAS_OF_FEW_ROWS if few_rows(rows) else _MOST_EXTRAS
+    if isinstance(arithmetic, SplitOctets):
+        if few_rows(rows) or weights.shape[-2] % 8:  # each run must be whole steps
+            return False
+        most_extras = _MOST_EXTRAS_OF_OCTETS
+    return share_of_extras(weights, arithmetic, target.lanes) < most_extras
 
 
 def _choose_tile(target: Target, arithmetic: Arithmetic, columns: int, depth: int) -> Tile:
