@@ -14,10 +14,10 @@ _LOG_ERFC_OVER_X = (
     -1.12837921, -0.63661649, -0.102814453, 0.0193218316, -0.000205872915, -0.00125163697,
     0.000380962976, -4.07029211e-05,
 )  # fmt: skip
-# log(normal_cdf(-x)) for x up to 5.75, and it falls on beyond that. The exponential is within 4e-8.
-_LOG_NORMAL_TAIL = (
-    -0.693147115, -0.797888817, -0.318266507, -0.0364979426, 0.00507272227, -0.00024164256,
-    -6.46208959e-05, 1.32284883e-05, -7.74542051e-07,
+# log2(normal_cdf(-x)) for x up to 5.75, and it falls on beyond that. The power is within 4e-8.
+_LOG2_NORMAL_TAIL = (
+    -0.999999905, -1.15111024, -0.459161511, -0.0526554008, 0.00731839126, -0.000348616523,
+    -9.32282461e-05, 1.90846745e-05, -1.11742798e-06,
 )  # fmt: skip
 
 
@@ -27,5 +27,5 @@ def erf(xp: Namespace, x: Array) -> Array:
 
 
 def normal_cdf(xp: Namespace, x: Array) -> Array:
-    tail = xp.exp(polynomial(xp, xp.abs(x), _LOG_NORMAL_TAIL))
+    tail = xp.exp2_of_negative(polynomial(xp, xp.abs(x), _LOG2_NORMAL_TAIL))
     return xp.where(x < 0.0, tail, 1.0 - tail)

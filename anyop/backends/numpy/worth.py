@@ -37,7 +37,7 @@ _NUMPY_CALL = 1 << 17  # with the Python round it
 _COPY, _TRANSPOSING_COPY = 1, 24
 #: In passes: NumPy's `take`, a function such as `exp`, and widening a narrow type.
 _TAKE, _TRANSCENDENTAL, _WIDENING = 4, 4, 8
-_TRANSCENDENTALS = ("exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "pow")
+_TRANSCENDENTALS = ("exp", "exp2_of_negative", "expm1", "log", "log1p", "tanh", "sin", "cos", "pow")
 _USUAL_PASSES = 5  # of an op such as a softmax
 
 

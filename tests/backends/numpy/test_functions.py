@@ -1,5 +1,7 @@
 """The vector code of elementwise functions, over their whole ranges and at every vector width."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ import anyop
 from anyop.backends.numpy.native.target import runnable
 from anyop.framework import Builder, TensorType
 from anyop.ops import elementwise as ew
-from anyop.ops.activation import Tanh
+from anyop.ops.activation import Gelu, Tanh
 
 COUNT = 20_000
 SPECIAL = [0.0, 1, 2, 3, 0.5, 1.5, 2**24, 2**24 + 2, 1e-40, 3e38, np.inf, np.nan, np.pi, 7.0e22]
@@ -72,6 +74,15 @@ def test_a_function_of_two_is_within_a_few_ulps(op, function):
     a, b = float_pairs()
     quiet = [np.where(np.isnan(x), np.nan, x.astype(float)) for x in (a, b)]
     assert_within_ulps(by_kernel(op, a, b), function(*quiet), 8)
+
+
+@np.errstate(all="ignore")
+def test_gelu_is_within_two_last_places_of_its_operand():
+    x = np.concatenate([floats("f4"), np.linspace(-20, 20, COUNT, dtype="f4"), SPECIAL], dtype="f4")
+    exact = x * np.array([math.erfc(-each / math.sqrt(2)) / 2 for each in x.tolist()])
+    got, is_finite = by_kernel(Gelu(), x), np.isfinite(x)
+    np.testing.assert_array_equal(got[~is_finite], exact[~is_finite])
+    assert (abs(got - exact) / np.spacing(abs(x)))[is_finite].max() <= 2
 
 
 @np.errstate(all="ignore")

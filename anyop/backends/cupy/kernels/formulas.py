@@ -58,6 +58,7 @@ _FOR_FLOATS = {
     "square": "{0} * {0}",
     "negative": "-{0}",
     "abs": "fabs{f}({0})",
+    "exp2_of_negative": "exp2{f}({0})",
     "round": "rint{f}({0})",
     "pow": "pow{f}({0}, {1})",
     "copysign": "copysign{f}({0}, {1})",

@@ -127,6 +127,7 @@ _APPROXIMATED: Mapping[str, Callable[..., Register]] = {
 }
 _FOR_FLOAT32: Mapping[str, Callable[..., Register]] = {
     "round_to_int32": _round_to_int32,
+    "exp2_of_negative": transcendental.exp2_of_negative,
     "pow": transcendental.power,
     "remainder": division.float32_remainder,
     **{

@@ -48,6 +48,9 @@ _FORMATS = {
 # A minimax fit of (tanh(x) / x - 1) / x^2 in x^2, for float32 and |x| <= 5 / 8.
 _TANH = (-0.333332851, 0.133315152, -0.0537451446, 0.0206552184, -0.00572162988)
 
+# One of 2^x, for float32 and |x| <= 1 / 2.
+_EXP2 = (1, 0.693147203, 0.240226479, 0.0555033247, 0.00961843736, 0.00133988744, 0.000153533618)
+
 # log(2) in two parts, the first so short that its product with an exponent is exact.
 _LOG2_HIGH, _LOG2_LOW = 355 / 512, -2.1219444005469058e-4
 #: From here on 1 + x rounds to x in either type, and x * x does not yet overflow.
@@ -91,6 +94,17 @@ def _restored_exp(n: Register, e: Register) -> Register:
 
 def exp(x: Register) -> Register:
     return _restored_exp(*_reduced_exp(x, x.dtype))
+
+
+def exp2_of_negative(x: Register) -> Register:
+    """2^x for float32 that is not positive, in half the steps of `exp`. It flushes tiny results."""
+    word, fraction_bits, bias, *_ = _FORMATS[x.dtype]
+    x = (x < -bias).where(-bias, x)
+    # A float this large holds a whole number in its lowest bits: here, the result's exponent.
+    offset = 1.5 * (1 << fraction_bits) + bias
+    rounded = x + offset
+    scale = (rounded.bits_as(word) << fraction_bits).bits_as(x.dtype)
+    return polynomial(x - (rounded - offset), _EXP2) * scale
 
 
 def expm1(x: Register) -> Register:
