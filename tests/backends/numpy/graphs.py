@@ -120,6 +120,23 @@ def transposed(s):
     return _convolution(s, ConvTranspose)
 
 
+def side_by_side(s):
+    """A transposed convolution with few outputs, whose windows neither overlap nor leave gaps."""
+    rank, data_format = s.one_of(2, 1, 3), s.one_of("NCX", "NXC")
+    kernel, inputs, outputs = s.ints(1, 3, rank), s.one_of(*CHANNELS), s.one_of(1, 2, 3, 4)
+    attributes = {"strides": kernel, "data_format": data_format, "weights_format": "OIX"}
+    shape = outputs, inputs, *kernel
+    if s.one_of(False, True):
+        x, zp = (
+            s.image(inputs, rank, data_format, "uint8"),
+            s.one_of(s.constant, s.input)((), "uint8"),
+        )
+        weight, bias = s.constant(shape, "int8"), s.constant([outputs], "int32")
+        return s.build(IntegerConvTranspose(**attributes), x, weight, bias, zp)
+    x = s.image(inputs, rank, data_format)
+    return s.epilogue(s.build(ConvTranspose(**attributes), x, s.weight(shape), s.weight([outputs])))
+
+
 def integer_conv(s):
     kind = s.one_of(IntegerConv, IntegerConv, IntegerConvTranspose)
     dtypes = s.one_of("uint8", "int8"), s.one_of("int8", "uint8")
@@ -353,6 +370,7 @@ FAMILIES = {
     rows: "rows",
     attention: "attention",
     joining: "gemm",
+    side_by_side: "gemm",
     block: "window",
 }
 
