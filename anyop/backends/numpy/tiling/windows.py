@@ -17,6 +17,7 @@ from ..kernels.window import Window
 from ..native.target import Target, cache_share
 
 _PLACES = 7  # in a tile: nearly enough sums to hide their latency, and it divides the usual widths
+_FEW_PLACES = 4  # in each of two rows, where there are 16 registers
 _MOST_UNROLLED = 64  # taps along a line
 _MOST_IN_TWO_ROWS = 7  # taps along a line, whose weights must stay in registers
 _BLOCK = 8192  # elements in a unit of work
@@ -101,14 +102,17 @@ def _choose_tile(target: Target, task: WindowTask, is_unrolled: bool) -> tuple[i
     *others, across = task.windows.slides
     if surely_at_most(across.places, _PLACES - 1):
         return 1, 1
-    if target.registers < 32 or is_deep(task) or not is_unrolled:
+    if is_deep(task) or not is_unrolled:
         return 1, _PLACES
-    if len(others) == 1 and across.kernel <= _MOST_IN_TWO_ROWS:
+    has_room = target.registers >= 32
+    # A narrower tile repeats more loads, which pays only where lines leave the cache.
+    is_wide = not surely_at_most(across.places, 2 * _PLACES)
+    if len(others) == 1 and across.kernel <= _MOST_IN_TWO_ROWS and (has_room or is_wide):
         down = others[0]
         shares_lines = down.stride == 1 and down.kernel > 1
         if shares_lines and _suits(down.places, 2 * down.dilation):
-            return 2, _PLACES
-    is_long = across.kernel >= _PLACES and _suits(across.places, 2 * _PLACES)
+            return 2, _PLACES if has_room else _FEW_PLACES
+    is_long = has_room and across.kernel >= _PLACES and _suits(across.places, 2 * _PLACES)
     return 1, 2 * _PLACES if is_long else _PLACES
 
 
