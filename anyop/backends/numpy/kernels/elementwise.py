@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from ....framework import DType
 from ..native.compiler import KernelFunction
 from ..native.ir import Register
-from .arithmetic import COMBINE, neutral
+from .arithmetic import COMBINE, count_instructions, neutral
 from .epilogue import INTERLEAVED, Access, EpilogueCode, Made, Mask, blocks, for_vectors
+
+_FEW_INSTRUCTIONS = 10  # so few that memory sets the pace of a map
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Map:
             return Made(self.source.load(f, row, column, mask), row, column, mask)
 
         with blocks(f) as (row, left, right):
-            if self.epilogue.is_long:
+            if count_instructions(self.epilogue.formula) > _FEW_INSTRUCTIONS:
                 width = INTERLEAVED * f.lanes
                 with f.loop(left, right - (width - 1), width) as groups:
                     columns = (groups.index + i for i in range(0, width, f.lanes))
@@ -64,25 +66,26 @@ class ColumnReduce:
 
     reduction: str
     total: DType  # in which a run is combined
+    vectors: int  # at a time, to hide the latency of each
+    is_ragged: bool
     source: Access
     epilogue: EpilogueCode
 
     family = "columns"
-    _VECTORS = 4  # at a time, to hide the latency of each
 
     def generate(self, f: KernelFunction) -> None:
         dtype, combine = self.total, COMBINE[self.reduction]
         start = f.constant(neutral(self.reduction, dtype), dtype, f.lanes)
         with (
             blocks(f) as (row, left, right),
-            f.loop(left, right, self._VECTORS * f.lanes) as across,
+            f.loop(left, right, self.vectors * f.lanes) as across,
         ):
-            columns = [across.index + i * f.lanes for i in range(self._VECTORS)]
-            masks = [f.first_lanes(right - column) for column in columns]
+            columns = [across.index + i * f.lanes for i in range(self.vectors)]
+            masks = [f.first_lanes(right - each) if self.is_ragged else None for each in columns]
             source = self.source.row(f, row // f.integer("runs"))
             first = row % f.integer("runs") * f.integer("run")
             last = (first + f.integer("run")).lesser(f.integer("count"))
-            with f.loop(first, last, carry=[start] * self._VECTORS) as down:
+            with f.loop(first, last, carry=[start] * self.vectors) as down:
                 line = source + down.index * f.integer("stride")
                 down.carried = [
                     combine(total, (line + column).load(f.lanes, mask).to(dtype))

@@ -155,6 +155,7 @@ class Gemm:
     unroll: int  # words of depth in a turn of the inner loop; it divides the run
     is_ragged: bool
     is_deep: bool  # whether the sums are taken in blocks
+    prefetches_epilogue: bool
     source: Access
     epilogue: EpilogueCode
 
@@ -179,6 +180,9 @@ class Gemm:
     def _tile(self, f: KernelFunction, unit: Unit, rows: list[Register]) -> None:
         vectors = self.tile.vectors
         inputs = [self.source.row(f, row) + unit.input for row in rows]
+        if self.prefetches_epilogue:
+            for row in rows:
+                self.epilogue.prefetch(f, row, unit.column, vectors * f.lanes)
         totals = self.sums(f, unit, rows, inputs)
         if self.epilogue.is_long:
             self._finish_in_a_loop(f, unit, rows, totals)

@@ -69,6 +69,7 @@ def tile_block_product(emitter: CpuEmitter, task: BlockProductTask) -> None:
         unroll=2,
         is_ragged=columns % width > 0,
         is_deep=depth > LONGEST_PLAIN_SUM,
+        prefetches_epilogue=False,
         source=emitter.row_starts("source", source, source.ndim - 1, arguments),
         epilogue=emitter.epilogue_code(task.epilogue, DType.float32, arguments),
         format=format,

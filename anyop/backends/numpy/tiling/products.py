@@ -13,8 +13,16 @@ from ....codegen.moves import elementwise
 from ....codegen.tasks import LONGEST_PLAIN_SUM, ProductTask
 from ....codegen.views import View
 from ....codegen.zero_points import corrected, plus
-from ....framework import DType
-from ....framework.lengths import ceil_div, fixed, larger, smaller, surely_at_most, surely_equal
+from ....framework import DType, Kind
+from ....framework.lengths import (
+    ceil_div,
+    example,
+    fixed,
+    larger,
+    smaller,
+    surely_at_most,
+    surely_equal,
+)
 from ..emitter import Arguments, CpuEmitter
 from ..kernels.gemm import Gemm
 from ..kernels.multiplying import (
@@ -128,12 +136,19 @@ def product_launch(
         unroll=_choose_unrolling(run_words, patches.starts.size),
         is_ragged=not surely_equal(columns % width, 0),
         is_deep=arithmetic.word is DType.float32 and depth > LONGEST_PLAIN_SUM,
+        prefetches_epilogue=_has_cold_residual(task.epilogue),
         source=emitter.row_starts("source", patches.source, task.source.ndim - 1, arguments),
         epilogue=emitter.epilogue_code(_made_up(emitter, task, arithmetic), task.head, arguments),
     )
     vectors = larger(rows, tile.rows) * matrices * ceil_div(columns, target.lanes)
     work = vectors * (depth + len(kernel.epilogue.formula))
     return Launch(kernel, arguments, matrices * blocks * panels, work)
+
+
+def _has_cold_residual(epilogue: Epilogue) -> bool:
+    """Whether it reads floats that have left the cache. For codes, prefetching does not pay."""
+    operands = (view.distinct for view in epilogue.operands if view.dtype.kind is Kind.FLOAT)
+    return any(example(view.size) * view.dtype.bits // 8 > cache_share() for view in operands)
 
 
 def _made_up(emitter: CpuEmitter, task: ProductTask, arithmetic: Arithmetic) -> Epilogue:
@@ -186,7 +201,8 @@ def _choose_tile(target: Target, arithmetic: Arithmetic, columns: int, depth: in
         width, products = tile.vectors * target.lanes, tile.rows * tile.vectors
         spills_cache = depth * width * 4 > cache_share()
         loads = (tile.rows + tile.vectors) / products
-        return ceil_div(columns, width) * width * (1 + loads / 4) * (1.05 if spills_cache else 1)
+        each_column = (1 + loads / 4) * max(loads, 1)  # more loads than products set the pace
+        return ceil_div(columns, width) * width * each_column * (1.05 if spills_cache else 1)
 
     return min(tiles_for(target, arithmetic, depth), key=cost)
 

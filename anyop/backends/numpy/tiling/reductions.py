@@ -71,5 +71,10 @@ def _combine_runs(
     arguments["stride"] = x.strides[-2]
     code = emitter.epilogue_code(epilogue, x.dtype.carrier, arguments)
     source = emitter.row_starts("source", x, len(lead), arguments)
-    work = 4 * x.size // emitter.target.lanes
-    emitter.launch(ColumnReduce(reduction, total, source, code), arguments, units, work)
+    lanes = emitter.target.lanes
+    # Whole rows, where they fit the registers, are read in one sweep of memory.
+    fits = total.bits <= 32 and surely_equal(width % (8 * lanes), 0)
+    vectors = 8 if fits else 4
+    is_ragged = not surely_equal(width % (vectors * lanes), 0)
+    kernel = ColumnReduce(reduction, total, vectors, is_ragged, source, code)
+    emitter.launch(kernel, arguments, units, 4 * x.size // lanes)
