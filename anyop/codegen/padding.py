@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from itertools import chain
 
 from ..framework import DType
-from ..framework.lengths import at_most, expression, larger, surely_equal
+from ..framework.lengths import at_most, expression, larger, surely_at_most, surely_equal
 from ..ops.support.window import Slide
 from .emitter import Emitter
 from .moves import copy, new_in_order, with_adjacent_columns
@@ -50,16 +51,25 @@ def _surrounded(shape: Sequence[int], pads: Pads, dtype: DType, order: Sequence[
     return new_in_order(sizes, dtype, order)
 
 
-def _room_key(x: View, pads: Pads) -> Hashable:
-    return "room", x.key, expression(pads)
+def widest(first: Pads, second: Pads) -> Pads:
+    return [(larger(a, c), larger(b, d)) for (a, b), (c, d) in zip(first, second, strict=True)]
 
 
 def leave_room(emitter: Emitter, shape: Sequence[int], pads: Pads, dtype: DType) -> View:
     """A new array with room for `pads` round it, which `padded` will find."""
     whole = _surrounded(shape, pads, dtype, range(len(shape)))
     x = inside(whole, pads)
-    emitter.made[_room_key(x, pads)] = whole
+    emitter.made["room", x.key] = whole, pads
     return x
+
+
+def _with_room(emitter: Emitter, x: View, pads: Pads) -> View | None:
+    """`x` with `pads` of the room that was left round it, if there is that much."""
+    if ("room", x.key) not in emitter.made:
+        return None
+    whole, room = emitter.made["room", x.key]
+    spare = [(a - c, b - d) for (a, b), (c, d) in zip(room, pads, strict=True)]
+    return inside(whole, spare) if all(surely_at_most(0, n) for n in chain(*spare)) else None
 
 
 def padded(
@@ -73,10 +83,9 @@ def padded(
         filling = fill.key if fill.values is None else fill.values.tobytes()
 
     def make() -> View:
-        room = _room_key(x, pads)
-        whole: View | None = emitter.made.get(room) if dtype is x.dtype else None
+        whole = _with_room(emitter, x, pads) if dtype is x.dtype else None
         # The room has one border, so it goes to the first filling that asks.
-        if whole is None or emitter.once((room, "filling"), lambda: filling) != filling:
+        if whole is None or emitter.once(("filling", x.key), lambda: filling) != filling:
             whole = _surrounded(
                 x.shape, pads, dtype, x.memory_order() if any_order else range(x.ndim)
             )

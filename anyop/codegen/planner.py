@@ -25,7 +25,8 @@ from .lowering.products import joined_as_attention
 from .lowering.windows import pads_of, phases_of
 from .moves import copy, elementwise, new_in_order
 from .narrow_reads import needless_casts
-from .padding import has_border, inside, leave_room
+from .padding import has_border, inside, leave_room, widest
+from .tasks import Pads
 from .tracing import OpChain
 from .views import NeedsCopyError, View
 
@@ -52,6 +53,7 @@ class Planner:
         self._destinations = dict(zip(graph.outputs.values(), self.outputs, strict=True))
         self._uses, self._needless_casts = graph.uses(), needless_casts(graph)
         self._transposed_to: dict[Value, tuple[int, ...]] = {}  # by their only readers
+        self._rooms: dict[Value, Pads] = {}  # enough for the padding of all their readers
         nodes = []
         for node in graph.nodes:
             if isinstance(node.op, Constant):
@@ -123,10 +125,13 @@ class Planner:
             isinstance(op, Convolution | Pool) and op.data_format == "NXC" and has_lowering(op)
         ):
             return
-        if (x := operands[0]) not in self._destinations and not any(map(_is_empty, operands)):
-            pads = pads_of(phases_of(op, [value.tensor.sizes for value in operands]))
-            if has_border(pads):
-                self._destinations[x] = leave_room(self.emitter, x.tensor.sizes, pads, x.dtype)
+        x = operands[0]
+        if (x in self._destinations and x not in self._rooms) or any(map(_is_empty, operands)):
+            return
+        pads = pads_of(phases_of(op, [value.tensor.sizes for value in operands]))
+        if has_border(pads):
+            self._rooms[x] = room = widest(pads, self._rooms.get(x, pads))
+            self._destinations[x] = leave_room(self.emitter, x.tensor.sizes, room, x.dtype)
 
     def _keep_order(self, node: Node) -> None:
         """Elementwise ops between two transposes that undo each other need move nothing."""

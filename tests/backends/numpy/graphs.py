@@ -337,6 +337,20 @@ def joining(s):
     return s.build(Concat(axis=1), y, pooled)
 
 
+def branches(s):
+    """Windows of different sizes read one array, which has room for the widest padding."""
+    x = s.input((s.one_of(1, 2), 5, *s.ints(1, 9, 2)))
+    shared = s.build(Conv(), x, s.constant((s.one_of(*CHANNELS), 5, 1, 1)))
+    parts = []
+    for kernel in s.draw(st.permutations([(3, 3), (1, 7), (5, 1), (5, 5)])):
+        pads = dict.fromkeys(("pads_begin", "pads_end"), tuple(k // 2 for k in kernel))
+        if s.one_of(False, False, True):
+            parts.append(s.build(s.one_of(MaxPool, AvgPool).of(kernel=kernel, **pads), shared))
+        else:
+            parts.append(s.build(Conv(**pads), shared, s.constant((7, shared.shape[1], *kernel))))
+    return s.build(Concat(axis=1), *parts)
+
+
 def block(s):
     """An inverted residual block, or a stem and its pool: chains that are run strip by strip."""
     x = s.input((s.one_of(1, 2), 3, s.one_of(75, 120, 161), 9))
@@ -370,6 +384,7 @@ FAMILIES = {
     rows: "rows",
     attention: "attention",
     joining: "gemm",
+    branches: "gemm",
     side_by_side: "gemm",
     block: "window",
 }
