@@ -10,7 +10,7 @@ Strips change no bit, so they are chosen for the plan's example, and serve all s
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -24,7 +24,7 @@ from ...ops.pooling import Pool
 from ...ops.structure import Fused
 from ...ops.support.window import Slide
 
-_LONGEST_CHAIN = 3
+_LONGEST_CHAIN = 4
 _MOST_STRIPS = 8  # each is planned by itself
 _FEWEST_ROWS = 6
 _ROWS_PER_SHARED_ROW = 9  # so that a strip recomputes little
@@ -65,9 +65,19 @@ def _chains(graph: Graph, local: Sequence[Node], cache: int) -> dict[Node, list[
     for node in local:
         x = node.input(0)
         earlier = chains.get(x.producer, []) if x.producer else []
-        is_linked = 0 < len(earlier) < _LONGEST_CHAIN and uses[x] == 1 and _bytes(x) > 2 * cache
+        is_linked = earlier and uses[x] == 1 and _bytes(x) > 2 * cache
         chains[node] = [*chains.pop(earlier[-1]), node] if is_linked else [node]
-    return {last: chain for last, chain in chains.items() if _count(chain, cache) > 1}
+    parts = (part for chain in chains.values() for part in _short_parts(chain))
+    return {part[-1]: part for part in parts if _count(part, cache) > 1}
+
+
+def _short_parts(chain: list[Node]) -> Iterator[list[Node]]:
+    """A long chain is broken at its smallest tensors, since those then go through memory."""
+    while len(chain) > _LONGEST_CHAIN:
+        length = min(range(_LONGEST_CHAIN, 0, -1), key=lambda n: _bytes(chain[n - 1].output))
+        yield chain[:length]
+        chain = chain[length:]
+    yield chain
 
 
 def _window(node: Node) -> Node:
@@ -107,10 +117,10 @@ def _bytes(value: Value) -> int:
 
 
 def _count(chain: Sequence[Node], cache: int) -> int:
-    """How many strips pay: for one image, one unless the chain is far larger inside than out."""
+    """How many strips pay: for one image, one unless the chain is twice as large inside as out."""
     inner = max((_bytes(node.output) for node in chain[:-1]), default=0)
     batch, height = map(example, chain[-1].output.tensor.sizes[:2])
-    if batch == 1 and inner < 3 * max(_bytes(chain[0].input(0)), _bytes(chain[-1].output)):
+    if batch == 1 and inner < 2 * max(_bytes(chain[0].input(0)), _bytes(chain[-1].output)):
         return 1
     down = [_slides(_window(node))[0] for node in chain[1:]]
     shared = sum(max(slide.extent - slide.stride, 0) for slide in down)
