@@ -191,6 +191,19 @@ def few_columns(s):
     return s.epilogue(s.build(op, x, s.weight((columns, depth, *s.ints(1, 3, 2)))))
 
 
+def one_row(s):
+    """It has enough panels to read several at once, and seldom a whole number of such units."""
+    depth, columns = s.one_of(*CHANNELS, 4100), s.one_of(1000, 770, 768, 401)
+    if s.one_of(False, True):
+        x, weight = s.input((1, depth), "uint8"), s.constant((depth, columns), "int8")
+        return s.build(IntegerMatMul(), x, weight)
+    if s.one_of(False, True):
+        x, weight = s.input((1, 2 * 5, 2, 3)), s.constant((2 * columns, 5, 2, 3))
+        return s.epilogue(s.build(Conv(groups=2), x, weight))
+    dtype = s.one_of("float32", "float64")
+    return s.build(MatMul(), s.input((1, depth), dtype), s.constant((depth, columns), dtype))
+
+
 def _matrices(s):
     rows, depth, columns = s.one_of(1, 7, 50, 0), s.one_of(*CHANNELS, 0), s.one_of(*CHANNELS)
     left, right = s.one_of(((), ()), ((3,), ()), ((2, 3), (2, 3)), ((2, 1), (3,)))
@@ -384,6 +397,7 @@ FAMILIES = {
     rows: "rows",
     attention: "attention",
     joining: "gemm",
+    one_row: "gemm",
     branches: "gemm",
     side_by_side: "gemm",
     block: "window",

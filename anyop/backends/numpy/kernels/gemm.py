@@ -41,6 +41,7 @@ class Pace(NamedTuple):
     prefetch_step: Index  # 0 for no prefetching; if it is a register, at most a cache line
     unroll: int  # words of depth in one turn
     masks: Sequence[Mask]  # for each vector of a line
+    panels: Sequence[Index] = (0,)  # the offsets of those that a tile of one row spans
 
 
 def multiply_run(
@@ -56,6 +57,7 @@ def multiply_run(
 
     Returns the new totals, and how far the panel has got.
     """
+    each = len(totals) // len(pace.panels)
     with f.loop(*span, pace.unroll * arithmetic.elements, carry=[*panel, *totals]) as depth:
         line, ahead, *sums = depth.carried
         for k in range(pace.unroll):
@@ -63,7 +65,12 @@ def multiply_run(
             ahead += pace.prefetch_step
             if k % arithmetic.words_per_step == 0:
                 words = [row.in_order() + depth.index + k * arithmetic.elements for row in rows]
-                sums = arithmetic.step(f, sums, words, line.in_order() + pace.step * k, pace.masks)
+                for i, offset in enumerate(pace.panels):
+                    own, at = (
+                        slice(i * each, (i + 1) * each),
+                        line.in_order() + offset + pace.step * k,
+                    )
+                    sums[own] = arithmetic.step(f, sums[own], words, at, pace.masks)
         depth.carried = [line + pace.step * pace.unroll, ahead, *sums]
     line, ahead, *sums = depth.carried
     return sums, Panel(line, ahead)
@@ -215,7 +222,7 @@ class Gemm:
     def _mask(self, f: KernelFunction, unit: Unit, vector: int) -> Mask:
         return f.first_lanes(unit.width - vector * f.lanes) if self.is_ragged else None
 
-    def _start(self, f: KernelFunction, unit: Unit, row: Register) -> tuple[Panel, Pace]:
+    def start(self, f: KernelFunction, unit: Unit, row: Register) -> tuple[Panel, Pace]:
         weights, vectors = f.pointer("weights", self.arithmetic.stored), range(self.tile.vectors)
         line, step = weights + unit.panel, len(vectors) * f.lanes
         whole = [None for _ in vectors]
@@ -246,7 +253,7 @@ class Gemm:
         self, f: KernelFunction, unit: Unit, rows: Sequence[Register], inputs: Sequence[Pointer]
     ) -> list[Register]:
         """The vectors of a tile, a row at a time. `inputs` are where its rows begin."""
-        (first_line, ahead), pace = self._start(f, unit, rows[0])
+        (first_line, ahead), pace = self.start(f, unit, rows[0])
         arithmetic, run_words = self.arithmetic, f.integer("run") // self.arithmetic.elements
         zeros = [f.constant(0, arithmetic.word, f.lanes)] * (len(rows) * self.tile.vectors)
         wide = WideTotals(f, len(zeros)) if self.is_deep else None

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from ....codegen.emitter import DeclinedError, Launch
 from ....codegen.epilogue import Epilogue
@@ -34,6 +35,7 @@ from ..kernels.multiplying import (
     SplitQuads,
     Tile,
 )
+from ..kernels.one_row import OneRowGemm
 from ..kernels.skipping import SkippingGemm
 from ..kernels.split_bytes import SplitGemm
 from ..native.target import Target, cache_share
@@ -49,6 +51,7 @@ _MOST_EXTRAS, _MOST_EXTRAS_OF_FEW_ROWS = 0.125, 0.75
 _MOST_EXTRAS_OF_OCTETS = 0.125  # with more, quads are quicker
 _PAGE_BYTES, _LINES_IN_A_SET = 4096, 8
 _FEW_ROWS = 4  # that one tile can have
+_MOST_STREAMS = 4  # of weights, for one row; more are no quicker
 _MANY_ROWS = 64  # from which a product is bound by arithmetic, not by reading its weights
 #: Tiles in a block of rows. Weights that outgrow the cache are read again for each block.
 _BLOCK_OF_CACHED, _BLOCK_OF_COLD = 8, 48
@@ -142,7 +145,32 @@ def product_launch(
     )
     vectors = larger(rows, tile.rows) * matrices * ceil_div(columns, target.lanes)
     work = vectors * (depth + len(kernel.epilogue.formula))
-    return Launch(kernel, arguments, matrices * blocks * panels, work)
+    launch = Launch(kernel, arguments, matrices * blocks * panels, work)
+    if kind is Gemm and few == 1 and not block and task.weights.values is not None:
+        # The sums of further panels take the registers of the rows that the tile lacks.
+        streams = min(_MOST_STREAMS, tile.rows, int(panels) // (2 * emitter.threads))
+        return _in_streams(launch, streams, width) if streams > 1 else launch
+    return launch
+
+
+def _in_streams(launch: Launch, streams: int, width: int) -> Launch:
+    """A product of one row, with each unit taking several panels of `width` columns."""
+    kernel, old = launch.kernel, cast("Mapping[str, int]", launch.arguments)
+    panels, stride = ceil_div(old["panels"], streams), old["weights.panel"]
+    changes = {
+        "tile": Tile(1, streams * kernel.tile.vectors),
+        "is_ragged": old["columns"] % (streams * width) > 0,
+    }
+    arguments = {
+        **old,
+        "panels": panels,
+        "weights.panel": streams * stride,
+        "weights.stream": stride,
+    }
+    units = launch.units // old["panels"] * panels
+    return Launch(
+        OneRowGemm(**vars(kernel) | changes, streams=streams), arguments, units, launch.work
+    )
 
 
 def _has_cold_residual(epilogue: Epilogue) -> bool:
