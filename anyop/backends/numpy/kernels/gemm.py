@@ -57,20 +57,19 @@ def multiply_run(
 
     Returns the new totals, and how far the panel has got.
     """
-    each = len(totals) // len(pace.panels)
+    sums_per_panel = len(totals) // len(pace.panels)
     with f.loop(*span, pace.unroll * arithmetic.elements, carry=[*panel, *totals]) as depth:
         line, ahead, *sums = depth.carried
         for k in range(pace.unroll):
             prefetch(ahead, k, pace.prefetch_step)
             ahead += pace.prefetch_step
-            if k % arithmetic.words_per_step == 0:
-                words = [row.in_order() + depth.index + k * arithmetic.elements for row in rows]
-                for i, offset in enumerate(pace.panels):
-                    own, at = (
-                        slice(i * each, (i + 1) * each),
-                        line.in_order() + offset + pace.step * k,
-                    )
-                    sums[own] = arithmetic.step(f, sums[own], words, at, pace.masks)
+            if k % arithmetic.words_per_step:
+                continue  # the step before took this word too
+            words = [row.in_order() + depth.index + k * arithmetic.elements for row in rows]
+            for i, offset in enumerate(pace.panels):
+                own = slice(i * sums_per_panel, (i + 1) * sums_per_panel)
+                weights = line.in_order() + offset + pace.step * k
+                sums[own] = arithmetic.step(f, sums[own], words, weights, pace.masks)
         depth.carried = [line + pace.step * pace.unroll, ahead, *sums]
     line, ahead, *sums = depth.carried
     return sums, Panel(line, ahead)

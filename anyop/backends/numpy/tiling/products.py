@@ -155,22 +155,15 @@ def product_launch(
 
 def _in_streams(launch: Launch, streams: int, width: int) -> Launch:
     """A product of one row, with each unit taking several panels of `width` columns."""
-    kernel, old = launch.kernel, cast("Mapping[str, int]", launch.arguments)
+    old = cast("Mapping[str, int]", launch.arguments)
     panels, stride = ceil_div(old["panels"], streams), old["weights.panel"]
-    changes = {
-        "tile": Tile(1, streams * kernel.tile.vectors),
-        "is_ragged": old["columns"] % (streams * width) > 0,
-    }
-    arguments = {
-        **old,
-        "panels": panels,
-        "weights.panel": streams * stride,
-        "weights.stream": stride,
-    }
-    units = launch.units // old["panels"] * panels
-    return Launch(
-        OneRowGemm(**vars(kernel) | changes, streams=streams), arguments, units, launch.work
+    kernel = replace(
+        OneRowGemm(**vars(launch.kernel), streams=streams),
+        tile=Tile(1, streams * launch.kernel.tile.vectors),
+        is_ragged=old["columns"] % (streams * width) > 0,
     )
+    new = {"panels": panels, "weights.panel": streams * stride, "weights.stream": stride}
+    return Launch(kernel, {**old, **new}, launch.units // old["panels"] * panels, launch.work)
 
 
 def _has_cold_residual(epilogue: Epilogue) -> bool:
