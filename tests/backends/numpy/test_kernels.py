@@ -20,7 +20,9 @@ from anyop.backends.numpy.native.target import TARGETS, runnable
 from anyop.backends.numpy.session import NumpySession
 from anyop.codegen.plan import KernelStep
 from anyop.codegen.session import Plans
+from anyop.framework import Builder, TensorType
 from anyop.framework.registry import get_backend
+from anyop.ops.convolution import Conv
 from tests.backends.numpy.graphs import FAMILIES, block, graphs
 from tests.backends.numpy.guards import guarded_copy, guards
 
@@ -83,6 +85,21 @@ def test_strips_change_no_bit():
 
     check()
     assert sum(were_cut) >= 15
+
+
+def test_a_chain_too_long_for_one_set_of_strips_changes_no_bit():
+    rng, build = np.random.default_rng(0), Builder()
+    x = rng.standard_normal((1, 3, 160, 9), np.float32)
+    y = build.input("x", TensorType.of(x))
+    depthwise = Conv(groups=24, pads_begin=(1,), pads_end=(1,))
+    for channels in 3, 8, 5:  # three blocks of three layers, with small tensors between them
+        for op, shape in (
+            (Conv(), (24, y.shape[1], 1, 1)),
+            (depthwise, (24, 1, 3, 3)),
+            (Conv(), (channels, 24, 1, 1)),
+        ):
+            y = build(op, y, build.constant(rng.standard_normal(shape, np.float32)))
+    assert check_strips((build.finish({"y": y}), {"x": x}), "end")
 
 
 def check_strips(case, side):

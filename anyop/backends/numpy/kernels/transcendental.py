@@ -48,7 +48,7 @@ _FORMATS = {
 # A minimax fit of (tanh(x) / x - 1) / x^2 in x^2, for float32 and |x| <= 5 / 8.
 _TANH = (-0.333332851, 0.133315152, -0.0537451446, 0.0206552184, -0.00572162988)
 
-# One of 2^x, for float32 and |x| <= 1 / 2.
+# A minimax fit of 2^x, for float32 and |x| <= 1 / 2.
 _EXP2 = (1, 0.693147203, 0.240226479, 0.0555033247, 0.00961843736, 0.00133988744, 0.000153533618)
 
 # log(2) in two parts, the first so short that its product with an exponent is exact.
@@ -97,7 +97,7 @@ def exp(x: Register) -> Register:
 
 
 def exp2_of_negative(x: Register) -> Register:
-    """2^x for float32 that is not positive, in half the steps of `exp`. It flushes tiny results."""
+    """2^x for float32 that is not positive, in fewer steps than `exp`. It flushes tiny results."""
     word, fraction_bits, bias, *_ = _FORMATS[x.dtype]
     x = (x < -bias).where(-bias, x)
     # A float this large holds a whole number in its lowest bits: here, the result's exponent.

@@ -72,7 +72,7 @@ def _combine_runs(
     code = emitter.epilogue_code(epilogue, x.dtype.carrier, arguments)
     source = emitter.row_starts("source", x, len(lead), arguments)
     lanes = emitter.target.lanes
-    # Whole rows, where they fit the registers, are read in one sweep of memory.
+    # More vectors at a time take fewer sweeps down the columns, if the totals fit the registers.
     fits = total.bits <= 32 and surely_equal(width % (8 * lanes), 0)
     vectors = 8 if fits else 4
     is_ragged = not surely_equal(width % (vectors * lanes), 0)

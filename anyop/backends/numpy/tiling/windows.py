@@ -19,7 +19,7 @@ from ..native.target import Target, cache_share
 _PLACES = 7  # in a tile: nearly enough sums to hide their latency, and it divides the usual widths
 _FEW_PLACES = 4  # in each of two rows, where there are 16 registers
 _MOST_UNROLLED = 64  # taps along a line
-_MOST_IN_TWO_ROWS = 7  # taps along a line, whose weights must stay in registers
+_MOST_IN_TWO_ROWS = 7  # taps along a line, whose weights compete for registers
 _BLOCK = 8192  # elements in a unit of work
 
 
